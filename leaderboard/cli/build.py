@@ -19,7 +19,8 @@ from validator.errors import BoardFailure, Refused
 def build(out: Path | None, site_url: str | None, repo_url: str | None, dataset: str | None, root: Path) -> None:
     """Build the static site from the stored records.
 
-    A malformed record or a broken link fails the build, and leaves the last site as it was.
+    A malformed record or a broken link fails the build, and leaves the last site as it was. Files that you added to
+    the site's folder, such as CNAME, are kept.
     """
     from leaderboard.site.build import build_site
 
@@ -34,7 +35,10 @@ def build(out: Path | None, site_url: str | None, repo_url: str | None, dataset:
 @click.option("--port", type=click.IntRange(0, 65535), default=8000, help="Default: 8000. 0 picks a free one.")
 @root_option
 def serve(host: str, port: int, root: Path) -> None:
-    """Preview the site. Reloading a page builds it again if the board has changed."""
+    """Preview the site. Reloading a page builds it again if the board has changed.
+
+    Unlike `build`, it also shows sample images that may not be redistributed.
+    """
     from leaderboard.site.build import build_site
     from leaderboard.site.serve import preview
 
@@ -43,7 +47,7 @@ def serve(host: str, port: int, root: Path) -> None:
     def build_into(folder: Path) -> None:
         try:
             with progress_display() as progress:
-                report_problems(build_site(root, folder, progress, cli=cli))
+                report_problems(build_site(root, folder, progress, cli=cli, preview=True))
         except (Refused, BoardFailure, OSError) as error:
             if not folder.exists():
                 raise

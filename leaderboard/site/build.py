@@ -16,17 +16,16 @@ from leaderboard.site.content import generate
 from leaderboard.site.frames import Frame, add_to_search, add_to_sitemap, frame_source
 from leaderboard.site.joining import joining
 from leaderboard.site.manual import manual_files
+from leaderboard.site.output import MARKER, list_files, site_output
 from leaderboard.site.reference import command_reference
 from leaderboard.site.theme import ASSETS, read_settings, run_mkdocs, source_path
 from validator.errors import BoardFailure, Problem, refusal
-from validator.io.files import staged_folder
+from validator.io.outputs import staged_folder
 from validator.progress import Progress, silent
 from validator.suites.catalog import list_suites
 from validator.tracks.board import Entry, read_entries
 
 MAX_PAGE_BYTES = 500_000
-MARKER = f"{ASSETS}/site.js"
-"""A folder that holds this file is an earlier build, and may be replaced."""
 
 _SITE_ADDRESS = '<span class="ab-site"></span>'
 
@@ -88,6 +87,14 @@ def _last_change(entries: Iterable[Entry]) -> int:
     return int(max(times, default=0))
 
 
+def _publishable(entry: Entry) -> Entry:
+    """The entry without the sample images that may not be redistributed."""
+    if not (images := entry.images):
+        return entry
+    samples = [sample for sample in images.samples if images.suite.defenses[sample.defense].dataset.redistribute]
+    return replace(entry, images=replace(images, samples=samples))
+
+
 def build_site(
     root: Path,
     out: Path,
@@ -97,10 +104,12 @@ def build_site(
     repo_url: str | None = None,
     dataset: str | None = None,
     cli: click.Command | None = None,
+    preview: bool = False,
 ) -> list[Problem]:
     """Build the board at `root` into `out`, replacing an earlier build. Returns the warnings.
 
     The manual gets a reference of the root command `cli`, which by default is the one that is running.
+    Only a `preview`, which is never published, shows sample images that may not be redistributed.
     """
     cli = cli or click.get_current_context().find_root().command
     settings = read_settings(root)
@@ -110,10 +119,10 @@ def build_site(
     for source in (own_docs, root / "submissions", root / "suites"):
         if out.resolve().is_relative_to(source.resolve()) or source.resolve().is_relative_to(out.resolve()):
             raise refusal("output-exists", f"{out} overlaps the board's own {source}. Choose another output folder.")
-    with staged_folder(out, force=True, marker=MARKER) as stage, tempfile.TemporaryDirectory() as scratch:
+    with staged_folder(out, site_output(own_docs), force=True) as stage, tempfile.TemporaryDirectory() as scratch:
         progress("Building the site", 0, 3)
         suites = list_suites(root)
-        entries = read_entries(root, suites)
+        entries = [entry if preview else _publishable(entry) for entry in read_entries(root, suites)]
         progress("Building the site", 1, 3)
         items = list(generate(entries, suites, root, join))
         pages = [replace(item, html=join.filled(item.html)) for item in items if isinstance(item, Page)]
@@ -131,5 +140,6 @@ def build_site(
         run_mkdocs(root, settings, docs, stage, [page for page in pages if page.track], _last_change(entries))
         files = [item for item in items if isinstance(item, Asset)]
         large = list(_write_pages(pages, files, stage, settings.get("site_url", "")))
+        list_files(stage)
         progress("Building the site", 3, 3)
     return [*(item for item in items if isinstance(item, Problem)), *large]

@@ -38,21 +38,21 @@ def _prefix(path: Path) -> str:
     return f".{path.name[:50]}.{sha256_bytes(os.fsencode(path.name))[:6]}"
 
 
-def _scratches(parent: Path, path: Path) -> list[Path]:
-    """The folders in `parent` that `_scratch` has made for this path, in any run."""
+def scratches(parent: Path, path: Path) -> list[Path]:
+    """The folders in `parent` that `scratch_folder` has made for this path, in any run."""
     return [found for found in parent.glob(f"{glob.escape(_prefix(path))}*{_SUFFIX}") if not found.is_symlink()]
 
 
 def _contents(folder: Path) -> list[Path]:
     """All that a folder holds, but for the scratch folders of output that is written in place."""
-    return sorted(set(folder.iterdir()) - set(_scratches(folder, folder.resolve())))
+    return sorted(set(folder.iterdir()) - set(scratches(folder, folder.resolve())))
 
 
-def _abandoned(parent: Path, path: Path) -> Iterator[Path]:
+def abandoned_scratches(parent: Path, path: Path) -> Iterator[Path]:
     """Those that killed runs left. Where the file system has no locks, none is known to be dead."""
     from filelock import FileLock
 
-    for scratch in _scratches(parent, path):
+    for scratch in scratches(parent, path):
         with suppress(OSError, NotImplementedError):
             # One with no output yet may be a run's that is about to take its lock.
             if (scratch / "new").exists() or (scratch / "old").exists():
@@ -62,11 +62,11 @@ def _abandoned(parent: Path, path: Path) -> Iterator[Path]:
 
 
 @contextmanager
-def _scratch(parent: Path, path: Path) -> Iterator[Path]:
+def scratch_folder(parent: Path, path: Path) -> Iterator[Path]:
     """A hidden folder for the `new` and the `old` contents of `path`. It is locked while its process lives."""
     from filelock import FileLock
 
-    for dead in _abandoned(parent, path):
+    for dead in abandoned_scratches(parent, path):
         shutil.rmtree(dead, ignore_errors=True)
     with tempfile.TemporaryDirectory(_SUFFIX, _prefix(path), parent, True) as scratch, ExitStack() as lock:
         with suppress(OSError, NotImplementedError):
@@ -80,7 +80,7 @@ def write_atomic(path: Path, data: bytes) -> None:
     The next write of the same path removes what a killed one left.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
-    with _scratch(path.parent, path) as scratch:
+    with scratch_folder(path.parent, path) as scratch:
         with (scratch / "new").open("xb") as stream:
             stream.write(data)
             stream.flush()
@@ -131,14 +131,14 @@ def staged_folder(out: Path, *, force: bool = False, marker: str = "submission.j
     given, out = out, out.resolve()
     in_place = _must_stay(out)
     nearest = out if in_place else next(parent for parent in out.parents if parent.exists())
-    for dead in _abandoned(nearest, out):
+    for dead in abandoned_scratches(nearest, out):
         if all((dead / part / marker).exists() for part in ("old", "new")) and not (out / marker).exists():
             shutil.copytree(dead / "old", out, symlinks=True, dirs_exist_ok=True)
         shutil.rmtree(dead, ignore_errors=True)
     require_free(given, force=force, marker=marker)
     if not nearest.is_dir():
         raise refusal("output-exists", f"{nearest} is a file, so no folder can be made in it. Choose another.")
-    with _scratch(nearest, out) as scratch:
+    with scratch_folder(nearest, out) as scratch:
         (stage := scratch / "new").mkdir()
         yield stage
         require_free(out, force=force, marker=marker)
