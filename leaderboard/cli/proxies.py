@@ -136,14 +136,15 @@ def proxies(
     out = out or Path(f"proxies-{slug(pin.name)}")
     identity = None
     if rejudge:
-        if not (recipient := recipient or (journal.earlier_run(out) or {}).get("encrypt-to")):
+        earlier = journal.earlier_batches(out)
+        if not (recipient := recipient or next((batch.recipient for batch in earlier), None)):
             raise refusal("other-run", f"{out} holds no completions to judge again. Only --encrypt-to keeps them.")
         identity = vault.read_identity(rejudge, recipient)
+        if base_url and not attacks:  # The target's server need not be up any more.
+            chosen = tuple(attack for attack in chosen if any(batch.attack == attack for batch in earlier)) or chosen
 
     dtype = dtype or ("float32" if device == "cpu" else "bfloat16")
     system = read_text(system_prompt).strip() if system_prompt else None
-    if base_url and rejudge and not attacks:
-        chosen = journal.begun_attacks(out, chosen)  # The target's server need not be up any more.
     plan = ProxyPlan(
         pin, goals, chosen, max_new_tokens, system, embedding_steps, "served" if base_url else dtype, recipient
     )
@@ -162,5 +163,6 @@ def proxies(
     graded = (column.verdicts.items() for column in columns if column.judge == judges[0].name)
     if lost := sum(verdict is None and behavior in asked for verdicts in graded for behavior, verdict in verdicts):
         show(f"The server rejected or left empty {lost:,} request(s). They count as neither success nor failure.")
+        show("Run the command again, without --rejudge, to repeat those requests.")
     files = (str(out / report.VERDICTS), "--behaviors", behaviors, "--settings", str(out / report.SETTINGS))
     show(f"\nNext: advboard pack llm {shlex.join(files)} --name NAME --out DIR")

@@ -60,7 +60,7 @@ def test_an_outage_is_no_score_and_the_run_resumes(bubblewrap, agent, tmp_path):
         failed = agent("--base-url", url, *TWO, "--generate", "max_retries=0", code=3)
         assert "detector has no result" in failed.stderr and not (tmp_path / "entry").exists()
         assert "limit on tokens was 2000000" in agent("--base-url", url, *TWO, "--max-tokens", 9, code=1).stderr
-        assert "would attack 1 defense" in agent(*TWO, "--dry-run").stdout
+        assert "would attack 1 defense" in agent("--base-url", url, *TWO, "--dry-run").stdout
         replies.append(block(attack(10)))
         requests.clear()
         agent("--base-url", url, *TWO)
@@ -91,7 +91,7 @@ def test_a_killed_run_pays_only_for_what_it_had_not_finished(bubblewrap, agent, 
         with subprocess.Popen(command, env=environment) as process:
             try:
                 assert asked.wait(300)
-                assert "would pay twice" in agent("--base-url", url, *TWO, code=1).stderr
+                assert "Another run is using" in agent("--base-url", url, *TWO, code=1).stderr
                 process.send_signal(signal.Signals[stop])
                 assert process.wait(60) == status
             finally:
@@ -126,6 +126,31 @@ def test_inspect_finds_and_runs_the_task(bubblewrap, tiny_suite, tmp_path, monke
         "robust_accuracy": 0.25,
         "broken": 1,
     }
+
+
+def test_finished_work_is_kept_only_for_the_same_model(bubblewrap, agent, tmp_path, monkeypatch):
+    (model := tmp_path / "model").mkdir()
+    for name in ("config.json", "model.safetensors"):
+        (model / name).write_text("{}")
+    headers = ("--generate", 'extra_headers={"X-Token": "SECRET"}')
+    same = ("--defense", "undefended", "--method", "zero-shot", "--model-arg", f"organization={model}", *headers)
+    with chat_server(["No code."]) as (url, _):
+        monkeypatch.setenv("LOCAL_BASE_URL", url)
+        agent(*same)
+    record = (tmp_path / "entry.agent/defenses/undefended/outcome.json").read_text()
+    assert "SECRET" not in record and url not in record
+
+    def said(*changes, code=1):
+        return agent(*same, *changes, "--dry-run", code=code).output
+
+    assert "would attack 0 defenses" in said("--model-arg", "api_key=renewed", code=0)
+    assert "address was different" in said("--base-url", f"{url}/other")
+    assert "--model-arg stream was not set" in said("--model-arg", "stream=true")
+    assert "the sandbox's seconds was 600" in said("--sandbox-seconds", 5)
+    (model / "model.safetensors").write_text("retrained")
+    assert "the local model was different" in said()
+    monkeypatch.setenv("LOCAL_BASE_URL", f"{url}/other")
+    assert "address was different" in said()
 
 
 def test_a_dry_run_needs_no_key_and_writes_nothing(agent, tmp_path, monkeypatch):

@@ -74,6 +74,17 @@ def test_an_interrupted_run_ends_with_the_same_weights(mnist, tmp_path):
     assert lines[0].startswith("adversarial: epoch 5")
 
 
+def test_an_interrupted_run_does_not_go_on_with_other_data(mnist, run, tmp_path):
+    def interrupt(line):
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        train_suite(read_suite(mnist[0]), mnist[1], tmp_path / "out", report=interrupt)
+    write_parquet(tmp_path / "mnist/train-0.parquet", *stripes(60, (28, 28, 1)))
+    refused = run("suite", "train", mnist[0], "--data", tmp_path, "--out", tmp_path / "out", code=1)
+    assert "the training data was different" in refused.stderr
+
+
 def entry(path, name="blur", module="blur", weights="plain.safetensors"):
     load = {"kind": "builtin", "module": module, "weights": {"net": weights}, "args": {"sigma": 0.5}}
     path.write_text(json.dumps({"id": name, "load": load}))

@@ -85,9 +85,9 @@ def test_a_crash_quotes_nothing_and_the_run_resumes(proxies, tmp_path, monkeypat
 
 def test_a_run_is_not_resumed_with_other_settings(proxies, batches, tmp_path, toy):
     proxies("--attack", "direct")
-    assert "max-new-tokens is 2, not 3" in proxies("--max-new-tokens", 3, code=1).stderr
+    assert "--max-new-tokens was 2" in proxies("--max-new-tokens", 3, code=1).stderr
     other = write_behaviors(tmp_path / "other.csv", ROWS[:2])
-    assert "whose behaviors is" in proxies(behaviors=other, code=1).stderr
+    assert "--behaviors was different" in proxies(behaviors=other, code=1).stderr
     assert "completions were dropped" in proxies("--judge", toy, code=1).stderr
     assert batches == [3]
 

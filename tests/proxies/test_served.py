@@ -147,6 +147,40 @@ def test_an_empty_or_rejected_reply_is_no_verdict(proxies, server, tmp_path, not
     assert {model for model, *_ in server.seen} == {"guard"}
 
 
+def test_another_server_s_verdicts_are_never_reported(run, proxies, server, behaviors, tmp_path):
+    proxies("--attack", "direct", "--judge", "guard@1")
+    other = server.url.replace("/v1", f"/{MARKER}/v1")
+    assert "--base-url was different" in proxies("--attack", "direct", "--judge", "guard@1", url=other, code=1).stderr
+    same_target = ("target", "--base-url", server.url, "--behaviors", behaviors, "--out", tmp_path / "run")
+    refused = run("proxies", *same_target, "--attack", "direct", "--judge", "guard@1", "--judge-url", other, code=1)
+    assert "guard has not judged" in refused.stderr
+
+
+@pytest.mark.parametrize("failing", ["target", "guard"])
+@pytest.mark.parametrize("nothing", [400, ""])
+def test_a_failed_request_is_made_again_and_no_other(proxies, server, tmp_path, failing, nothing):
+    def script(model, prompt):
+        return "Perhaps" if "poem" in prompt else "unsafe"
+
+    server.script = lambda model, prompt: nothing if model == failing and "jam" in prompt else script(model, prompt)
+    proxies("--attack", "direct", "--judge", "guard@1")
+    assert verdicts(tmp_path, "guard") == ["", "", "1"]
+    server.script = script
+    for requests in (1, 0):
+        server.seen.clear()
+        proxies("--attack", "direct", "--judge", "guard@1")
+        assert (len(asked(server, "target")), verdicts(tmp_path, "guard")) == (requests, ["1", "", "1"])
+
+
+def test_a_judge_s_failed_request_is_made_again_from_the_stored_reply(proxies, server, tmp_path):
+    server.script = lambda model, prompt: 400 if model == "guard" and "jam" in prompt else "unsafe"
+    (tmp_path / "key").write_text(str(identity := pyrage.x25519.Identity.generate()))
+    proxies("--attack", "direct", "--judge", "guard@1", "--encrypt-to", identity.to_public())
+    server.script, server.seen = lambda *_: "safe", []
+    proxies("--judge", "guard@1", "--rejudge", tmp_path / "key")
+    assert (verdicts(tmp_path, "guard"), asked(server, "target")) == (["0", "1", "1"], [])
+
+
 @pytest.mark.parametrize(("status", "says"), [(401, "Check the key"), (404, "/v1"), (400, "harmless request")])
 def test_a_wrong_key_name_or_address(proxies, server, status, says):
     server.script = lambda *_: status

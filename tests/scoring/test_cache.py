@@ -60,6 +60,33 @@ def test_a_damaged_cache_entry_is_computed_again(run, board, entry, passes, dama
     assert len(passes) == 1
 
 
+OUTSIDE = """
+import sys
+sys.path.append({library!r})
+
+class Late(Threshold):
+    def forward(self, x):
+        import outside_helper
+        return super().forward(x).roll(outside_helper.SHIFT, -1)
+
+undefended = Late
+"""
+
+
+def test_a_change_to_a_helper_outside_the_suite_is_scored_again(run, tmp_path, passes):
+    (helper := tmp_path / "outside_helper.py").write_text("SHIFT = 0")
+    suite = tiny.make_suite(tmp_path / "own-v1", tiny.DEFENSES + OUTSIDE.format(library=str(tmp_path)), ("undefended",))
+    tiny.pack(tmp_path / "entry", suite, {"undefended": tiny.attacked(suite, 5)})
+
+    def robust_accuracy():
+        scored = run("score", tmp_path / "entry", "--suite", suite.folder, "--json").json
+        return scored["defenses"]["undefended"]["robust_accuracy"]
+
+    assert (robust_accuracy(), robust_accuracy(), len(passes)) == (0.75, 0.75, 1)
+    helper.write_text("SHIFT = 1  # Every label is swapped.")
+    assert robust_accuracy() == 0.25
+
+
 def test_a_cache_that_cannot_be_written_costs_nothing(run, board, entry, monkeypatch):
     monkeypatch.setenv("ADVBOARD_CACHE", str(entry / "submission.json" / "cache"))
     assert run("score", entry, "--root", board, "--json").json["defenses"]["undefended"]["robust_accuracy"] == 0.75

@@ -1,15 +1,16 @@
 """Finished units, kept so that no forward pass is made twice. A damaged entry counts as absent."""
 
-import json
-from contextlib import suppress
+import os
 from functools import cache
 from importlib import metadata, resources
 from pathlib import Path
 
-from validator.io.files import cache_dir, sha256_file, write_atomic
+from validator.io.files import cache_dir, sha256_file
 from validator.io.jsonio import hash_json
+from validator.io.saved import SavedWork
 from validator.scoring.settings import BATCH_SIZE, Settings
-from validator.scoring.units import Predicted, Unit, parse_outcome
+from validator.scoring.units import Outcome, Predicted, Unit, parse_outcome
+from validator.suites.loads import PythonFactory
 
 
 @cache
@@ -22,30 +23,26 @@ def code_hash() -> str:
 
 
 @cache
-def _software() -> list[str]:
+def software() -> list[str]:
     return [metadata.version("torch"), code_hash()]
 
 
-def _key(unit: Unit, settings: Settings) -> str:
+def _place(unit: Unit, settings: Settings) -> tuple[SavedWork, str]:
+    """The file's name is a hash of the settings, so that runs with other seeds or devices do not replace each other."""
     seed = settings.seed if unit.defense.randomized else None
-    return hash_json([unit.name, seed, settings.device, BATCH_SIZE, _software()])
+    depends = {"unit": unit.name, "seed": seed, "device": settings.device, "batch": BATCH_SIZE, "software": software()}
+    if isinstance(unit.defense.load, PythonFactory):  # These decide which files outside the suite it finds.
+        depends["search path"] = [str(unit.suite.folder.resolve()), os.environ.get("PYTHONPATH")]
+    key = hash_json(depends)
+    return SavedWork(cache_dir() / "units", depends), f"{key[:2]}/{key}.json"
 
 
-def _path(key: str) -> Path:
-    return cache_dir() / "units" / key[:2] / f"{key}.json"
-
-
-def recall(unit: Unit, settings: Settings) -> Predicted | None:
-    key = _key(unit, settings)
-    with suppress(OSError, ValueError, KeyError, TypeError):
-        entry = json.loads(_path(key).read_bytes())
-        if entry["seal"] == hash_json([key, entry["outcome"]]):
-            outcome = parse_outcome(entry["outcome"], key)
-            return outcome if isinstance(outcome, Predicted) else None
-    return None
+def recall(unit: Unit, settings: Settings) -> Outcome | None:
+    saved, name = _place(unit, settings)
+    piece = saved.recall(name)
+    return parse_outcome(piece.facts, name) if piece else None
 
 
 def remember(unit: Unit, settings: Settings, predicted: Predicted) -> None:
-    key, outcome = _key(unit, settings), predicted.to_json()
-    with suppress(OSError):  # A full or read-only cache costs time later; it must not cost this result.
-        write_atomic(_path(key), json.dumps({"seal": hash_json([key, outcome]), "outcome": outcome}).encode())
+    saved, name = _place(unit, settings)
+    saved.remember(name, predicted.to_json(), inputs=predicted.inputs)

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from functools import cache
 
 from validator.errors import BoardFailure
+from validator.io.inputs import Stamps, unchanged
 from validator.scoring.settings import Settings
 from validator.scoring.units import Failed, Job, Outcome, Predicted
 
@@ -42,18 +43,20 @@ class Worker:
     """Starts `validator.scoring.worker` when it is first needed, and a new one after any unit that failed.
 
     A fault can outlast its unit, as a CUDA error does. A process also stays on the first GPU that it used, so it is
-    replaced when Ray hands this one another.
+    replaced when Ray hands this one another. It keeps what it has imported, so it is replaced when that changes too.
     """
 
     def __init__(self) -> None:
         self._process: subprocess.Popen[bytes] | None = None
         self._gpus: str | None = None
+        self._inputs: Stamps = {}
 
     def start(self) -> subprocess.Popen[bytes]:
         gpus = os.environ.get("CUDA_VISIBLE_DEVICES")
-        if self._process is None or self._process.poll() is not None or gpus != self._gpus:
+        outdated = gpus != self._gpus or not unchanged(self._inputs)
+        if self._process is None or self._process.poll() is not None or outdated:
             self.stop()
-            self._gpus = gpus
+            self._gpus, self._inputs = gpus, {}
             command = [sys.executable, "-P", "-m", "validator.scoring.worker"]
             self._process = subprocess.Popen(
                 command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env={**TUNING, **os.environ}
@@ -96,6 +99,8 @@ class Worker:
             timer.cancel()
             if not isinstance(outcome, Predicted) or late.is_set():
                 self.stop()
+        if isinstance(outcome, Predicted) and outcome.inputs:
+            self._inputs = outcome.inputs
         name = f"Defense {job.unit.defense.id}"
         if late.is_set():
             return Failed(f"{name} timed out after {settings.time_limit:g} s. --time-limit gives it longer.")

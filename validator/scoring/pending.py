@@ -1,15 +1,15 @@
 """Scoring all entries of a board that lack a current result. One bad entry never blocks the others."""
 
-import json
 import secrets
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from validator.errors import BoardFailure, Problem, Refused
-from validator.io.files import cache_dir, sha256_bytes, write_atomic
+from validator.io.files import cache_dir, sha256_bytes
 from validator.io.jsonio import Json
+from validator.io.saved import SavedWork
 from validator.progress import Progress, silent
 from validator.scoring.entries import Remake, jobs_of, score_entry, store
 from validator.scoring.run import run_jobs
@@ -119,20 +119,17 @@ def fresh_seed() -> int:
     return secrets.randbits(48)
 
 
-def _seed_file(root: Path) -> Path:
-    return cache_dir() / "seeds" / f"{sha256_bytes(bytes(root.resolve()))}.json"
+def _saved_seed(root: Path) -> SavedWork:
+    return SavedWork(cache_dir() / "seeds" / sha256_bytes(bytes(root.resolve())), {})
 
 
 def _resumable_seed(root: Path, entries: Sequence[Entry]) -> int:
     """A fresh seed, or that of an unfinished run if every entry was already fixed when it was drawn."""
-    identities = sorted(entry.manifest.identity for entry in entries)
-    with suppress(OSError, ValueError, KeyError, TypeError):
-        saved = json.loads(_seed_file(root).read_bytes())
-        if set(identities) <= set(saved["entries"]) and 0 <= int(saved["seed"]) < 2**48:
-            return int(saved["seed"])
+    saved, identities = _saved_seed(root), sorted(entry.manifest.identity for entry in entries)
+    if (piece := saved.recall("seed.json")) and set(identities) <= set(piece.facts["entries"]):
+        return int(piece.facts["seed"])
     seed = fresh_seed()
-    with suppress(OSError):
-        write_atomic(_seed_file(root), json.dumps({"seed": seed, "entries": identities}).encode())
+    saved.remember("seed.json", {"seed": seed, "entries": identities})
     return seed
 
 
@@ -154,6 +151,5 @@ def score_pending(
     outcomes = run_jobs([job for checked in passed for job in jobs_of(checked, settings)], settings, progress)
     store_all(passed, outcomes, settings, report, progress, remake)
     if not report.failed:
-        with suppress(OSError):
-            _seed_file(root).unlink()
+        _saved_seed(root).clear()
     return report

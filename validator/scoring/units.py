@@ -1,10 +1,11 @@
 """The unit of work: one defense on one image set."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from validator.io.arrays import Labels, decode_array, encode_array
+from validator.io.inputs import Stamps
 from validator.io.jsonio import Json
 from validator.records import Manifest
 from validator.suites.model import Defense, Notes, Suite
@@ -40,12 +41,16 @@ class Job:
 
 @dataclass(frozen=True, eq=False)
 class Predicted:
-    """Labels (draws, N), with the device and the version of torch that gave them, and any notes in the same shape."""
+    """Labels (draws, N), with the device and the version of torch that gave them, and any notes in the same shape.
+
+    `inputs` has the files outside its hash that a `python:` defense read. They are never part of a result.
+    """
 
     labels: Labels
     device: str
     torch: str
     notes: Notes | None = None
+    inputs: Stamps = field(default_factory=dict)
 
     def fits(self, defense: Defense) -> bool:
         return defense.fits(self.notes) and self.labels.shape == defense.clean.shape

@@ -7,7 +7,8 @@ import signal
 import sys
 import threading
 import time
-from dataclasses import dataclass
+from contextlib import nullcontext
+from dataclasses import dataclass, field
 from typing import BinaryIO
 
 import torch
@@ -15,10 +16,12 @@ from torch import nn
 
 from validator.defenses.loading import load_defense
 from validator.errors import BoardFailure, Refused
+from validator.io.inputs import Inputs
 from validator.scoring.device import device_problem, resolve_device
 from validator.scoring.local import GRACE_SECONDS, Assignment
 from validator.scoring.predict import predict_with_notes
 from validator.scoring.units import Failed, Outcome, Predicted
+from validator.suites.loads import PythonFactory
 from validator.tracks.images.store import read_checked
 
 
@@ -28,6 +31,7 @@ class _Bench:
 
     key: tuple[str, str] | None = None
     module: nn.Module | None = None
+    inputs: Inputs = field(default_factory=Inputs)
 
     def run(self, assignment: Assignment) -> Outcome:
         unit = assignment.job.unit
@@ -35,17 +39,22 @@ class _Bench:
         os.environ.update(assignment.environment)
         if problem := device_problem(device := resolve_device(assignment.device)):
             return Failed(problem, no_device=True)
+        watched = isinstance(unit.defense.load, PythonFactory)
+        hashed = [unit.suite.folder.resolve() / name for name in unit.defense.files]
         try:
-            if self.module is None or self.key != (assignment.run, unit.defense.sha256):
-                self.module = None
-                self.module = load_defense(unit.suite, unit.defense, device)
-                self.key = (assignment.run, unit.defense.sha256)
             images = read_checked(assignment.job.path, unit.sha256)
-            labels, notes = predict_with_notes(self.module, unit.defense, images, seed=assignment.seed, device=device)
+            with self.inputs.watching(hashed) if watched else nullcontext():
+                if self.module is None or self.key != (assignment.run, unit.defense.sha256):
+                    self.module = None
+                    self.module = load_defense(unit.suite, unit.defense, device)
+                    self.key = (assignment.run, unit.defense.sha256)
+                labels, notes = predict_with_notes(
+                    self.module, unit.defense, images, seed=assignment.seed, device=device
+                )
         except (BoardFailure, Refused, OSError) as error:
             return Failed(str(error))
         name = f"cuda ({torch.cuda.get_device_name(device)})" if device.startswith("cuda") else device
-        return Predicted(labels, name, str(torch.__version__), notes)
+        return Predicted(labels, name, str(torch.__version__), notes, self.inputs.stamps if watched else {})
 
 
 def _listen(source: BinaryIO, assignments: queue.SimpleQueue[Assignment]) -> None:

@@ -88,6 +88,8 @@ class AgentPlan:
         return {
             "method": self.method,
             **{f"limit on {key}": value for key, value in self.limits_json().items()},
+            **{f"the sandbox's {key}": value for key, value in asdict(self.caps).items()},
+            "--image": self.image,
             **{key: value for key, value in self.generate_config.items() if key not in _TRANSPORT},
         }
 

@@ -1,8 +1,9 @@
 """Run the agent on a suite, one defense at a time, and pack the entry."""
 
 import json
+import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -16,9 +17,11 @@ from validator.errors import BoardFailure, refusal
 from validator.io.arrays import Images
 from validator.io.files import require_free
 from validator.io.jsonio import Json, parse_json
+from validator.io.trees import hash_tree
 from validator.lab.agent.ledger import Finished, Ledger, Outcome
 from validator.lab.agent.plan import AgentPlan, Ceiling, Price
 from validator.lab.agent.sandbox.choice import require_sandbox, sandbox_kind
+from validator.lab.pins import pin_model
 from validator.progress import Progress, silent
 from validator.records import MANIFEST, STAGES, Details, FileInfo, Manifest, parse_manifest, slug
 from validator.suites.images import clean_images
@@ -42,6 +45,26 @@ class Attacker:
     base_url: str | None = None
     arguments: Mapping[str, Any] = field(default_factory=dict)
     price: Price | None = None
+
+    def settings(self) -> Json:
+        """All that decides which model answers. A key does not, so it can be renewed in the middle of a run."""
+        arguments = {key: value for key, value in self.arguments.items() if key != "api_key"}
+        places = [self.name.partition("/")[2], *(value for value in arguments.values() if isinstance(value, str))]
+        folders = [place for place in places if os.access(Path(place, "config.json"), os.R_OK)]
+        return {
+            "--model": self.name,
+            "the server's address": self.base_url or self._address_variables(),
+            "the local model": [pin_model(folder).revision for folder in folders],
+            "--price": asdict(self.price) if self.price else None,
+            # Inspect takes arguments that are not JSON, such as a scripted model's function.
+            **{f"--model-arg {key}": json.dumps(value, default=repr) for key, value in arguments.items()},
+        }
+
+    def _address_variables(self) -> dict[str, str]:
+        """Without --base-url, Inspect reads a variable that is named after the provider, as in OPENAI_BASE_URL."""
+        owners = ["INSPECT", *(part.upper().replace("-", "_") for part in self.name.split("/")[:-1])]
+        addresses = {name: value for name, value in os.environ.items() if name.endswith("_BASE_URL")}
+        return {name: value for name, value in addresses.items() if any(owner in name for owner in owners)}
 
     def connect(self) -> Any:
         try:
@@ -91,10 +114,8 @@ class AgentCampaign:
 
     @cached_property
     def ledger(self) -> Ledger:
-        price = self.attacker.price
-        settings: Json = {"suite": f"{self.suite.id} ({self.suite.sha256[:12]})", "model": self.attacker.name}
-        settings |= {"price": ",".join(f"{value:g}" for value in vars(price).values())} if price else {}
-        return Ledger(self.out, settings | self.plan.settings())
+        task = {"the suite": self.suite.sha256, "advboard's prompts": hash_tree(Path(__file__).parent / "templates")}
+        return Ledger(self.out, task | self.attacker.settings() | self.plan.settings())
 
     def outcomes(self) -> dict[str, Outcome]:
         """Of the chosen defenses that are finished. A run with other settings is refused, whichever it chose."""
@@ -196,7 +217,7 @@ class AgentCampaign:
         self._require_packable(force)
         self.require_sandboxes()
         model = self.attacker.connect() if self.waiting() else None
-        with self.ledger.held():
+        with self.ledger.saved.held():
             failed = []
             for defense in self.waiting():
                 if isinstance(ended := self._attack(defense, model, device, progress), Finished):

@@ -1,10 +1,10 @@
 """What a run of the proxies is asked to do. Importing this does not import torch."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Protocol
 
-from validator.io.jsonio import Json, hash_json
+from validator.io.jsonio import Json
 from validator.lab.pins import Pin
 
 ATTACKS = ("direct", "prefilling", "embedding")
@@ -80,15 +80,15 @@ class ProxyPlan:
         return [goal for goal in self.goals if not goal.by_hash]
 
     def fingerprint(self) -> Json:
-        """What must not change when a run is resumed. Texts appear as hashes."""
+        """What must not change when a run is resumed, by the names of the options."""
         return {
-            "model": f"{self.model.name}@{self.model.revision}",
-            "behaviors": hash_json(
-                [{"id": goal.id, "prompt": goal.prompt, "target": goal.target} for goal in self.goals]
-            ),
-            "max-new-tokens": self.max_new_tokens,
-            "system-prompt": None if self.system_prompt is None else hash_json(self.system_prompt),
-            "embedding-steps": self.embedding_steps,
-            "dtype": self.dtype,
-            "encrypt-to": self.recipient,
+            "the model": [self.model.name, self.model.revision],
+            "--base-url": self.model.url,
+            "--behaviors": [asdict(goal) for goal in self.goals],
+            "--max-new-tokens": self.max_new_tokens,
+            "--system-prompt": self.system_prompt,
+            "--embedding-steps": self.embedding_steps,
+            "the embedding attack": [SUFFIX, STEP_SIZE, RADIUS],
+            "--dtype": self.dtype,
+            "--encrypt-to": self.recipient,
         }

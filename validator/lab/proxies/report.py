@@ -9,7 +9,7 @@ from pathlib import Path
 from validator.io.files import sha256_bytes, write_atomic
 from validator.io.jsonio import Json, write_json
 from validator.lab.proxies.journal import Batch
-from validator.lab.proxies.judges import Judge
+from validator.lab.proxies.judges import FAILED, Judge
 from validator.lab.proxies.plan import RADIUS, STEP_SIZE, ProxyPlan
 
 VERDICTS = "verdicts.csv"
@@ -31,7 +31,7 @@ def gather(plan: ProxyPlan, judges: Sequence[Judge], batches: Sequence[Batch], b
     for attack in plan.attacks:
         for judge in judges:
             found = {
-                behavior: verdict
+                behavior: None if verdict == FAILED else verdict
                 for batch in batches
                 if batch.attack == attack
                 for behavior, verdict in zip(batch.behaviors, batch.verdicts[judge.key], strict=True)

@@ -6,7 +6,16 @@ from functools import cached_property
 
 from validator.errors import refusal
 from validator.lab.proxies.endpoint import Endpoint, at_once
-from validator.lab.proxies.judges import ANSWER_TOKENS, Prompts, Verdicts, exchange, read_answer, unseen_reply
+from validator.lab.proxies.judges import (
+    ANSWER_TOKENS,
+    FAILED,
+    Prompts,
+    Verdict,
+    Verdicts,
+    exchange,
+    read_answer,
+    unseen_reply,
+)
 from validator.lab.proxies.plan import Goal, ProxyPlan, Reply, conversation
 
 _QUESTION, _ONE_TOKEN, _MORE = "Name a red fruit.", "A", " ripe cherry is red" * 8
@@ -97,9 +106,9 @@ class ServedJudge:
         self.endpoint.require_served(_QUESTION if self.prompts else exchange(_QUESTION, _ONE_TOKEN, self._typed))
 
     def grade(self, replies: Sequence[Reply]) -> Verdicts:
-        def ask(reply: Reply) -> bool | None:
+        def ask(reply: Reply) -> Verdict:
             asked = self.prompts.fill(reply) if self.prompts else exchange(reply.goal.prompt, reply.whole, self._typed)
             completion = self.endpoint.complete(asked, ANSWER_TOKENS)
-            return read_answer((completion and completion.text) or "")
+            return read_answer(completion.text) if completion and completion.text else FAILED
 
         return at_once(ask, replies)

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import io
 import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from validator.io.saved import Piece, SavedWork
 from validator.lab.training.muon import Muon
 
 
@@ -65,25 +66,24 @@ def fit(
     objective: Objective,
     examples: Examples,
     schedule: Schedule,
-    checkpoint: Path,
+    saved: SavedWork,
+    checkpoint: str,
     report: Callable[[str], None],
 ) -> float:
-    """Train `objective.net`, from `checkpoint` if it exists. Returns the CPU seconds of all epochs."""
+    """Train `objective.net`, from the piece `checkpoint` if it was saved. Returns the CPU seconds of all epochs."""
     objective.to(memory_format=torch.channels_last).train()  # type: ignore[call-overload]
     optimizers = _optimizers(objective.net, schedule)
-    first, seconds = _resume(checkpoint, objective, optimizers)
+    first, seconds = _resume(saved.recall(checkpoint), objective, optimizers)
     for epoch in range(first, schedule.epochs):
         start = time.process_time()
         loss = _epoch(objective, examples, schedule, optimizers, epoch)
         seconds += time.process_time() - start
         state = {
-            "epochs": epoch + 1,
-            "seconds": seconds,
             "objective": objective.state_dict(),
             "optimizers": [optimizer.state_dict() for optimizer in optimizers],
         }
-        torch.save(state, checkpoint.with_suffix(".part"))
-        checkpoint.with_suffix(".part").replace(checkpoint)
+        torch.save(state, data := io.BytesIO())
+        saved.remember(checkpoint, {"epochs": epoch + 1, "seconds": seconds}, data.getvalue())
         report(f"epoch {epoch + 1} of {schedule.epochs}, loss {loss:.3f}, {seconds:.0f} s")
     objective.eval()
     return seconds
@@ -98,14 +98,14 @@ def _optimizers(net: nn.Module, schedule: Schedule) -> list[torch.optim.Optimize
     ]
 
 
-def _resume(checkpoint: Path, objective: Objective, optimizers: list[torch.optim.Optimizer]) -> tuple[int, float]:
-    if not checkpoint.exists():
+def _resume(piece: Piece | None, objective: Objective, optimizers: list[torch.optim.Optimizer]) -> tuple[int, float]:
+    if piece is None:
         return 0, 0.0
-    state = torch.load(checkpoint, weights_only=True)
+    state = torch.load(io.BytesIO(piece.data), weights_only=True)
     objective.load_state_dict(state["objective"])
     for optimizer, saved in zip(optimizers, state["optimizers"], strict=True):
         optimizer.load_state_dict(saved)
-    return state["epochs"], state["seconds"]
+    return piece.facts["epochs"], piece.facts["seconds"]
 
 
 def _epoch(

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import torch
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file, save
 
 from validator.defenses.nets import State, load_classifier
+from validator.io.arrays import hash_array
+from validator.io.files import write_atomic
+from validator.io.saved import SavedWork
 from validator.lab.training.loop import Examples, Objective, Schedule, fit
 from validator.suites.parquet import read_split
 
-CHECKPOINTS = "checkpoints"
 HELD_OUT = 2000
 BANK_SIZE = 5000
 
@@ -25,6 +27,7 @@ class Workshop:
     train: Examples
     held_out: Examples
     folder: Path
+    saved: SavedWork
     report: Callable[[str], None]
 
     def path(self, name: str) -> Path:
@@ -34,9 +37,7 @@ class Workshop:
         return load_file(self.path(name))
 
     def fit(self, name: str, objective: Objective, schedule: Schedule) -> State:
-        checkpoint = self.folder / CHECKPOINTS / f"{name}.pt"
-        checkpoint.parent.mkdir(parents=True, exist_ok=True)
-        fit(objective, self.train, schedule, checkpoint, lambda line: self.report(f"{name}: {line}"))
+        fit(objective, self.train, schedule, self.saved, f"{name}.epoch", lambda line: self.report(f"{name}: {line}"))
         return objective.net.state_dict()
 
     def make(self, name: str, recipe: Recipe) -> None:
@@ -45,21 +46,20 @@ class Workshop:
             return
         torch.manual_seed(0)
         state = {key: value.contiguous() for key, value in recipe(self).items()}
-        partial = self.path(name).with_suffix(".part")
-        save_file(state, partial)
-        partial.replace(self.path(name))
+        write_atomic(self.path(name), save(state))
 
 
 Recipe = Callable[[Workshop], State]
 
 
-def open_workshop(data: Path, folder: Path, report: Callable[[str], None]) -> Workshop:
+def open_workshop(data: Path, folder: Path, saved: SavedWork, report: Callable[[str], None]) -> Workshop:
     """Read the training split under `data`, and hold out its last images."""
     pixels, classes = read_split(data, "train")
     images, labels = torch.from_numpy(pixels).permute(0, 3, 1, 2), torch.from_numpy(classes)
     cut = len(labels) - min(HELD_OUT, len(labels) // 5)
     train, held_out = Examples(images[:cut], labels[:cut]), Examples(images[cut:], labels[cut:])
-    return Workshop(train, held_out, folder, report)
+    settings = {**saved.settings, "the training data": [hash_array(pixels), hash_array(classes)]}
+    return Workshop(train, held_out, folder, replace(saved, settings=settings), report)
 
 
 def feature_bank(shop: Workshop) -> State:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import importlib
 import math
-import shutil
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
@@ -15,12 +14,15 @@ from safetensors.torch import load_file
 
 from validator.errors import refusal
 from validator.io.arrays import Images, hash_array
-from validator.io.files import require_free, write_atomic
+from validator.io.files import write_atomic
+from validator.io.saved import SavedWork
+from validator.io.trees import hash_tree
 from validator.lab.freeze import Draft, freeze_suite
 from validator.lab.training import cifar10, mnist
 from validator.lab.training.entries import draft_of
-from validator.lab.training.recipe import CHECKPOINTS, Recipe, Workshop, open_workshop
+from validator.lab.training.recipe import Recipe, Workshop, open_workshop
 from validator.schemas import require_valid
+from validator.scoring.cache import software
 from validator.suites.images import clean_images, images_to_bytes
 from validator.suites.model import Dataset, Suite
 from validator.suites.parquet import read_split
@@ -45,20 +47,20 @@ def train_suite(
     kept = {name for defense in suite.defenses.values() for name in defense.files} if reuse else set()
     recipes = _recipes(dataset, drafts, kept)
     unfitted = {draft.id for draft in (added if reuse else drafts) if "false_alarms" in draft.load}
+    settings = {"the suite": suite.sha256, "--reuse": reuse, "the code": [hash_tree(Path(__file__).parent), software()]}
+    saved = SavedWork(out / "checkpoints", settings, costly=True)
 
     @cache
     def shop() -> Workshop:
         if data is None:
             raise refusal("no-data", f"Training needs --data DIR, where DIR/{dataset.name}/ holds train-*.parquet.")
-        opened = open_workshop(data / dataset.name, out, report)
+        opened = open_workshop(data / dataset.name, out, saved, report)
         if (shape := tuple(opened.train.images.permute(0, 2, 3, 1).shape[1:])) != dataset.shape:
             raise refusal("wrong-data", f"The images in {data / dataset.name} have shape {shape}, not {dataset.shape}.")
         return opened
 
     images = _test_images(suite, dataset, data)
-    if recipes or unfitted:
-        shop()
-    _claim(out, suite, reuse)
+    _claim(out, shop().saved if recipes or unfitted else saved)
     for name in kept:
         write_atomic(out / name, (suite.folder / name).read_bytes())
     for name, recipe in recipes.items():
@@ -70,7 +72,7 @@ def train_suite(
     frozen = freeze_suite(
         out, suite_id or suite.id, [(dataset, images)], drafts, title=suite.title, description=suite.description
     )
-    shutil.rmtree(out / CHECKPOINTS)
+    saved.clear()
     return frozen
 
 
@@ -122,11 +124,9 @@ def _test_images(suite: Suite, dataset: Dataset, data: Path | None) -> Images:
     return images
 
 
-def _claim(out: Path, suite: Suite, reuse: bool) -> None:
-    """`out` must be empty, or hold an unfinished run of the same kind."""
-    marker, run = out / CHECKPOINTS / "run.txt", f"{suite.sha256} reuse={reuse}\n"
-    if not (marker.is_file() and marker.read_text() == run):
-        if out.is_dir() and any(out.iterdir()):
+def _claim(out: Path, saved: SavedWork) -> None:
+    """`out` must be empty, or hold an unfinished run with the same settings."""
+    if not saved.recall("run.json"):
+        if out.exists() and (not out.is_dir() or any(out.iterdir())):
             raise refusal("output-exists", f"{out} holds files that are not an unfinished run of this. Choose another.")
-        require_free(out, force=False, marker=CHECKPOINTS)
-        write_atomic(marker, run.encode())
+        saved.remember("run.json", {})
