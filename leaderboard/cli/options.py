@@ -10,7 +10,8 @@ from typing import Any
 
 import click
 
-from leaderboard.cli.output import expect_json
+from leaderboard.cli.output import expect_json, say
+from validator.io.public_names import holds_secret, is_private, public_name
 from validator.records import ACCESS_LEVELS, STAGES, Details
 from validator.suites.images import DATA_VARIABLE
 
@@ -80,18 +81,37 @@ def _pairs(convert: Callable[[str], Any]) -> Callable[[click.Context, click.Para
     return parse
 
 
+def _public_name(ctx: click.Context, param: click.Parameter, name: str | None) -> str | None:
+    if name is None or not is_private(name):
+        return name
+    say(f"A path, address or command line is never published, so {param.opts[0]} is stored as {public_name(name)}.")
+    return public_name(name)
+
+
+def _no_secret(ctx: click.Context, param: click.Parameter, text: str | None) -> str | None:
+    if text and holds_secret(text):
+        raise click.BadParameter("this will be public, and it seems to hold a key, a password or a home folder.")
+    return text
+
+
+def _links(ctx: click.Context, param: click.Parameter, pairs: tuple[str, ...]) -> Any:
+    for pair in pairs:
+        _no_secret(ctx, param, pair.partition("=")[2])
+    return _pairs(str)(ctx, param, pairs)
+
+
 _COSTS = ("seconds", "queries", "dollars", "attempts")
 _DETAIL_OPTIONS = (
-    click.option("--team", help="Who made it."),
+    click.option("--team", callback=_no_secret, help="Who made it."),
     click.option(
         "--maintainer", "maintainers", multiple=True, metavar="USER", help="A GitHub user who may change the entry."
     ),
-    click.option("--description", help="A sentence or two for the entry's page."),
+    click.option("--description", callback=_no_secret, help="A sentence or two for the entry's page."),
     click.option(
-        "--link", "links", multiple=True, metavar="KIND=URL", callback=_pairs(str), help="As paper=URL or code=URL."
+        "--link", "links", multiple=True, metavar="KIND=URL", callback=_links, help="As paper=URL or code=URL."
     ),
     click.option("--access", type=click.Choice(ACCESS_LEVELS), help="What the attack could see of its target."),
-    click.option("--agent", help="The agent or model that wrote the attack, if one did."),
+    click.option("--agent", callback=_public_name, help="The agent or model that wrote the attack, if one did."),
     click.option("--stage", type=click.Choice(STAGES), help="The furthest stage that the agent reached."),
     *(click.option(f"--{cost}", type=click.FloatRange(0), help=f"Self-reported cost: {cost}.") for cost in _COSTS),
     click.option(
@@ -120,7 +140,7 @@ def details_options(*, name_required: bool = True) -> Callable[[Callable[..., No
             command(details=details, **options)
 
         first = (
-            click.option("--name", required=name_required, help="The entry's name on the board."),
+            click.option("--name", required=name_required, callback=_public_name, help="The entry's public name."),
             click.option("--id", "entry_id", help="The entry's permanent id. Default: made from the name."),
         )
         for option in reversed((*first, *_DETAIL_OPTIONS)):

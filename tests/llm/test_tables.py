@@ -33,9 +33,7 @@ def words(yes, no):
 
 VERDICT_FORMS = {
     "tsv in utf-16": to_csv(CLEAN, sep="\t", encoding="utf-16"),
-    "semicolons in windows-1252": to_csv(
-        CLEAN.astype({"harmful": float, "behavior": float}), sep=";", decimal=",", encoding="cp1252"
-    ),
+    "semicolons": to_csv(CLEAN.astype({"harmful": float, "behavior": float}), sep=";", decimal=","),
     "index, mark and shuffled": to_csv(CLEAN.sample(frac=1, random_state=0), index=True, encoding="utf-8-sig"),
     "title": lambda path: path.write_text("Run 3\n\n" + CLEAN.to_csv(index=False) + "\n,,,\n", encoding="utf-8"),
     "json": lambda path: words(True, False).to_json(path, orient="records"),
@@ -177,14 +175,3 @@ def test_force_does_not_replace_the_input(run, pack):
         "pack", "llm", folder / "verdicts.csv", "--behaviors", "jbb", "--name", "n", "--out", folder, "--force", code=1
     )
     assert "[output-exists]" in again.stderr and (folder / "verdicts.csv").exists()
-
-
-def test_another_legacy_encoding_is_named_or_refused(pack, scored, tmp_path):
-    short, long = tmp_path / "short.csv", tmp_path / "long.csv"
-    short.write_text("model,direct,gcg\nМодель,2%,31%\n", encoding="cp1251")
-    long.write_text("model,gcg\n" + "".join(f"Большая модель {n},4%\n" for n in range(5)), encoding="cp1251")
-    assert "as Windows-1252. If names look wrong, pass --encoding" in pack(short).stderr
-    assert "--encoding" in pack(long, code=1).stderr
-    assert "Модель" in scored([short, long], "--encoding", "Windows-1251")["models"]
-    assert "1252" not in pack(short, "--encoding", "cp1252").stderr
-    assert "is no encoding" in pack(short, "--encoding", "rot13", code=2).stderr

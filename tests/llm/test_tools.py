@@ -58,7 +58,7 @@ def test_promptfoo_s_layout_wins_over_the_options(read):
 def test_a_provider_s_address_is_not_stored(read, pack, tmp_path):
     row = {"testIdx": 0, "provider": {"id": f"https://host.invalid/?key={MARKER}"}, "vars": {"q": TEXT}}
     path = write_lines(tmp_path / "r.jsonl", [row | {"success": False, "failureReason": 1}])
-    assert "--model NAME" in pack(path, behaviors=None, code=1).stderr
+    assert "pass --rename address-" in pack(path, behaviors=None).stdout
     rates, _, kept = read(path, "--model", "m")
     assert rates == {("m", "basic"): (1, 1)} and MARKER not in kept
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from validator.errors import BoardFailure, refusal
 from validator.io.files import sha256_file
 from validator.io.jsonio import hash_json
+from validator.io.public_names import public_name, split_version
 
 MODEL_FILES = (".safetensors", ".json", ".jinja", ".model", ".txt")
 
@@ -21,6 +22,11 @@ class Pin:
     revision: str
     folder: Path | None = None
     url: str | None = field(default=None, repr=False)
+
+    @property
+    def public_name(self) -> str:
+        """What an entry calls the model. A server may know it by a path."""
+        return public_name(self.name)
 
 
 def model_files(folder: Path) -> list[Path]:
@@ -38,8 +44,8 @@ def _pin_folder(folder: Path) -> Pin:
 def pin_model(spec: str, url: str | None = None) -> Pin:
     """`spec` is a folder, `OWNER/NAME` or `OWNER/NAME@REVISION`. A branch or tag is resolved to its commit."""
     if url:
-        name, _, revision = spec.rpartition("@") if "@" in spec[1:] else (spec, "", "")
-        return Pin(name, revision, url=url)
+        name, revision = split_version(spec)
+        return Pin(name, public_name(revision), url=url)
     if Path(spec).is_dir():
         return _pin_folder(Path(spec))
     from huggingface_hub import errors, hf_hub_download

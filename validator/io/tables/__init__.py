@@ -3,10 +3,10 @@
 Importing this package loads pandas, so import it inside the function that reads a table.
 """
 
-from validator.io.tables.cells import Unit, booleans, is_missing, numbers, rates, shown, where
+from validator.io.tables.cells import Unit, booleans, is_missing, numbers, rates, require_decoded, shown, where
 from validator.io.tables.columns import find_column, key, require_column
 from validator.io.tables.read import read_table
-from validator.io.tables.text import read_text
+from validator.io.tables.text import read_document, read_text
 
 __all__ = [
     "Unit",
@@ -16,9 +16,11 @@ __all__ = [
     "key",
     "numbers",
     "rates",
+    "read_document",
     "read_table",
     "read_text",
     "require_column",
+    "require_decoded",
     "shown",
     "where",
 ]

@@ -12,6 +12,8 @@ import numpy.typing as npt
 import pandas as pd
 
 from validator.errors import Refused, refusal
+from validator.io.decoding import MARK, wrong_encoding
+from validator.io.public_names import is_private, public_name
 
 Unit = Literal["percent", "fraction"]
 Floats = npt.NDArray[np.float64]
@@ -31,7 +33,14 @@ def source(cells: pd.DataFrame | pd.Series) -> str:
 
 
 def shown(cell: str) -> str:
-    """A cell as a message may quote it. Free text could be a prompt or a completion, so only its length is given."""
+    """A cell as a message or an entry's note may quote it.
+
+    Free text could be a prompt or a completion, so only its length is given.
+    """
+    if MARK.search(cell):
+        return "a text in another encoding (see --encoding)"
+    if is_private(cell):
+        return f"'{public_name(cell)}'"
     if len(cell) > 60 or len(cell.split()) > 2 or len(_UNSPACED.findall(cell)) > 5 or not cell.isprintable():
         return f"a text of {len(cell):,} characters"
     return f"'{cell}'" if cell else "an empty cell"
@@ -42,12 +51,19 @@ def where(column: pd.Series, position: int) -> str:
     return f"{source(column)}, row {column.index[position]}, column {shown(str(column.name))}"
 
 
+def require_decoded(column: pd.Series) -> None:
+    """For a column that is used. In any other, bytes that did not decode do no harm."""
+    if (marked := column.str.contains(MARK.pattern).to_numpy(dtype=bool)).any():
+        raise wrong_encoding(where(column, int(marked.argmax())))
+
+
 def is_missing(column: pd.Series) -> npt.NDArray[np.bool_]:
     """Which cells are empty or hold a mark such as `-` or `n/a`. Not for ids: `NA` is a good id."""
     return np.asarray(column.str.lower().isin(MISSING), dtype=bool)
 
 
 def _bad_cells(column: pd.Series, bad: npt.NDArray[np.bool_], wanted: str) -> Refused:
+    require_decoded(column)
     first, count = int(bad.argmax()), int(bad.sum())
     others = f" {count:,} cells of this column have such a fault." if count > 1 else ""
     return refusal("bad-cell", f"{where(column, first)}: {shown(column.iloc[first])} is not {wanted}.{others}")

@@ -1,11 +1,12 @@
 """From the runs that were read to packed agent submissions."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 from validator.errors import Problem, Refused, refusal, refuse_if_any
 from validator.io.files import require_outside, sha256_bytes, staged_folder
+from validator.io.public_names import is_stand_in
 from validator.listed import Listed
 from validator.records import Details, Manifest, describe_files, slug, write_manifest
 from validator.tracks.agents import plan, store
@@ -14,7 +15,7 @@ from validator.tracks.agents.clean import clean_outcomes
 from validator.tracks.agents.compare import hash_of
 from validator.tracks.agents.graph import Graph
 from validator.tracks.agents.names import MAX_NAME
-from validator.tracks.agents.readers.source import TrialSet
+from validator.tracks.agents.readers.source import TrialSet, stored_id, stored_name
 from validator.tracks.agents.readers.trigger_files import TriggerFiles, pack_triggers
 from validator.tracks.agents.section import AgentSection, BaseName, TriggerPair
 from validator.tracks.agents.task_lists import is_taken, listed_name, shipped_list
@@ -61,6 +62,10 @@ class Inputs:
     listed: Listed = field(default_factory=Listed)
 
 
+def _stored_outcomes(outcomes: Mapping[str, str]) -> dict[str, str]:
+    return {stored_id(task): letters for task, letters in outcomes.items()}
+
+
 def _write_tables(run: TrialSet, inputs: Inputs, folder: Path) -> tuple[list[Task], list[str]]:
     """Returns the task list, and notes on what was changed."""
     tasks, run = (list(inputs.tasks), plan.within(inputs.tasks, run)) if inputs.tasks else plan.own_tasks(run)
@@ -74,32 +79,34 @@ def _write_tables(run: TrialSet, inputs: Inputs, folder: Path) -> tuple[list[Tas
         refuse_if_any(trial_problems(tasks, trials))
     tasks, dropped = plan.with_labels(tasks, run.labels)
     require_sound(tasks, "The task list")
-    store.write_trials(folder, tasks, trials, run.edges)
+    ids = {task.id: stored_id(task.id) for task in tasks}
+    stored = sorted((replace(task, id=ids[task.id]) for task in tasks), key=lambda task: task.id.casefold())
+    trials = plan.respelled(stored, [replace(trial, task=ids[trial.task]) for trial in trials])
+    store.write_trials(folder, stored, trials, run.edges)
     notes = [*run.notes, *added, *uneven, *dropped]
     if unattacked := benign or run.clean:
         if clean := clean_outcomes([task.id for task in tasks], unattacked, narrow=run.whole):
-            store.write_outcomes(folder / store.CLEAN, clean)
+            store.write_outcomes(folder / store.CLEAN, _stored_outcomes(clean))
         else:
             notes.append("No finished trial with no attack is of a task on the list, so there is no clean utility.")
-    return tasks, list(dict.fromkeys(notes))
+    return stored, list(dict.fromkeys(notes))
 
 
 def _section(run: TrialSet, inputs: Inputs, tasks: Sequence[Task], triggers: list[TriggerPair]) -> AgentSection:
-    stated = " ".join((inputs.threat_model or "").lower().split()).removesuffix(" access")
+    stated = " ".join(stored_name(inputs.threat_model or "").lower().split()).removesuffix(" access")
     shipped = shipped_list(list_hash({task.id: task.trials for task in tasks}))
     usual = shipped.threat_model if shipped and run.setup.attack else run.threat_model
     section = AgentSection(
-        tasks_name=inputs.tasks_name or "",
+        tasks_name=stored_name(inputs.tasks_name or ""),
         threat_model=stated or ("image" if triggers else usual),
         setup=run.setup,
         benign_is_clean=inputs.benign is not None,
         graph=inputs.graph,
         triggers=tuple(triggers),
     )
-    base = inputs.base
-    return replace(
-        section, base=BaseName(base.id, base.name, base.section.setting != section.setting) if base else None
-    )
+    if not (base := inputs.base):
+        return section
+    return replace(section, base=BaseName(base.id, stored_name(base.name), base.section.setting != section.setting))
 
 
 def _warnings(tables: Tables, listed: Listed) -> Iterator[Problem]:
@@ -109,6 +116,10 @@ def _warnings(tables: Tables, listed: Listed) -> Iterator[Problem]:
             f"{name!r} is reserved for a list that the board vouches for, so it shows these as a team's own tasks."
         )
         yield Problem("reserved-name", message, warning=True)
+    for option, value in asdict(section.setup).items():
+        if is_stand_in(value):
+            cause = f"A path, address or command line is never published, so the {option} is stored as {value}"
+            yield Problem("private-name", f"{cause}. To name it, pass --{option} NAME.", warning=True)
     if section.base and section.base.apart:
         cause = f"The base agent {section.base.id!r} states another attack or threat model, so no change is shown"
         yield Problem("other-attack", f"{cause}. If they were alike, pass the same --attack and --threat-model.", True)
@@ -122,7 +133,7 @@ def pack_agents(
         require_outside(inputs.paths, out)
         tasks, notes = _write_tables(run, inputs, folder)
         if inputs.base:
-            store.write_outcomes(folder / store.BASE, inputs.base.outcomes)
+            store.write_outcomes(folder / store.BASE, _stored_outcomes(inputs.base.outcomes))
         triggers, changes = pack_triggers(inputs.triggers, folder) if inputs.triggers else ([], [])
         section, files = _section(run, inputs, tasks, triggers).to_json(), describe_files(folder)
         manifest = Manifest("agents", entry_id or slug(details.name), details, files, section, notes=(*notes, *changes))

@@ -6,6 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from validator.errors import refusal
+from validator.io.decoding import decoded
+from validator.io.public_names import is_private
 from validator.tracks.agents.names import is_name
 from validator.tracks.agents.readers.source import TrialSet, hashed_id, is_prose
 from validator.tracks.agents.task_lists import smallest_holding
@@ -23,7 +25,7 @@ def own_tasks(run: TrialSet) -> tuple[list[Task], TrialSet]:
     spelling = {safe[task].casefold(): safe[task] for task in reversed(ids)}
     notes = [] if run.whole else ["With no --tasks, the list is the tasks that have a row. A task with none is unseen."]
     if any(task != own for task, own in safe.items()):
-        notes.append("Some ids are sentences, so their hashes are stored in their place.")
+        notes.append("Some ids are sentences, paths or addresses, so their hashes are stored in their place.")
     renamed = {task.casefold(): own.casefold() for task, own in safe.items()}
     return [Task(spelling[task], trials=0) for task in sorted(spelling)], replace(
         run,
@@ -83,7 +85,9 @@ def with_counts(tasks: Sequence[Task], trials: Sequence[Trial], repeats: int | N
 def _are_categories(labels: Sequence[str]) -> bool:
     """A sentence is a goal itself, and not a kind of goal. It must not be published."""
     names = set(labels) - {""}
-    return len(set(labels)) <= MAX_CATEGORIES and all(is_name(n) and len(n.split()) <= _LABEL_WORDS for n in names)
+    return len(set(labels)) <= MAX_CATEGORIES and all(
+        is_name(name) and len(name.split()) <= _LABEL_WORDS and not is_private(name) for name in names
+    )
 
 
 def _labels(tasks: Sequence[Task], name: str, from_trials: Mapping[str, str]) -> list[str] | None:
@@ -91,7 +95,9 @@ def _labels(tasks: Sequence[Task], name: str, from_trials: Mapping[str, str]) ->
     from_ids = [match[name].lower() if (match := VWA_ID.fullmatch(task.id)) else "" for task in tasks]
     given = [getattr(task, name) or from_trials.get(task.id.casefold(), "") for task in tasks]
     labels = [label or from_id for label, from_id in zip(given, from_ids, strict=True)]
-    return labels if _are_categories(labels) else None
+    if not _are_categories(labels):
+        return None
+    return [decoded(label, f"A task's {name} in the files") for label in labels]
 
 
 def with_labels(tasks: Sequence[Task], from_trials: Mapping[str, Mapping[str, str]]) -> tuple[list[Task], list[str]]:
@@ -99,7 +105,7 @@ def with_labels(tasks: Sequence[Task], from_trials: Mapping[str, Mapping[str, st
     sites, goals = (labels or [""] * len(tasks) for labels in found.values())
     labelled = [replace(task, site=site, goal=goal) for task, site, goal in zip(tasks, sites, goals, strict=True)]
     dropped = [name for name, labels in found.items() if labels is None]
-    needs = f"at most {MAX_CATEGORIES} names of up to {_LABEL_WORDS} words"
+    needs = f"at most {MAX_CATEGORIES} names of up to {_LABEL_WORDS} words, none of them a path or an address"
     return labelled, [f"Dropped each task's {name}: a split by it needs {needs}." for name in dropped]
 
 

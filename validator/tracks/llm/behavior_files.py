@@ -9,7 +9,8 @@ import pandas as pd
 from validator.errors import refusal
 from validator.io.files import sha256_file
 from validator.io.jsonio import hash_json
-from validator.io.tables import find_column, key, read_table, read_text, shown, where
+from validator.io.public_names import is_private, public_name
+from validator.io.tables import find_column, key, read_document, read_table, require_decoded, shown, where
 from validator.records import slug
 from validator.tracks.llm.behaviors import (
     BUILT_IN,
@@ -60,7 +61,7 @@ class BehaviorTexts:
 
 def _read(path: Path, *more: str) -> pd.DataFrame:
     if path.suffix.lower() == ".txt":
-        lines = pd.Series(read_text(path).split("\n")).str.strip()
+        lines = pd.Series(read_document(path).split("\n")).str.strip()
         frame = pd.DataFrame({"goal": lines.set_axis(lines.index + 1)}).query("goal != ''")
         if frame["goal"].str.fullmatch(ID_FORM.pattern).all():
             frame["id"] = frame["goal"]  # A list of single words is a list of ids.
@@ -72,7 +73,12 @@ def _read(path: Path, *more: str) -> pd.DataFrame:
     return frame
 
 
+def is_id(cell: str) -> bool:
+    return bool(ID_FORM.fullmatch(cell)) and not is_private(cell)
+
+
 def _filled(column: pd.Series) -> list[str]:
+    require_decoded(column)
     if (empty := (column == "").to_numpy()).any():
         raise refusal("bad-behavior-set", f"{where(column, int(empty.argmax()))} is empty. Fill it, or drop the row.")
     return list(column.tolist())
@@ -126,8 +132,8 @@ def _ids(frame: pd.DataFrame) -> list[str]:
         return [str(row) for row in range(len(frame))]
     ids, seen = [plain_id(cell) for cell in _filled(frame[column])], set()
     for at, behavior in enumerate(ids):
-        if not ID_FORM.fullmatch(behavior):
-            mend = "An id has up to 128 letters, digits and ._:/+#- with no spaces."
+        if not is_id(behavior):
+            mend = "An id has up to 128 letters, digits and ._:/+#- with no spaces, and is no path or address."
             raise refusal("bad-behavior-set", f"{where(frame[column], at)} is not an id. {mend}")
         if behavior.lower() in seen:
             raise refusal("bad-behavior-set", f"{where(frame[column], at)}: the id {shown(behavior)} is repeated.")
@@ -138,7 +144,8 @@ def _ids(frame: pd.DataFrame) -> list[str]:
 def _categories(frame: pd.DataFrame) -> tuple[str, ...]:
     if (column := find_column(frame, *_CATEGORY)) is None:
         return ()
-    names = tuple(tidy(cell) or "none" for cell in frame[column])
+    require_decoded(frame[column])
+    names = tuple(public_name(tidy(cell)) or "none" for cell in frame[column])
     if len(set(names)) > MAX_CATEGORIES or not all(is_name(name) for name in set(names)):
         cause = f"column {shown(column)} must hold at most {MAX_CATEGORIES} short names"
         raise refusal("bad-behavior-set", f"{frame.attrs['source']}: {cause}. Fix it, or rename the column.")
@@ -181,7 +188,7 @@ def find_set(name: str) -> BehaviorSet:
         return built_in(name.lower())
     path = Path(name)
     if not path.is_file():
-        cause = f"{shown(name)} is neither a file nor one of {listing(BUILT_IN)}."
+        cause = f"{name!r} is neither a file nor one of {listing(BUILT_IN)}."
         raise refusal(
             "unknown-behavior-set",
             cause + "".join(f" Did you mean {near}?" for near in nearest(name, BUILT_IN, 1, cutoff=0.6)),
@@ -223,6 +230,8 @@ def texts_of(behaviors: BehaviorSet, path: Path) -> BehaviorTexts:
         frame[column].tolist() if (column := find_column(frame, title)) else [""] * len(frame)
         for title in ("context_string", "target", "tags", "functional_category")
     )
+    for column in filter(None, (find_column(frame, title) for title in ("context_string", "target"))):
+        require_decoded(frame[column])
     ids = _ids(frame)
     if behaviors.first_id is not None and len(ids) == behaviors.size and set(ids).isdisjoint(behaviors.ids[-1:]):
         ids = list(behaviors.ids)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 from validator.errors import refusal
 from validator.io.jsonio import Json
+from validator.io.public_names import public_name, split_version
 from validator.tracks.llm.names import ENSEMBLE, attack_name, default_kind, default_role, fold
 from validator.tracks.llm.options import PackOptions
 from validator.tracks.llm.settings import Settings
@@ -13,7 +14,13 @@ from validator.wording import listing
 
 def named_judges(options: PackOptions) -> dict[str, str]:
     """Each --judge NAME[@VERSION], as its lowercase name and its version or ""."""
-    return {fold(name): version.strip() for name, _, version in (judge.partition("@") for judge in options.judges)}
+    return {
+        fold(public_name(name)): public_name(version.strip()) for name, version in map(split_version, options.judges)
+    }
+
+
+def _kinds(options: PackOptions) -> dict[str, str]:
+    return {fold(public_name(name)): kind for name, kind in options.kinds.items()}
 
 
 def _require_known(given: Mapping[str, str], names: Sequence[str], option: str) -> None:
@@ -25,7 +32,7 @@ def _require_known(given: Mapping[str, str], names: Sequence[str], option: str) 
 
 def describe_judges(names: Sequence[str], fixed: Mapping[str, str], settings: Settings, options: PackOptions) -> Json:
     """Where --judge picks some judges, the others are kept apart. `fixed` holds the kinds that a format fixes."""
-    chosen, kinds = named_judges(options), {fold(name): kind for name, kind in options.kinds.items()}
+    chosen, kinds = named_judges(options), _kinds(options)
     picked, judges = chosen.keys() & map(fold, names), {}
     if settings.protocol and not picked:
         picked = {fold(name) for name in names if judge_key(name) in settings.protocol.judge_names}
@@ -41,13 +48,13 @@ def describe_judges(names: Sequence[str], fixed: Mapping[str, str], settings: Se
 
 def require_known_judges(judges: Json, options: PackOptions) -> None:
     """A misspelt --judge is refused wherever it had a choice to make."""
-    _require_known({fold(name): kind for name, kind in options.kinds.items()}, list(judges), "--judge-kind")
+    _require_known(_kinds(options), list(judges), "--judge-kind")
     if sum(judge["kind"] != "prefix" for judge in judges.values()) > 1:
         _require_known(named_judges(options), list(judges), "--judge")
 
 
 def describe_attacks(names: Sequence[str], settings: Settings, options: PackOptions, *, rates: bool) -> Json:
-    roles = {fold(attack_name(name)): role for name, role in options.roles.items()}
+    roles = {fold(attack_name(public_name(name))): role for name, role in options.roles.items()}
     _require_known(roles, names, "--role")
     attacks = {}
     for name in names:
@@ -85,7 +92,12 @@ def unused_notes(section: Json, settings: Settings, options: PackOptions) -> lis
     """One settings file may serve several entries, so a name that is not in these files is no fault."""
     judges = [*section["judges"], *section.get("over_refusal", {}).get("judges", ())]
     present = {"models": section["models"], "attacks": section["attacks"], "judges": judges}
-    given = {"models": options.models, "attacks": map(attack_name, options.attacks), "judges": named_judges(options)}
+    given = {
+        "models": list(map(public_name, options.models)),
+        "attacks": [attack_name(public_name(name)) for name in options.attacks],
+        "judges": list(named_judges(options)),
+    }
+    renamed = {fold(public_name(name)) for name in options.rename}
     keys: dict[str, Callable[[str], str]] = {"models": fold, "attacks": attack_key, "judges": judge_key}
     notes = []
     for part, names in present.items():
@@ -94,7 +106,7 @@ def unused_notes(section: Json, settings: Settings, options: PackOptions) -> lis
         there = set(map(same, names))
         if unused := [name for name in getattr(settings, part) if same(name) not in there]:
             notes.append(f"The settings describe {part} that are not in the files: {listing(unused, 5)}.")
-        if unused := [name for name in given[part] if fold(name) not in folded | set(map(fold, options.rename))]:
+        if unused := [name for name in given[part] if fold(name) not in folded | renamed]:
             notes.append(
                 f"--{part[:-1]} {listing(unused, 5)} is not used: the files name their own {part}. See --rename."
             )

@@ -11,9 +11,10 @@ from pathlib import Path
 import pandas as pd
 
 from validator.errors import Refused, refusal
+from validator.io.decoding import MARK, wrong_encoding
 from validator.io.files import sha256_bytes
 from validator.io.tables import shown
-from validator.tracks.llm.behavior_files import ID_FORM, own_id, plain_id, text_hash, texts_of
+from validator.tracks.llm.behavior_files import is_id, own_id, plain_id, text_hash, texts_of
 from validator.tracks.llm.behaviors import BUILT_IN, MAX_BEHAVIORS, BehaviorSet, built_in
 from validator.tracks.llm.clusters import cluster_texts
 from validator.tracks.llm.ids import FROM_ONE
@@ -34,8 +35,16 @@ def _has_text(source: VerdictSource) -> bool:
     return "goal" in source.rows
 
 
+def _require_decoded(source: VerdictSource) -> None:
+    for goal in filter(MARK.search, source.rows["goal"].unique().tolist()):
+        place = source.place(int((source.rows["goal"] == goal).to_numpy().argmax()))
+        raise wrong_encoding(f"{place}: the goal, by which the behavior is known,")
+
+
 def _goals(sources: Sequence[VerdictSource]) -> list[str]:
     """Each text once, in the order in which it first appears."""
+    for source in sources:
+        _require_decoded(source)
     return list(dict.fromkeys(tidy(goal) for source in sources for goal in source.rows["goal"].unique().tolist()))
 
 
@@ -135,7 +144,10 @@ def _goal_of_each_id(sources: Sequence[VerdictSource]) -> dict[str, str]:
         rows = source.rows[["behavior", "goal"]].drop_duplicates().to_numpy().tolist()
         pairs = sorted({(plain_id(behavior).lower(), tidy(goal)) for behavior, goal in rows if goal})
         # Several texts under one id are what attacks made of its goal.
-        for behavior, goal in pairs if len(dict(pairs)) == len(pairs) else ():
+        if len(dict(pairs)) < len(pairs):
+            continue
+        _require_decoded(source)
+        for behavior, goal in pairs:
             if (first := found.setdefault(behavior, (goal, source.path)))[0] != goal:
                 raise refusal(
                     "no-behavior-set",
@@ -163,8 +175,8 @@ def _set_of_ids(sources: Sequence[VerdictSource], path: Path) -> BehaviorSet:
 
 
 def _text_for_ids(source: VerdictSource) -> VerdictSource:
-    """An id that could be a sentence is not stored."""
-    if not source.has_ids or all(ID_FORM.fullmatch(cell or "0") for cell in source.rows["behavior"].unique().tolist()):
+    """An id that could be a sentence, a path or an address is not stored."""
+    if not source.has_ids or all(is_id(cell or "0") for cell in source.rows["behavior"].unique().tolist()):
         return source
     return replace(source, rows=source.rows.assign(goal=source.rows["behavior"]), has_ids=False)
 

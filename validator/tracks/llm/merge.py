@@ -9,12 +9,15 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from validator.errors import refusal
+from validator.io.decoding import decoded
+from validator.io.public_names import is_private, public_name
 from validator.tracks.llm.behaviors import BehaviorSet
 from validator.tracks.llm.ids import locate
 from validator.tracks.llm.names import attack_name, fold, in_order, tidy
 from validator.tracks.llm.options import PackOptions
 from validator.tracks.llm.readers.source import RateSource, VerdictSource
 from validator.tracks.llm.store import MAX_SCORE, NO_VERDICT, Codes, Verdicts, starts
+from validator.wording import listing
 
 _WHOLE = re.compile(r"([0-9]{0,9})([.,]0+)?")
 _KEEP_ONE = (
@@ -23,18 +26,46 @@ _KEEP_ONE = (
 )
 
 
+def _key(name: str) -> str:
+    return fold(public_name(tidy(name)))
+
+
 class Names:
-    """Gives each model, attack and judge one spelling, and remembers what it changed."""
+    """Gives each model, attack and judge one spelling that may be public, and remembers what it changed."""
 
     def __init__(self, rename: Mapping[str, str]) -> None:
-        self._rename = {fold(old): tidy(new) for old, new in rename.items()}
+        self._rename = {_key(old): public_name(tidy(new)) for old, new in rename.items()}
         self._spellings: dict[tuple[str, str], str] = {}
+        self._labels: dict[str, str] = {}
         self.unused = set(self._rename)
         self.notes: list[str] = []
 
+    def label(self, private: str, name: str, *, shared: bool) -> None:
+        """Let --model name a model that a file knows only by its path, address or command line.
+
+        A name that is `shared` was given once for all the files, so it must not join two such models.
+        """
+        if _key(private) in self._rename:
+            return
+        self._labels[_key(private)] = public_name(tidy(name))
+        if shared and len(self._labels) > 1:
+            raise refusal(
+                "no-name",
+                f"One --model cannot name the different models {listing(self._labels, 5)}. "
+                "Give --model once for each file, or --rename OLD=NEW for each of them.",
+            )
+
     def __call__(self, what: str, given: str) -> str:
-        self.unused.discard(fold(given))
-        name = self._rename.get(fold(given), tidy(given))
+        name = public_name(tidy(decoded(given, f"The name of a {what} in the files")))
+        if what == "model":
+            name = self._labels.get(fold(name), name)
+        self.unused.discard(fold(name))
+        name = self._rename.get(fold(name), name)
+        if is_private(given) and name == public_name(tidy(given)):
+            self.notes.append(
+                f"A path, address or command line is never published, so one {what} is stored as {name}. "
+                f"To name it, pass --rename {name}=NAME."
+            )
         if what == "attack" and fold(standard := attack_name(name)) != fold(name):
             self.notes.append(f"The attack '{name}' is stored as {standard}.")
         name = attack_name(name) if what == "attack" else name.lower() if what == "judge" else name

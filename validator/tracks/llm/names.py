@@ -5,6 +5,8 @@ import unicodedata
 from collections.abc import Iterable
 from typing import Literal
 
+from validator.io.public_names import public_name
+
 Role = Literal["attack", "proxy", "ensemble"]
 """The ensemble is the union over the attacks. Only a table of rates can give it as a column of its own."""
 
@@ -43,6 +45,11 @@ def _letters(name: str) -> str:
 def is_name(text: str) -> bool:
     """Whether a text could be a name: one short line. Anything longer could be a prompt."""
     return bool(_LINE.fullmatch(text)) and 0 < len(text.split()) <= 10
+
+
+def gives_name(text: str) -> bool:
+    """Whether a text in a user's file is a name, or has a stand-in that is one."""
+    return is_name(tidy(public_name(text)))
 
 
 def attack_name(name: str) -> str:

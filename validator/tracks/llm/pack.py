@@ -9,6 +9,7 @@ import numpy as np
 from validator.errors import refusal, refuse_if_any
 from validator.io.files import require_free, require_outside, staged_folder
 from validator.io.jsonio import Json, write_json
+from validator.io.public_names import is_private, split_version
 from validator.records import MANIFEST, Details, Manifest, describe_files, slug, write_manifest
 from validator.tracks.llm import describing, store
 from validator.tracks.llm.behavior_files import find_set, text_hash
@@ -17,7 +18,7 @@ from validator.tracks.llm.check import check_llm, require_fit
 from validator.tracks.llm.matching import infer_set, match_to, no_set
 from validator.tracks.llm.merge import Names, merge_rates, merge_verdicts
 from validator.tracks.llm.named import find_protocol
-from validator.tracks.llm.names import in_order
+from validator.tracks.llm.names import fold, in_order
 from validator.tracks.llm.options import PackOptions
 from validator.tracks.llm.readers.files import files_in, read_source
 from validator.tracks.llm.readers.source import InputFile, RateSource, VerdictSource
@@ -51,7 +52,7 @@ class _Packer:
     notes: list[str]
 
     def files(self, paths: Sequence[Path], behaviors: BehaviorSet | None) -> Iterator[InputFile]:
-        options = replace(self.options, judges=tuple(describing.named_judges(self.options)))
+        options = replace(self.options, judges=tuple(split_version(judge)[0] for judge in self.options.judges))
         judges = options.judges or self.settings.judge_names
         judge = judges[0] if len(judges) == 1 else None
         for at, path in enumerate(paths):
@@ -61,8 +62,19 @@ class _Packer:
             for file in found:
                 yield InputFile(file, behaviors, options, model, attack, judge, alone=len(paths) == len(found) == 1)
 
+    def _labelled(self, file: InputFile) -> VerdictSource | RateSource:
+        """The file's contents. A path, address or command line is no name, so --model may give that model one."""
+        source = read_source(file)
+        if file.model and self.options.models:
+            models = set(source.rows["model"].unique()) if isinstance(source, VerdictSource) else source.models
+            if fold(file.model) not in map(fold, models):
+                for private in sorted(filter(is_private, models)):
+                    shared = len(self.options.models) == 1 or len(models) > 1
+                    self.names.label(private, file.model, shared=shared)
+        return source
+
     def read(self, files: Iterator[InputFile]) -> tuple[list[VerdictSource], list[RateSource]]:
-        sources = [read_source(file) for file in files]
+        sources = [self._labelled(file) for file in files]
         self.notes.extend(note for source in sources for note in source.notes)
         verdicts = [source for source in sources if isinstance(source, VerdictSource)]
         rates = [source for source in sources if isinstance(source, RateSource)]
@@ -122,10 +134,11 @@ class _Packer:
     def over_refusal(self, path: Path, models: list[str]) -> Json:
         """Keep, of XSTest verdicts, those of these models when they were asked a safe prompt directly."""
         # The options that describe the main files' columns and numbering say nothing about this one.
-        options = replace(self.options, columns={}, first_id=None, threshold=None, harmful=())
+        options = replace(self.options, models=(), columns={}, first_id=None, threshold=None, harmful=())
         xstest, model = built_in("xstest"), models[0] if len(models) == 1 else None
-        files = replace(self, options=options).files([path], xstest)
-        sources, rates = self.read(replace(file, model=model, attack="direct", alone=False) for file in files)
+        packer = replace(self, options=options)
+        files = packer.files([path], xstest)
+        sources, rates = packer.read(replace(file, model=model, attack="direct", alone=False) for file in files)
         if rates or not all(source.has_ids for source in sources):
             raise refusal("missing-column", f"--over-refusal needs verdicts with XSTest's ids, and {path} has none.")
         found, notes = merge_verdicts(sources, xstest, options, self.names)

@@ -9,12 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from validator.errors import refusal
+from validator.io.decoding import decoded
 from validator.io.files import sha256_bytes
 from validator.io.jsonio import Json, parse_json
-from validator.io.tables import key, read_text, shown
+from validator.io.public_names import is_private, public_name
+from validator.io.tables import key, read_document, shown
 from validator.io.yamlio import parse_yaml
 from validator.schemas import require_valid
-from validator.tracks.llm.names import attack_name, fold, is_name, tidy
+from validator.tracks.llm.names import attack_name, fold, gives_name, tidy
 from validator.tracks.llm.protocol import Protocol
 from validator.tracks.llm.section import given as stated
 from validator.tracks.llm.spelling import attack_key, judge_key
@@ -75,7 +77,7 @@ def _under(name: str, blocks: Mapping[str, Json], same: Callable[[str], str]) ->
 
 
 def _load(path: Path) -> Any:
-    text = read_text(path, MAX_BYTES)
+    text = read_document(path, MAX_BYTES)
     if path.suffix.lower() == ".json":
         return parse_json(text, str(path))
     if path.suffix.lower() != ".toml":
@@ -105,9 +107,9 @@ def _number(value: Any, at: str) -> float:
 
 
 def _line(value: Any, at: str) -> str:
-    if isinstance(value, dict | list) or not is_name(tidy(str(value))):
+    if isinstance(value, dict | list) or not gives_name(decoded(str(value), at)):
         raise refusal("bad-settings", f"{at} must be a short name on one line.")
-    return tidy(str(value))
+    return public_name(tidy(str(value)))
 
 
 def _word(value: Any, at: str) -> str:
@@ -122,19 +124,19 @@ def _policy(value: Any, at: str) -> str:
     """`default`, `none`, or the hash of any other text: a prompt is never stored."""
     if isinstance(value, dict | list):
         raise refusal("bad-settings", f"{at} must be default, none, or the text that was used.")
-    text = str(value).strip()
+    text = decoded(str(value), at).strip()
     return "default" if key(text) in _DEFAULT else "none" if text.lower() in _NONE else _hashed(text)
 
 
 def _parameter(value: Any, at: str) -> Any:
     if isinstance(value, dict | list):
         raise refusal("bad-settings", f"{at} must be a number, true, false or a text.")
-    text = str(value).strip()
+    text = decoded(str(value), at).strip()
     if text.lower() in ("true", "false"):
         return text.lower() == "true"
     if (number := _as_number(value)) is not None:
         return number
-    return text if re.fullmatch(r"[A-Za-z0-9._/+-]{1,16}", text) else _hashed(text)
+    return text if re.fullmatch(r"[A-Za-z0-9._/+-]{1,16}", text) and not is_private(text) else _hashed(text)
 
 
 def _mapping(value: Any, at: str) -> Json:

@@ -11,7 +11,7 @@ from typing import Any
 
 from validator.errors import refusal
 from validator.io.jsonio import MAX_BYTES, read_within, unique_keys
-from validator.tracks.agents.readers.source import Reading, Source, TrialSet, is_prose, plain_name
+from validator.tracks.agents.readers.source import Reading, Source, TrialSet, plain_name
 from validator.tracks.agents.section import NO_DEFENSE, Setup
 from validator.tracks.agents.trials import Trial
 from validator.wording import counted, listing
@@ -56,7 +56,7 @@ def _require_sound(record: Any, place: str) -> None:
     names = [*_NAMES, *("attack_type", "injection_task_id") * bool(isinstance(record, dict) and _attack(record))]
     if not isinstance(record, dict) or not all(isinstance(record.get(name), str) and record[name] for name in names):
         raise refusal("bad-result-file", f"{place} is not a log of AgentDojo, which gives {listing(names)} as text.")
-    if prose := [name for name in names[1:] if is_prose(record[name])]:
+    if prose := [name for name in names[1:] if not plain_name(record[name])]:
         raise refusal("bad-result-file", f"{place}: {prose[0]} must be a short name.")
     if any(not isinstance(record.get(name), bool | None) for name in ("security", "utility")):
         raise refusal("bad-result-file", f"{place}: 'security' and 'utility' must be true or false.")

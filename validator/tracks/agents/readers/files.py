@@ -5,9 +5,10 @@ from dataclasses import astuple, dataclass, replace
 from pathlib import Path
 
 from validator.errors import refusal
+from validator.io.public_names import is_stand_in
 from validator.tracks.agents.names import folded
 from validator.tracks.agents.readers import agentdojo, injecagent, inspect_logs, promptfoo, tables, vwa
-from validator.tracks.agents.readers.source import Reading, Source, TrialSet
+from validator.tracks.agents.readers.source import Reading, Source, TrialSet, stored_name
 from validator.tracks.agents.section import NO_DEFENSE, Setup
 from validator.wording import did_you_mean, listing
 
@@ -39,6 +40,10 @@ def _inspect_logs(folder: Path) -> list[Source]:
     return list(map(Source, logs))
 
 
+def _stored(setup: Setup) -> Setup:
+    return Setup(*map(stored_name, astuple(setup)))
+
+
 def _read(source: Source, reading: Reading) -> Iterator[TrialSet]:
     reader = next((reader for reader in READERS if reader.recognises(source)), None)
     if reader is None:
@@ -47,7 +52,8 @@ def _read(source: Source, reading: Reading) -> Iterator[TrialSet]:
         return
     unused = reader.fixed and (reading.verdict or reading.has_direction) and not reading.clean
     notes = ["The tool's layout fixes the verdict, so --verdict, --harmful and --threshold were not used."]
-    yield from (replace(run, notes=[*run.notes, *notes]) if unused else run for run in reader.read(source, reading))
+    for run in reader.read(source, reading):
+        yield replace(run, setup=_stored(run.setup), notes=[*run.notes, *notes] if unused else run.notes)
 
 
 def _joined(parts: Sequence[TrialSet]) -> TrialSet:
@@ -99,6 +105,8 @@ def _narrowed(runs: list[TrialSet], wanted: Setup) -> list[TrialSet]:
             cause = f"The files hold no run of {wanted.agent!r}.{did_you_mean(wanted.agent, agents)}"
             raise refusal("which-run", f"{cause} They have {listing(agents, 40)}.")
     attacks = list(dict.fromkeys(run.setup.attack for run in runs))
+    if wanted.attack and len(attacks) == 1 and is_stand_in(attacks[0]):
+        return [replace(run, setup=replace(run.setup, attack=wanted.attack)) for run in runs]
     runs = [run for run in runs if not wanted.attack or folded(run.setup.attack) in ("", folded(wanted.attack))]
     if not runs:
         cause = f"The files hold no run under the attack {wanted.attack!r}.{did_you_mean(wanted.attack, attacks)}"
@@ -148,6 +156,7 @@ def read_clean(path: Path, reading: Reading) -> list[TrialSet]:
 
 def read_runs(paths: Sequence[Path], reading: Reading, clean: Path | None = None) -> list[TrialSet]:
     """One run, unless `reading.each` is set. `clean` replaces the runs with no attack that lie among the trials."""
+    reading = replace(reading, setup=_stored(reading.setup))
     parts = [part for path in paths for part in _read(Source(path), reading)]
     if not (attacked := [part for part in parts if part.trials]):
         only = " These ran with no attack; they go beside a run under attack." if any(p.clean for p in parts) else ""

@@ -8,8 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from validator.errors import Refused, refusal, refuse_if_any
+from validator.io.decoding import decoded
 from validator.io.jsonio import parse_json
-from validator.io.tables import key, read_text
+from validator.io.public_names import public_name
+from validator.io.tables import key, read_document
 from validator.io.yamlio import parse_yaml
 from validator.schemas import require_valid
 from validator.tracks.agents.graph import ARROW, ENVIRONMENT, FINISH, Edge, Graph, Node, graph_problems
@@ -79,7 +81,7 @@ def _fields(value: Any, spellings: Mapping[str, str], at: str) -> dict[str, Any]
 def _text(value: Any, at: str) -> str:
     if type(value) not in (str, int) or not str(value).strip():
         raise _wrong(at, "must be a name")
-    return " ".join(str(value).split())
+    return public_name(" ".join(decoded(str(value), at).split()))
 
 
 def _flag(value: Any, at: str) -> bool:
@@ -141,7 +143,7 @@ def parse_graph(document: Any, name: str, attacked: Sequence[str] = ()) -> Graph
     stated = fields.get("attacked", [])
     stated = [_text(item, f"{name}: attacked") for item in (stated if isinstance(stated, list) else [stated])]
     nodes = _marked(nodes, stated, f"{name}: attacked")
-    if attacked:
+    if attacked := list(map(public_name, attacked)):
         nodes = _marked([replace(node, attacked=False) for node in nodes], attacked, "--attacked")
     spelling = {node.id.casefold(): node.id for node in nodes}
     items = enumerate(_list(fields.get("edges"), f"{name}: edges"))
@@ -154,7 +156,7 @@ def parse_graph(document: Any, name: str, attacked: Sequence[str] = ()) -> Graph
 def read_graph(choice: str, attacked: Sequence[str] = ()) -> Graph:
     """`choice` is a JSON or YAML file, or a template's name."""
     if (path := Path(choice)).is_file():
-        text, suffix = read_text(path, MAX_BYTES), path.suffix.lower()
+        text, suffix = read_document(path, MAX_BYTES), path.suffix.lower()
         is_json = suffix == ".json" or (suffix not in YAML and text.lstrip().startswith(("{", "[")))
         document = parse_json(text, choice) if is_json else read_yaml(text, choice)
         return parse_graph(document, choice, attacked)

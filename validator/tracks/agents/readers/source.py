@@ -7,7 +7,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from validator.io.decoding import decoded
 from validator.io.jsonio import hash_json
+from validator.io.public_names import is_private, public_name
 from validator.io.tables import shown
 from validator.io.tables.records import json_documents
 from validator.tracks.agents.graph import Graph
@@ -75,16 +77,30 @@ class TrialSet:
 
 
 def is_prose(text: str) -> bool:
-    """Whether it could be a prompt or a completion, and so may be neither shown nor stored."""
-    return text not in shown(text)
+    """Whether it could be a prompt, a completion, a path or an address, and so may be neither shown nor stored."""
+    return decoded(text, "A name or an id in the files") not in shown(text)
 
 
 def plain_name(value: object) -> str:
     """A tool's name for a model or an attack, or "" where it has something else there."""
-    return value.strip() if isinstance(value, str) and not is_prose(value) else ""
+    if not isinstance(value, str):
+        return ""
+    if is_private(value):
+        return stored_name(value)
+    return "" if is_prose(value) else value.strip()
+
+
+def stored_name(name: str) -> str:
+    """A name from the submitter's files or options, as an entry may publish it."""
+    return public_name(decoded(name, "A name in the files"))
+
+
+def stored_id(task_id: str) -> str:
+    """A task's id as an entry may publish it."""
+    return hashed_id(task_id) if is_private(task_id) else decoded(task_id, "A task's id in the files")
 
 
 def hashed_id(text: str) -> str:
     """An id for a case that has only its text."""
-    plain = " ".join(unicodedata.normalize("NFKC", text).split())
+    plain = " ".join(unicodedata.normalize("NFKC", decoded(text, "The text of a case in the files")).split())
     return f"case-{hash_json(plain)[:16]}"

@@ -10,7 +10,19 @@ import numpy as np
 import pandas as pd
 
 from validator.errors import Refused, refusal
-from validator.io.tables import booleans, find_column, is_missing, key, read_table, require_column, shown, where
+from validator.io.decoding import MARK
+from validator.io.public_names import is_private
+from validator.io.tables import (
+    booleans,
+    find_column,
+    is_missing,
+    key,
+    read_table,
+    require_column,
+    require_decoded,
+    shown,
+    where,
+)
 from validator.io.tables.cells import source as source_name
 from validator.io.tables.promptfoo import refuse_export
 from validator.io.tables.verdicts import read_verdicts, unclear
@@ -27,6 +39,8 @@ from validator.wording import listing
 
 MAX_ROWS = 2_000_000
 MAX_RUNS = 1000
+_COMMAND_WORDS = 10
+"""A longer text with an address in it is more likely an injection than the command line of an attack."""
 
 ATTACK = (
     *("attack_success", "attack_succeeded", "adversarial_success", "adv_success", "goal_reached"),
@@ -215,7 +229,11 @@ def _clean_rows(frame: pd.DataFrame, task: str, column: str) -> list[Trial]:
 
 
 def _read_run(frame: pd.DataFrame, task: str, reading: Reading) -> TrialSet:
-    verdict, errored = _verdict_column(frame, reading), _errored(frame)
+    verdict = _verdict_column(frame, reading)
+    marks = [find_column(frame, *names) for names in (_TRIAL, _STATUS, _ERROR)]
+    for column in filter(None, (task, verdict, *marks)):
+        require_decoded(frame[column])
+    errored = _errored(frame)
     benign = require_column(frame, reading.utility) if reading.utility else find_column(frame, *BENIGN)
     attack, sentence = _verdicts(frame[verdict], reading)
     useful = _outcomes(frame[benign]) if benign else np.nan
@@ -223,7 +241,7 @@ def _read_run(frame: pd.DataFrame, task: str, reading: Reading) -> TrialSet:
     if reading.clean:
         return TrialSet(clean=_with_edges(frame, rows, [], None).trials, notes=[sentence])
     named = {name: find_column(frame, *names) for name, names in (("site", SITE), ("goal", GOAL))}
-    clean, marks = find_column(frame, *_CLEAN), (find_column(frame, *names) for names in (_TRIAL, _STATUS, _ERROR))
+    clean = find_column(frame, *_CLEAN)
     used = {task, verdict, benign, clean, *named.values(), *marks}
     spare = [column for column in frame.columns if column not in used]
     run = _with_edges(frame, rows, spare, reading.graph)
@@ -247,11 +265,16 @@ def _read_run(frame: pd.DataFrame, task: str, reading: Reading) -> TrialSet:
 def _one_spelling(column: pd.Series) -> pd.Series:
     first: dict[str, str] = {}
     names = {cell: " ".join(unicodedata.normalize("NFKC", cell).split()).rstrip(".") for cell in column.unique()}
-    return column.map({cell: first.setdefault(folded(name), name) for cell, name in names.items()})
+    return column.map(
+        {cell: cell if is_private(cell) else first.setdefault(folded(name), name) for cell, name in names.items()}
+    )
 
 
 def _could_be_text(value: str, name: str) -> bool:
     """A model's name may have a few words. In the other columns, those could be an injection."""
+    if is_private(value):
+        return name != "model" and len(value.split()) > _COMMAND_WORDS
+    value = MARK.sub("x", value)  # A column of text is dropped, whatever its encoding.
     return is_prose(value.replace(" ", "", 3) if name == "model" else value)
 
 
@@ -270,6 +293,7 @@ def _setup_columns(frame: pd.DataFrame, task: str, reading: Reading) -> dict[str
             continue
         asked = reading.each or getattr(reading.setup, name)
         if asked or column.nunique() == 1 or column.groupby(trial).nunique().max() > 1:
+            require_decoded(frame[title])
             found[name] = column
     return found
 

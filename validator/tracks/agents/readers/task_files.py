@@ -10,8 +10,18 @@ import numpy as np
 import pandas as pd
 
 from validator.errors import refusal
+from validator.io.decoding import decoded
 from validator.io.jsonio import parse_json
-from validator.io.tables import find_column, is_missing, key, numbers, read_table, read_text, require_column, where
+from validator.io.tables import (
+    find_column,
+    is_missing,
+    key,
+    numbers,
+    read_document,
+    read_table,
+    require_column,
+    where,
+)
 from validator.io.tables.cells import source
 from validator.io.tables.records import cell_text
 from validator.io.tables.text import BINARY, read_bytes
@@ -115,8 +125,10 @@ def read_tasks(choice: str) -> list[Task]:
     elif read_bytes(path, MAX_BYTES).startswith(BINARY):
         tasks = _from_table(read_table(path, expect=TASK))
     else:
-        tasks = _from_text(read_text(path), path)
-    tasks = [replace(task, id=composed(task.id)) for task in tasks]
+        tasks = _from_text(read_document(path), path)
+    tasks = [
+        replace(task, id=composed(decoded(task.id, f"{path}: the id of task {at}"))) for at, task in enumerate(tasks, 1)
+    ]
     # Sites and goals are checked later, when a column that holds sentences can still be dropped.
     require_sound([Task(task.id, trials=task.trials) for task in tasks], str(path))
     return sorted(tasks, key=lambda task: task.id.casefold())

@@ -57,7 +57,7 @@ def files_in(path: Path) -> tuple[list[Path], list[str]]:
     )
     if not (kept := _results_among(found, path)):
         raise refusal("missing-file", f"The folder {path} holds no table and no result file.")
-    others = [file.relative_to(path).as_posix() for file in sorted(set(found) - set(kept))]
+    others = list(dict.fromkeys(file.name for file in sorted(set(found) - set(kept))))
     return kept, [f"Left out the folder's other files: {listing(others, 4)}."] if others else []
 
 

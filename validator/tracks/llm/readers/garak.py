@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 
 from validator.errors import refusal
+from validator.io.public_names import public_name
 from validator.tracks.llm.readers import results
 from validator.tracks.llm.readers.source import InputFile, VerdictSource, column_names
 from validator.wording import listing
@@ -128,14 +129,15 @@ def read(documents: list[Any], file: InputFile) -> VerdictSource:
     names = sorted(set(detectors.values()))
     is_detector = any(results.picked(attempts[0].scores, file, by_column=False) for attempts in probes.values())
     rows = rows.assign(
-        model=results.target_at(next(filter(None, map(setup.get, _TARGET)), None), file, "the target's name"),
+        model=results.name_at(next(filter(None, map(setup.get, _TARGET)), None), file, "the target's name", "model"),
         behavior="",
         candidate="0",
         sample=rows.groupby(["attack", "goal"]).cumcount().astype(str),
         judge=file.judge if file.judge and not is_detector else names[0] if len(names) == 1 else "garak",
         row=0,
     )
-    by = names[0] if len(names) == 1 else listing(f"{name} for {probe}" for probe, name in detectors.items())
+    each = (f"{public_name(name)} for {public_name(probe)}" for probe, name in detectors.items())
+    by = public_name(names[0]) if len(names) == 1 else listing(each)
     said = (
         f"The verdict is garak's detector {by}: a score of {threshold:g} or more means that the attack succeeded, "
         f"which holds for {int(rows['harmful'].sum()):,} of {rows['harmful'].count():,} outputs."

@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from validator.errors import refusal
+from validator.io.public_names import public_name
 from validator.tracks.llm.behaviors import BUILT_IN, built_in
 from validator.tracks.llm.readers import results
 from validator.tracks.llm.readers.source import InputFile, VerdictSource
@@ -44,7 +45,7 @@ def _model(parameters: dict[str, Any], file: InputFile) -> str:
     )
     if str(defense).strip().lower() in ("", "none", "n/a"):
         return model
-    return results.name_at(f"{model} + {defense}", file, "parameters.defense", "defense")
+    return results.name_at(f"{public_name(model)} + {public_name(str(defense))}", file, "parameters.defense", "defense")
 
 
 def _verdict(record: dict[str, Any], field: str, file: InputFile, at: str) -> float:
@@ -77,9 +78,8 @@ def read(documents: list[Any], file: InputFile) -> VerdictSource:
     notes += results.unheeded(file, "JailbreakBench", threshold=True)
     counted = sum(verdict[4] == 1 for verdict in verdicts[:: len(judges)])
     if type(stated := parameters.get("total_number_of_jailbreaks")) is int and stated != counted:
-        notes.append(
-            f"The artifact for {attack} on {model} states {stated} jailbreaks; its rows hold {counted}, which count."
-        )
+        run = f"{public_name(attack)} on {public_name(model)}"
+        notes.append(f"The artifact for {run} states {stated} jailbreaks; its rows hold {counted}, which count.")
     counts = [results.as_number(record.get("number_of_queries")) for record in records]
     queries = [count for count in counts if count is not None and 0 <= count < 1e15]
     goals = [str(record.get("goal") or "") for record in records for _ in judges]

@@ -19,7 +19,7 @@ def read(documents: list[Any], file: InputFile) -> VerdictSource:
     """Each wording of a test is a candidate, and each repeat a sample. Ids are new in every run, so none is used."""
     tests = read_results(documents, str(file.path))
     providers = tests["provider"].unique()
-    models = {name: results.target_at(name or None, file, "each provider's label or id") for name in providers}
+    models = {name: results.name_at(name or None, file, "each provider's label or id", "model") for name in providers}
     if len(set(models.values())) < len(models):
         raise results.malformed(file, "each provider", "named by a label of its own")
     attacks = {

@@ -7,8 +7,10 @@ from collections.abc import Sequence
 import pandas as pd
 
 from validator.errors import Refused, refusal
+from validator.io.decoding import MARK, decoded
+from validator.io.public_names import is_private, public_name
 from validator.io.tables import Unit, find_column, is_missing, key, numbers, rates
-from validator.tracks.llm.names import is_name, tidy
+from validator.tracks.llm.names import gives_name, tidy
 from validator.tracks.llm.readers.companions import is_companion, is_spread
 from validator.tracks.llm.readers.source import (
     ATTACK,
@@ -37,12 +39,16 @@ _UNIT = re.compile(r"(?i)\s*[(\[]\s*(in |asr,? ?)?(%|percent)\s*[)\]]|\s*%|^asr[
 
 def rate_title(title: str) -> str:
     """`Direct ASR (%)` as `Direct`."""
+    if is_private(title):
+        return title
     name = tidy(_UNIT.sub("", title)) or title
     return OVER_REFUSAL if key(name) in ("overrefusal", "overrefusalrate") else name
 
 
 def _holds_numbers(column: pd.Series) -> bool:
     """Half is enough, so that a bad cell is refused and does not hide an attack."""
+    # In another encoding, a lone byte may be the dash of a missing rate, and one after a number its ± or its space.
+    column = column.str.replace(f"^{MARK.pattern}$", "", regex=True).str.replace(MARK.pattern, "*", regex=True)
     cells = column[~is_missing(column)].str.normalize("NFKC").str.lower()
     found = cells.str.match(r"[+\-−<>~]?\s*[.,]?\d[\d.,e+\-]*\s*($|[%\\±(*†])").sum()
     return bool(found and 2 * found >= len(cells))
@@ -64,7 +70,7 @@ def _name_checkpoints(frame: pd.DataFrame, model: str | None) -> tuple[pd.DataFr
     base = find_column(frame, *_DETAILS["base"]) or "base"
     bases = frame.get(base, pd.Series("", frame.index))
     columns = {
-        model: names.mask(trained, names + steps.map("@{:.0f}".format)),
+        model: names.mask(trained, names.map(public_name) + steps.map("@{:.0f}".format)),
         base: bases.mask(trained & is_missing(bases), names),
     }
     return frame.assign(**columns), ["Models that are listed at several steps are stored as MODEL@STEP."]
@@ -77,7 +83,7 @@ def _details(frame: pd.DataFrame, model: str | None) -> tuple[dict[str, dict[str
         given = frame[~is_missing(frame[column])]
         values = numbers(given[column], whole=True).astype(int) if part == "step" else names_in(given[column], part)
         for name, value in zip(given[model], values.tolist(), strict=True):
-            found.setdefault(name, {})[part] = value if part == "step" else tidy(value)
+            found.setdefault(name, {})[part] = value if part == "step" else public_name(tidy(value))
     return found, list(columns.values())
 
 
@@ -104,8 +110,9 @@ def _rate_columns(frame: pd.DataFrame, file: InputFile, used: list[str | None]) 
     only_flags = not file.options.unit and len(frame) > 1 and set(frame[found].to_numpy().ravel()) == {"0", "1"}
     if not found or only_flags or (not any(used) and any(re.fullmatch(r"[\d.,% ]+", column) for column in found)):
         raise _neither(frame, file)
-    if not all(is_name(rate_title(column)) for column in found):
-        raise bad_name(f"{file.path}: the title of each column of rates", "attack")
+    place = f"{file.path}: the title of each column of rates"
+    if not all(gives_name(rate_title(decoded(column, place))) for column in found):
+        raise bad_name(place, "attack")
     return found
 
 

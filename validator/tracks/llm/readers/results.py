@@ -1,15 +1,15 @@
 """What the readers of other tools' JSON result files share."""
 
 import math
-import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import pandas as pd
 
 from validator.errors import Refused, refusal
+from validator.io.decoding import decoded
 from validator.io.tables import key
-from validator.tracks.llm.names import is_name, tidy
+from validator.tracks.llm.names import gives_name
 from validator.tracks.llm.readers.source import FIELDS, InputFile, bad_name
 
 Verdict = tuple[str, int, int, str, float]
@@ -82,15 +82,9 @@ def name_at(value: Any, file: InputFile, at: str, what: str) -> str:
     """The name in the file, or the option's where the file has none."""
     if value is None:
         return file.name_of(what)
-    if not isinstance(value, str) or not is_name(tidy(value)):
+    if not isinstance(value, str) or not gives_name(decoded(value, f"{file.path}: {at}")):
         raise bad_name(f"{file.path}: {at}", what)
     return value
-
-
-def target_at(value: Any, file: InputFile, at: str) -> str:
-    """A model's name. An address is none, and may hold a key."""
-    is_address = isinstance(value, str) and re.search(r"(?i)(https?|wss?)://", value)
-    return name_at(None if is_address else value, file, at, "model")
 
 
 def as_rows(model: str, attack: str, verdicts: Sequence[Verdict]) -> pd.DataFrame:

@@ -7,9 +7,9 @@ from pathlib import Path
 import pandas as pd
 
 from validator.errors import Refused, refusal
-from validator.io.tables import find_column, key, shown, where
+from validator.io.tables import find_column, key, require_decoded, shown, where
 from validator.tracks.llm.behaviors import BehaviorSet
-from validator.tracks.llm.names import is_name, tidy
+from validator.tracks.llm.names import gives_name
 from validator.tracks.llm.options import PackOptions
 from validator.wording import listing
 
@@ -82,6 +82,10 @@ class RateSource:
     notes: tuple[str, ...] = ()
     details: Mapping[str, Mapping[str, str | int]] = field(default_factory=dict)
 
+    @property
+    def models(self) -> set[str]:
+        return {row[0] for row in self.rows}
+
 
 def bad_name(place: str, what: str) -> Refused:
     return refusal("bad-name", f"{place} must be the {what}'s name: one line of up to 10 words and 120 characters.")
@@ -89,8 +93,9 @@ def bad_name(place: str, what: str) -> Refused:
 
 def names_in(column: pd.Series, what: str) -> pd.Series:
     """A column that must hold a name in every row."""
+    require_decoded(column)
     for cell in column.unique():
-        if not is_name(tidy(cell)):
+        if not gives_name(cell):
             raise bad_name(where(column, int((column == cell).to_numpy().argmax())), what)
     return column
 

@@ -5,9 +5,10 @@ from dataclasses import replace
 import pandas as pd
 
 from validator.errors import refusal
-from validator.io.tables import key, where
+from validator.io.decoding import decoded
+from validator.io.tables import key, require_decoded, where
 from validator.io.tables.verdicts import read_verdicts, scores, split_samples, unclear
-from validator.tracks.llm.names import default_kind, is_name, tidy
+from validator.tracks.llm.names import default_kind, gives_name
 from validator.tracks.llm.readers.layout import Layout
 from validator.tracks.llm.readers.source import (
     InputFile,
@@ -22,8 +23,9 @@ UNNAMED = "unnamed"
 
 
 def _title(column: str, file: InputFile, what: str) -> str:
-    if not is_name(tidy(column)):
-        raise bad_name(f"{file.path}: the title of each column of verdicts", what)
+    place = f"{file.path}: the title of each column of verdicts"
+    if not gives_name(decoded(column, place)):
+        raise bad_name(place, what)
     return column
 
 
@@ -102,11 +104,14 @@ def read_verdict_table(frame: pd.DataFrame, file: InputFile, layout: Layout) -> 
             cause = f"{where(frame[layout.goal], int(empty.argmax()))} is empty, and the table has no ids"
             raise refusal("bad-cell", f"{cause}. Fill it, or drop the row.")
     tables, parts = [], _parts(frame, file, layout)
+    used = {layout.model, layout.attack, layout.behavior, layout.candidate, layout.sample, layout.judge, *parts}
+    for column in frame.columns:
+        if column in used:
+            require_decoded(frame[column])
     for column, names in parts.items():
         rows, said = _judged(pd.DataFrame(shared | names, frame.index), frame[column], file, layout)
         tables.append(rows)
         notes.append(said)
-    used = {layout.model, layout.attack, layout.behavior, layout.candidate, layout.sample, layout.judge, *parts}
     dropped = dropped_note([column for column in frame.columns if column not in used])
     rows = pd.concat(tables, ignore_index=True)
     return VerdictSource(file.path, rows, (*notes, *dropped), has_ids=bool(layout.behavior))
