@@ -21,6 +21,8 @@ STAGES = ("forward", "gradients", "fgsm", "pgd")
 
 MANIFEST = "submission.json"
 RESULT = "result.json"
+LOCAL_SAMPLES = "samples.local.json"
+"""Holds the samples of datasets that may not be redistributed. Git ignores it."""
 MAX_MANIFEST_BYTES = 2**20
 
 

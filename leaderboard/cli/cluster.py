@@ -10,9 +10,13 @@ import click
 from leaderboard.cli.encoding import encoding_option
 from leaderboard.cli.options import PATH, force_option, json_option
 from leaderboard.cli.output import say, show, show_json
-from validator.errors import refusal
 from validator.io.files import write_atomic
+from validator.io.outputs import require_free_file
 from validator.tracks.llm.clusters import DEFAULT_THRESHOLD, cluster_texts
+
+
+def _lists_clusters(path: Path) -> bool:
+    return path.read_bytes().startswith(b"id,cluster\n")
 
 
 @click.command()
@@ -41,10 +45,8 @@ def cluster(file: Path, threshold: float, column: str | None, out: Path | None, 
     if threshold != threshold:
         raise click.UsageError("--threshold must be a number above 0 and up to 1.")
     ids, goals = read_goals(file, column, with_ids=out is not None)
-    if out and out.exists() and (not force or out.is_dir() or out.samefile(file)):
-        raise refusal(
-            "output-exists", f"{out} already exists. Choose another file, or pass --force to replace an earlier output."
-        )
+    if out:
+        require_free_file(out, lambda path: not path.samefile(file) and _lists_clusters(path), force=force)
     found = cluster_texts(goals, threshold)
     if out:
         stream = io.StringIO()

@@ -1,5 +1,6 @@
 """advboard pack agents"""
 
+import glob
 import shlex
 from collections.abc import Iterable
 from dataclasses import replace
@@ -13,6 +14,7 @@ from leaderboard.cli.options import PATH, details_options, force_option, not_nan
 from leaderboard.cli.output import report_problems, show
 from validator.errors import Problem, Refused, refuse_if_any
 from validator.records import Details
+from validator.tracks.board import entry_folder
 from validator.wording import counted
 
 if TYPE_CHECKING:
@@ -63,6 +65,11 @@ def _describe_each(outcomes: Iterable["Packed | Problem"], out: Path) -> None:
     if not count:
         raise Refused(*(replace(problem, warning=False) for problem in problems))
     report_problems(refuse_if_any(problems))
+
+
+def _paths(given: str | Path | None) -> list[Path]:
+    """The files and folders that an option names, by their path or by a pattern."""
+    return [Path(given), *map(Path, glob.glob(str(given)))] if given else []  # noqa: PTH207
 
 
 @click.command("agents")
@@ -176,8 +183,10 @@ def pack_agents(
     runs = read_runs(trials, reading, clean)
     if not tasks and not all(run.planned for run in runs):
         raise click.UsageError("Missing option '--tasks'. A flat {task id: score} leaves out the tasks that errored.")
+    base_on_board = base and entry_folder(root, "agents", base.removeprefix("agents/"))
+    other_inputs = (tasks, clean, benign, graph, base, base_on_board, triggers, originals)
     inputs = pack.Inputs(
-        paths=[*trials, *filter(None, [Path(tasks) if tasks else None, clean, benign])],
+        paths=[*trials, *(path for given in other_inputs for path in _paths(given))],
         tasks=task_list,
         graph=components,
         benign=[trial for part in read_clean(benign, reading) for trial in part.clean] if benign else None,

@@ -9,6 +9,7 @@ from leaderboard.cli import options
 from leaderboard.cli.output import progress_display, say, show, show_json
 from validator.errors import refusal
 from validator.io.files import write_atomic
+from validator.io.outputs import require_free_file
 from validator.records import MANIFEST
 from validator.scoring.settings import Settings
 
@@ -74,6 +75,8 @@ def review(
     if folder and (base or head or author):
         raise click.UsageError("--base, --head and --author describe a pull request, so they do not go with DIR.")
     settings = None if no_score else Settings(fresh_seed() if seed is None else seed, device)
+    if out:
+        require_free_file(out, lambda path: path.read_bytes().startswith(b"## advboard: "), force=True)
     with progress_display() as progress:
         reviewer = Reviewer(root, settings, progress)
         if folder:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from leaderboard.scaffold import init_board
 from leaderboard.site.build import build_site
-from validator.io.files import require_free
+from validator.io.outputs import OutputKind, require_free
 from validator.lab.attacks.run import run_attack
 from validator.progress import Progress, silent
 from validator.scoring.entries import score_entry, store
@@ -22,8 +22,7 @@ MARKER = ".advboard-demo"
 
 def run_demo(board: Path, progress: Progress = silent) -> dict[str, Summary]:
     """Make a board with its site in `board/site`. Run again, it replaces its own entries and keeps any others."""
-    if not (board / MARKER).exists():
-        require_free(board, force=True, marker=MARKER)
+    if not require_free(board, OutputKind(MARKER, lambda folder: [MARKER]), force=True):
         init_board(board)
         (board / MARKER).touch()
     suite, settings = find_suite(SUITE, board), Settings(seed=fresh_seed(), cache=False)

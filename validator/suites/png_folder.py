@@ -8,13 +8,17 @@ LABELS_FILE = "labels.txt"
 TARGETS_FILE = "targets.txt"
 
 
+def png_names(count: int) -> list[str]:
+    digits = max(4, len(str(count - 1)))
+    return [f"{index:0{digits}}.png" for index in range(count)]
+
+
 def write_png_folder(folder: Path, images: Images, labels: Labels, targets: Labels | None = None) -> None:
     """`0000.png` onward and `labels.txt`. One channel is saved as grey."""
     from PIL import Image
 
-    digits = max(4, len(str(len(images) - 1)))
-    for index, image in enumerate(images):
-        Image.fromarray(image[..., 0] if image.shape[2] == 1 else image).save(folder / f"{index:0{digits}}.png")
+    for name, image in zip(png_names(len(images)), images, strict=True):
+        Image.fromarray(image[..., 0] if image.shape[2] == 1 else image).save(folder / name)
     for name, classes in ((LABELS_FILE, labels), (TARGETS_FILE, targets)):
         if classes is not None:
             (folder / name).write_bytes("".join(f"{number}\n" for number in classes).encode())

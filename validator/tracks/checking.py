@@ -7,9 +7,8 @@ from typing import assert_never
 
 from validator.errors import Problem, refuse_if_any
 from validator.io.files import sha256_file
-from validator.records import MANIFEST, RESULT, HubSource, Manifest, Reference, read_manifest
+from validator.records import LOCAL_SAMPLES, MANIFEST, RESULT, HubSource, Manifest, Reference, read_manifest
 from validator.suites.model import Suite
-from validator.tracks.images.result import LOCAL_SAMPLES
 from validator.tracks.images.section import suite_for
 
 MAX_FILE_BYTES = 2**30
@@ -51,7 +50,8 @@ def _file_problem(path: Path, manifest: Manifest) -> Problem | None:
 def _unlisted(folder: Path, manifest: Manifest) -> Iterator[Problem]:
     for path in sorted(folder.glob("[!.]*")):
         if path.name not in (MANIFEST, RESULT, LOCAL_SAMPLES, *manifest.files):
-            yield Problem("unlisted-file", f"{path.name} is not in the manifest, so it is ignored.", warning=True)
+            message = f"{path.name} is not in the manifest, so it is ignored and never uploaded."
+            yield Problem("unlisted-file", message, warning=True)
 
 
 def _locate(folder: Path, manifest: Manifest) -> Path | None:

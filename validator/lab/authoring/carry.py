@@ -6,13 +6,15 @@ from pathlib import Path
 
 from validator.errors import Refused, refusal
 from validator.io.arrays import hash_array
-from validator.io.files import sha256_file, staged_folder
+from validator.io.files import sha256_file
+from validator.io.outputs import staged_folder
 from validator.io.trees import copy_file
 from validator.records import HubSource, Manifest, Reference, write_manifest
 from validator.suites.model import Defense, Suite
 from validator.tracks.board import Entry, entry_folder, entry_folders, find_entry, read_entry
 from validator.tracks.images.section import ImageSection, image_section
 from validator.tracks.images.store import file_name, submitted
+from validator.tracks.output import ENTRY_OUTPUT
 
 _MAX_ID = 80
 _MAX_NOTES = 500
@@ -68,7 +70,7 @@ def _successor(entry: Entry, old: Suite, new: Suite, kept: Sequence[str], droppe
 
 
 def _write(entry: Entry, manifest: Manifest, out: Path) -> None:
-    with staged_folder(out) as stage:
+    with staged_folder(out, ENTRY_OUTPUT) as stage:
         for name, info in manifest.files.items() if manifest.source is None else ():
             if not (entry.folder / name).is_file() or sha256_file(entry.folder / name) != info.sha256:
                 raise refusal("missing-file", f"{entry.folder / name} is missing or has changed.")

@@ -14,13 +14,14 @@ from validator.bounds import Bound
 from validator.defenses.loading import load_defense
 from validator.errors import BoardFailure, Problem, Refused, refusal, refuse_if_any
 from validator.io.arrays import Images, hash_array
-from validator.io.files import staged_folder
 from validator.io.jsonio import Json, dump_json, parse_json, read_json, write_json
+from validator.io.outputs import staged_folder
 from validator.lab.authoring.autoadvexbench import DefenseFolder, copy_folder, read_folders
 from validator.lab.authoring.datasets import KNOWN_CLASSES, MAX_CLASSES, read_dataset
 from validator.lab.authoring.epsilon import read_bounds
 from validator.lab.authoring.factories import CodeCopier
 from validator.lab.authoring.large_files import large_file_warnings
+from validator.lab.authoring.output import KEEP_WEIGHTS, SUITE_OUTPUT
 from validator.lab.authoring.probe import Answers, ask, takes_whole_set
 from validator.lab.authoring.recipe import DatasetSource, Recipe
 from validator.lab.authoring.targets import read_targets
@@ -35,7 +36,6 @@ from validator.wording import did_you_mean
 
 _NOT_RANDOM = "its answer at one distance is a matter of chance, so no least distance fools it"
 _NO_REJECTION = "it defends any image that it rejects, so a larger change can fail where a smaller one fools it"
-KEEP_WEIGHTS = "# The suite's hash covers its weights, whatever a .gitignore above says.\n!*\n__pycache__/\n.DS_Store\n"
 
 
 @dataclass(frozen=True)
@@ -286,7 +286,7 @@ def create_suite(
     """The frozen suite in `out`, and warnings. Each defense is run from its copy in the suite, as it will be later."""
     folders = [folder for path in recipe.folders for folder in read_folders(path, recipe.runner)]
     refuse_if_any(_recipe_problems(recipe, folders, out))
-    with staged_folder(out, force=force, marker=SUITE_FILE) as stage:
+    with staged_folder(out, SUITE_OUTPUT, force=force, inputs=recipe.inputs()) as stage:
         warnings = _build(stage, recipe, folders, choose_device(device), progress)
     suite = read_suite(out)
     return suite, [*warnings, *large_file_warnings(suite, out)]

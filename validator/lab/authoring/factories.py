@@ -23,6 +23,10 @@ class Factory:
     function: str
     extras: Sequence[Path] = ()
 
+    def inputs(self) -> list[Path]:
+        """The files that are copied into a suite."""
+        return list(_sources(self)[0].values())
+
 
 def parse_factory(spec: str, extras: Sequence[Path] = ()) -> Factory:
     if not (match := re.fullmatch(r"python:(.+):(\w+)", spec)):

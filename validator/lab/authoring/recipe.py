@@ -50,3 +50,9 @@ class Recipe:
     about: Path | None = None
     title: str = ""
     description: str = ""
+
+    def inputs(self) -> list[Path]:
+        """Every file and folder that making the suite reads."""
+        data = [path for source in self.sources for path in (source.path, source.targets)]
+        code = [path for factory in self.factories.values() for path in factory.inputs()]
+        return [path for path in (*data, *code, *self.folders, self.about) if path]

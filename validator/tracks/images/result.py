@@ -10,7 +10,7 @@ from validator.bounds import Measures
 from validator.errors import refusal
 from validator.io.arrays import Images, Labels, decode_array, encode_array
 from validator.io.jsonio import Json, read_json, write_json
-from validator.records import RESULT, Manifest, Result
+from validator.records import LOCAL_SAMPLES, RESULT, Manifest, Result
 from validator.schemas import FORMAT, require_record
 from validator.suites.model import REJECTED, Notes, Suite
 from validator.tracks.images.rules import (
@@ -25,9 +25,6 @@ from validator.tracks.images.rules import (
 )
 from validator.tracks.images.section import Ranges
 from validator.tracks.images.store import file_name, submitted
-
-LOCAL_SAMPLES = "samples.local.json"
-"""Holds the samples of datasets that may not be redistributed. Git ignores it."""
 
 
 @dataclass(frozen=True, eq=False)

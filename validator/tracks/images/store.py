@@ -7,12 +7,14 @@ from safetensors.numpy import load
 
 from validator.errors import refusal
 from validator.io.arrays import Images
-from validator.io.files import sha256_bytes, staged_folder
+from validator.io.files import sha256_bytes
+from validator.io.outputs import staged_folder
 from validator.records import Details, Manifest, Reference, describe_files, slug, write_manifest
 from validator.suites.images import images_to_bytes
 from validator.suites.model import Suite
 from validator.tracks.images.agent_record import AgentRecord
 from validator.tracks.images.section import ImageSection, Ranges
+from validator.tracks.output import ENTRY_OUTPUT
 
 SUFFIX = ".safetensors"
 
@@ -54,7 +56,7 @@ def write_submission(
     `image_sets` may be a generator, so that one set is in memory at a time. `skipped` (the reason for each defense
     left out), `attacked`, `notes` and `details` are read after it ends, so it may still fill them.
     """
-    with staged_folder(out, force=force) as stage:
+    with staged_folder(out, ENTRY_OUTPUT, force=force) as stage:
         for defense_id, images in image_sets:
             (stage / file_name(suite.defense(defense_id).id)).write_bytes(images_to_bytes(images))
         if not (files := describe_files(stage)):

@@ -1,0 +1,24 @@
+"""Which files in an entry's folder were written by `pack` and `score`. All others outlive `--force`."""
+
+from pathlib import Path
+
+from validator.errors import Refused
+from validator.io.jsonio import read_json
+from validator.io.outputs import OutputKind
+from validator.records import LOCAL_SAMPLES, MANIFEST, MAX_MANIFEST_BYTES, RESULT, TRACKS
+
+
+def _written(folder: Path) -> list[str]:
+    """The manifest need not be valid, since packing again is how a user repairs one."""
+    try:
+        manifest = read_json(folder / MANIFEST, limit=MAX_MANIFEST_BYTES)
+    except Refused:
+        return []
+    match manifest:
+        case {"track": track, "files": dict(files)} if track in TRACKS:
+            return [MANIFEST, RESULT, LOCAL_SAMPLES, *files]
+        case _:
+            return []
+
+
+ENTRY_OUTPUT = OutputKind(MANIFEST, _written)
