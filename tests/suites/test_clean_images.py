@@ -72,7 +72,7 @@ def test_a_download_that_was_damaged_on_its_way_is_made_again(export, server):
 
 def test_other_images_on_the_hub_are_the_board_s_failure(export, server, tiny_suite):
     list(server.commits.values())[-1].files[FILE] = parquet(tiny.attacked(tiny_suite, 1, levels=1))
-    assert "pixel hash" in export(code=3).stderr
+    assert "wrong hash" in export(code=3).stderr
 
 
 @pytest.mark.parametrize("status", [403, 404, 503])

@@ -1,8 +1,10 @@
 """Files that a suite names by address. The servers are on loopback, and nothing else can be reached."""
 
 import csv
+import hashlib
 import os
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -16,6 +18,7 @@ from validator.errors import BoardFailure
 from validator.io.files import cache_dir
 from validator.suites.catalog import shipped_suite
 from validator.suites.downloads import suite_file
+from validator.suites.files import defense_folder
 from validator.suites.model import read_suite
 
 WEIGHTED = """
@@ -114,6 +117,29 @@ def test_a_bad_download_is_named_and_leaves_nothing(moved, server, served, words
 def test_a_damaged_copy_in_the_cache_is_downloaded_again(moved, server):
     suite_file(moved, "code/net.bin").write_text("weightz " * 1000)
     assert suite_file(moved, "code/net.bin").read_bytes() == server.files["code/net.bin"]
+
+
+def test_a_download_is_stored_once_and_hashed_once_for_each_use(moved, monkeypatch):
+    defense_folder(moved, moved.defenses["weighted"])
+    assert len({path.stat().st_ino for path in cached() if path.read_text() == "weights " * 1000}) == 1
+    hashed, digest = [], hashlib.file_digest
+    monkeypatch.setattr(hashlib, "file_digest", lambda file, name: hashed.append(file.name) or digest(file, name))
+    defense_folder(moved, moved.defenses["weighted"])
+    assert [Path(name).stat().st_size for name in hashed].count(8000) == 1
+
+
+def test_a_defense_that_overwrites_its_file_harms_neither_the_next_run_nor_a_users_copy(
+    moved, server, tmp_path, monkeypatch
+):
+    weights = server.files["code/net.bin"]
+    (tmp_path / "data").mkdir()
+    monkeypatch.setenv("ADVBOARD_DATA", str(tmp_path / "data"))
+    (defense_folder(moved, moved.defenses["weighted"]) / "code/net.bin").write_text("other")
+    (tmp_path / "data" / "mine").write_bytes(weights)
+    gathered = defense_folder(moved, moved.defenses["weighted"]) / "code/net.bin"
+    assert gathered.read_bytes() == weights
+    gathered.write_text("other")
+    assert (tmp_path / "data" / "mine").read_bytes() == weights
 
 
 def test_a_local_copy_is_found_by_its_hash(run, moved, server, tiny_suite, tmp_path):

@@ -14,6 +14,7 @@ from huggingface_hub.errors import HfHubHTTPError, RemoteEntryNotFoundError
 
 from validator.errors import BoardFailure, Refused
 from validator.hub.retry import retrying
+from validator.io.download import cause_of, status_of
 from validator.records import FileInfo
 
 DATASET = "dataset"
@@ -25,13 +26,6 @@ WAITS = (2.0, 10.0, 30.0)
 T = TypeVar("T")
 
 
-def status_of(error: BaseException | None) -> int | None:
-    """The HTTP status behind an error, which the client may have wrapped in another."""
-    while error is not None and not isinstance(error, HfHubHTTPError):
-        error = error.__cause__
-    return None if error is None else error.response.status_code
-
-
 @contextmanager
 def outage(doing: str, advice: str = "Nothing is wrong with the submission; try again later.") -> Iterator[None]:
     """Whatever the block does not itself refuse is the Hub's or the network's fault."""
@@ -40,11 +34,9 @@ def outage(doing: str, advice: str = "Nothing is wrong with the submission; try 
     except (Refused, BoardFailure):
         raise
     except Exception as error:  # The client raises its own errors, its HTTP library's and plain ValueErrors.
-        # Never the error's own text: it can hold a signed URL.
-        status = status_of(error)
-        cause = f"HTTP {status}" if status else getattr(error, "strerror", None) or type(error).__name__
-        token = " If it lasts, the token in use may have expired or lack a right." * (status in (401, 403))
-        raise BoardFailure(f"Could not {doing} on the Hugging Face Hub ({cause}). {advice}{token}") from error
+        if status_of(error) in (401, 403):
+            advice += " If it lasts, the token in use may have expired or lack a right."
+        raise BoardFailure(f"Could not {doing} on the Hugging Face Hub ({cause_of(error)}). {advice}") from error
 
 
 def wait_out_rate_limit(call: Callable[[], T]) -> T:

@@ -1,16 +1,15 @@
 """Fetching a submission's files from its pinned commit: sizes first, then hashes."""
 
-import tempfile
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from huggingface_hub import HfApi
 from huggingface_hub.errors import DisabledRepoError, HFValidationError, RepositoryNotFoundError, RevisionNotFoundError
 from huggingface_hub.utils import disable_progress_bars  # type: ignore[attr-defined]
 
-from validator.errors import BoardFailure, Problem, Refused, refusal, refuse_if_any
-from validator.hub.client import DATASET, Item, list_folder, outage
+from validator.errors import Problem, Refused, refusal, refuse_if_any
+from validator.hub.client import Item, list_folder, outage
+from validator.io.download import WrongFile, download
 from validator.io.files import cache_dir, sha256_file
 from validator.io.jsonio import hash_json
 from validator.records import FileInfo, HubSource, Manifest
@@ -42,35 +41,14 @@ def _listing_problems(files: Mapping[str, FileInfo], listed: Mapping[str, Item],
             yield Problem("wrong-hash", f"files.{name}.sha256 is not the hash of the file in {where}. {_MEND}")
 
 
-def _download(source: HubSource, target: Path, info: FileInfo) -> str:
-    """Download a file, and put it at `target` only if its hash is right. Returns the hash that it had."""
-    # A new folder each time: the client checks no hash, and would serve a corrupt file from its cache.
-    with tempfile.TemporaryDirectory(prefix=".download-", dir=target.parent) as scratch:
-        with outage(f"download {target.name} from {source.repo}"), disable_progress_bars():
-            saved = HfApi().hf_hub_download(
-                source.repo,
-                f"{source.path}/{target.name}",
-                repo_type=DATASET,
-                revision=source.commit,
-                local_dir=scratch,
-                cache_dir=scratch,
-            )
-        if (found := sha256_file(Path(saved))) == info.sha256:
-            Path(saved).replace(target)
-        return found
-
-
 def _fetch(source: HubSource, target: Path, info: FileInfo) -> Iterator[Problem]:
-    if (first := _download(source, target, info)) == info.sha256:
-        return
-    if (second := _download(source, target, info)) == info.sha256:
-        return
-    if first != second:
-        raise BoardFailure(
-            f"{target.name} was damaged on its way from the Hub, twice and differently. Try again later."
-        )
-    altered = f"two downloads from {source.repo} gave the same other bytes, so the file there is altered"
-    yield Problem("wrong-hash", f"files.{target.name}.sha256 does not match: {altered}. {_MEND}")
+    address = {"repo": source.repo, "commit": source.commit, "file": f"{source.path}/{target.name}"}
+    try:
+        with disable_progress_bars():
+            download(target.name, address, target, info.sha256, advice="Nothing is wrong with the submission.")
+    except WrongFile:
+        altered = f"two downloads from {source.repo} gave the same other bytes, so the file there is altered"
+        yield Problem("wrong-hash", f"files.{target.name}.sha256 does not match: {altered}. {_MEND}")
 
 
 def _is_cached(path: Path, info: FileInfo) -> bool:

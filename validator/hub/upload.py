@@ -16,10 +16,10 @@ from validator.hub.client import (
     list_folder,
     open_pull_requests,
     outage,
-    status_of,
     wait_out_rate_limit,
 )
 from validator.hub.layout import hub_path
+from validator.io.download import status_of
 from validator.records import HubSource, Manifest
 
 COMMIT_FILES = 99

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from typing import Literal
 
 from validator.errors import BoardFailure, Refused
+from validator.io.download import Unreachable
 from validator.progress import Progress
 from validator.review.verify import LABEL_TOLERANCE
-from validator.suites.downloads import Unreachable, local_copy
+from validator.suites.downloads import local_copy
 from validator.suites.files import defense_folder, require_extra
 from validator.suites.images import clean_images
 from validator.suites.loads import PictureModel, Program

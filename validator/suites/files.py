@@ -1,12 +1,16 @@
 """The files that a defense reads, checked against the suite's hashes."""
 
+import tempfile
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 
 from validator.errors import BoardFailure, missing_extra
-from validator.io.files import sha256_file
-from validator.io.trees import hash_tree, tree_files
-from validator.suites.downloads import gathered, suite_file
+from validator.io.files import cache_dir, sha256_file
+from validator.io.jsonio import hash_json
+from validator.io.trees import copy_file, hash_tree, tree_files
+from validator.suites.downloads import cached_path, suite_file
 from validator.suites.loads import Program
 from validator.suites.model import Defense, Suite
 
@@ -32,19 +36,51 @@ def file_names(suite: Suite, defense: Defense) -> list[str]:
     return sorted({*defense.files, *here, *(name for name in suite.downloads if name.startswith(f"{load.folder}/"))})
 
 
+def _checked_hashes(suite: Suite, defense: Defense, names: Iterable[str]) -> dict[str, str]:
+    """The hash of each file, by its name. A download has the stated one, which `suite_file` checks."""
+    hashes = {}
+    for name in names:
+        if (path := suite.folder / name).is_file():
+            hashes[name] = sha256_file(path)
+        elif name in suite.downloads and not path.exists():
+            hashes[name] = suite.downloads[name].sha256
+    for name, sha256 in defense.files.items():
+        if hashes.get(name) != sha256:
+            raise _changed(defense, suite.folder / name)
+    return hashes
+
+
 def defense_files(suite: Suite, defense: Defense) -> dict[str, Path]:
     """Where each of `defense.files` can be read."""
-    paths = {name: suite_file(suite, name) for name in defense.files}
-    for name, path in paths.items():
-        if not path.is_file() or sha256_file(path) != defense.files[name]:
-            raise _changed(defense, path)
-    return paths
+    return {name: suite_file(suite, name) for name in _checked_hashes(suite, defense, defense.files)}
+
+
+def _gathered(suite: Suite, hashes: Mapping[str, str]) -> Path:
+    """A folder in the cache that holds these files under their names in the suite."""
+    folder = cache_dir().absolute() / "gathered" / hash_json(hashes)
+    sources = {
+        name: suite_file(suite, name)
+        for name, sha256 in hashes.items()
+        if not (folder / name).is_file() or sha256_file(folder / name) != sha256
+    }
+    for name, source in sources.items():
+        (target := folder / name).parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:  # Workers may gather at the same time.
+            new = Path(scratch, "file")
+            # A link saves the room of a second copy. A user's own file is never linked: the defense may write to it.
+            if name in suite.downloads and source == cached_path(suite.downloads[name]):
+                with suppress(OSError):
+                    new.hardlink_to(source)
+            if not new.exists():
+                copy_file(source, new)
+            new.replace(target)
+    return folder
 
 
 def defense_folder(suite: Suite, defense: Defense) -> Path:
     """A folder with all of the defense's files under their paths in the suite. Mostly it is the suite's own."""
-    defense_files(suite, defense)
-    root = gathered(suite, file_names(suite, defense))
+    hashes = _checked_hashes(suite, defense, file_names(suite, defense))
+    root = suite.folder if all((suite.folder / name).exists() for name in hashes) else _gathered(suite, hashes)
     if isinstance(load := defense.load, Program) and hash_tree(root / load.folder) != load.sha256:
         raise _changed(defense, suite.folder / load.folder)
     return root

@@ -10,10 +10,12 @@ from safetensors.numpy import load_file, save
 
 from validator.errors import BoardFailure, Refused, refusal
 from validator.io.arrays import Images, hash_array
+from validator.io.download import download
 from validator.io.files import cache_dir, write_atomic
+from validator.io.jsonio import hash_json
 from validator.suites.catalog import shipped_suite
 from validator.suites.downloads import DATA_VARIABLE as DATA_VARIABLE
-from validator.suites.downloads import Unreachable, suite_file
+from validator.suites.downloads import suite_file
 from validator.suites.model import Dataset, Suite
 
 
@@ -42,7 +44,7 @@ def _advice(dataset: Dataset) -> str:
 def _from_parquet(folder: Path, dataset: Dataset) -> Images:
     from validator.suites.parquet import read_split
 
-    if not folder.is_dir():
+    if not folder.exists():
         raise refusal("no-data", f"{folder} does not exist. It should hold the test-*.parquet files of {dataset.name}.")
     images, _ = read_split(folder, "test", dataset.count)
     if len(images) < dataset.count:
@@ -55,30 +57,22 @@ def _from_parquet(folder: Path, dataset: Dataset) -> Images:
     return images
 
 
-def _download(dataset: Dataset, *, afresh: bool) -> Path:
-    from huggingface_hub import hf_hub_download
-
-    if not (hub := dataset.hub):
-        raise BoardFailure(f"The {dataset.name} images do not come with the suite. {_advice(dataset)}")
-    try:
-        path = hf_hub_download(
-            hub["repo"], hub["file"], repo_type="dataset", revision=hub["commit"], force_download=afresh
-        )
-    except Exception as error:  # The client raises its own errors and those of its HTTP library.
-        raise Unreachable(
-            f"The {dataset.name} images could not be downloaded from the Hugging Face dataset {hub['repo']} "
-            f"({type(error).__name__}). Try again with a network, or use a local copy. {_advice(dataset)}"
-        ) from error
-    return Path(str(path)).parent
-
-
 def _from_hub(dataset: Dataset) -> Images:
+    """A suite pins the hash of its pixels, and not that of the Parquet file, which holds further images."""
+    if not dataset.hub:
+        raise BoardFailure(f"The {dataset.name} images do not come with the suite. {_advice(dataset)}")
+
+    def pixel_hash(path: Path) -> str | None:
+        with suppress(Refused):
+            return hash_array(_from_parquet(path, dataset))
+        return None
+
+    path = cache_dir() / "parquet" / hash_json(dataset.hub)
     with suppress(Refused):
-        return _from_parquet(_download(dataset, afresh=False), dataset)
-    try:  # The client checks no hash, and would serve a corrupt file from its cache for ever.
-        return _from_parquet(_download(dataset, afresh=True), dataset)
-    except Refused as refused:
-        raise BoardFailure(f"The download of {dataset.name} was wrong twice. {refused} {_advice(dataset)}") from refused
+        return _from_parquet(path, dataset)
+    name = f"The {dataset.name} images"
+    download(name, dataset.hub, path, dataset.pixels_sha256, hash_of=pixel_hash, advice=_advice(dataset))
+    return _from_parquet(path, dataset)
 
 
 def _from_shipped(suite: Suite, dataset: Dataset) -> Images:

@@ -14,8 +14,11 @@ from validator.errors import refusal
 
 
 def read_split(folder: Path, split: str, limit: int | None = None) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
-    """The first `limit` images (uint8, NHWC) and labels in the `<split>-*.parquet` files under `folder`."""
-    files = sorted(folder.rglob(f"{split}-*.parquet"))
+    """The first `limit` images (uint8, NHWC) and labels in the `<split>-*.parquet` files under `folder`.
+
+    `folder` may also be one such file.
+    """
+    files = [folder] if folder.is_file() else sorted(folder.rglob(f"{split}-*.parquet"))
     rows = list(islice((row for file in files for row in _checked_rows(file)), limit))
     if not rows:
         raise refusal("no-data", f"{folder} should hold the dataset's {split}-*.parquet files, and has no such images.")

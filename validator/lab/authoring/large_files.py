@@ -7,6 +7,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 from validator.errors import Problem, refusal
+from validator.io.download import status_of
 from validator.io.files import sha256_file
 from validator.io.jsonio import write_json
 from validator.progress import Progress, silent
@@ -90,7 +91,7 @@ def on_hub(repo: str, revision: str, kind: str) -> Address:
     def address(name: str, record: Download) -> Download:
         from huggingface_hub import get_hf_file_metadata, hf_hub_url
 
-        from validator.hub.client import outage, status_of
+        from validator.hub.client import outage
 
         with outage(f"look up {name} in {repo}", "Nothing was moved."):
             try:

@@ -9,7 +9,7 @@ import numpy as np
 
 from validator.bounds import Bound
 from validator.defenses.web_page import View
-from validator.errors import BoardFailure, Problem, refusal, refuse_if_any
+from validator.errors import Problem, refusal, refuse_if_any
 from validator.io.arrays import Images, hash_array
 from validator.io.files import require_outside, sha256_file, staged_folder
 from validator.io.jsonio import Json, read_within, write_json
@@ -52,13 +52,13 @@ def _bring(pin: Pin, folder: Path) -> list[Path]:
     else:
         from huggingface_hub import snapshot_download
 
+        from validator.hub.client import outage
+
         wanted = [f"*{suffix}" for suffix in MODEL_FILES]
-        try:
+        with outage(f"download {pin.name}", "Try again."):
             snapshot_download(
                 pin.name, revision=pin.revision, local_dir=folder, allow_patterns=wanted, ignore_patterns="*/*"
             )
-        except Exception as error:  # The client raises its own errors and those of its HTTP library.
-            raise BoardFailure(f"{pin.name} could not be downloaded ({type(error).__name__}). Try again.") from error
     if not any(folder.glob("*.safetensors")):
         raise refusal("bad-model", f"{pin.name} has no .safetensors file. Other weights can run code, so are not read.")
     return model_files(folder)
