@@ -1,96 +1,98 @@
-"""The parts of GitHub's REST API and of a job's files that the workflows use."""
+"""Requests to GitHub's REST API, from a workflow or from a terminal, and the files through which a job reports."""
 
-import json
 import os
-import urllib.request
+import subprocess
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
 from typing import Any
-from urllib.error import HTTPError
+from urllib.parse import urlsplit
 
 from validator.errors import BoardFailure, refusal
 from validator.hub.retry import retrying
+from validator.io.download import cause_of, status_of
 from validator.io.jsonio import Json
 
 BOT = "github-actions[bot]"
-MARKER = "<!-- advboard report -->"
 WAITS = (2.0, 10.0)
+"""Seconds before each new try, when GitHub or the network has failed."""
 _PAGE = 100
 
 
-@dataclass(frozen=True)
-class Pull:
-    number: int
-    author: str
-    head: str
+class GitHubFailure(BoardFailure):
+    """A request that was not carried out. `status` is the HTTP status, if GitHub answered."""
+
+    def __init__(self, message: str, status: int | None = None) -> None:
+        super().__init__(message)
+        self.status = status
 
 
-def _pull(document: Json) -> Pull:
-    return Pull(int(document["number"]), (document["user"] or {}).get("login", "ghost"), document["head"]["sha"])
+def _api_url() -> str:
+    return os.environ.get("GITHUB_API_URL", "https://api.github.com").rstrip("/")
 
 
-def _may_pass(error: BaseException) -> bool:
-    return error.code >= 500 or error.code == 429 if isinstance(error, HTTPError) else isinstance(error, Exception)
+def host() -> str:
+    """The name of the server whose API is used, such as github.com."""
+    return str(urlsplit(_api_url()).hostname).removeprefix("api.")
 
 
-@dataclass(frozen=True)
-class GitHub:
-    """`url` is the API's address of one repository."""
+def _token() -> str:
+    """The token that `gh` itself would use: the one in the environment, or else its login for this server."""
+    if token := os.environ.get("GH_TOKEN") or os.environ.get("GITHUB_TOKEN"):
+        return token
+    try:
+        done = subprocess.run(["gh", "auth", "token", "--hostname", host()], capture_output=True, text=True)
+    except FileNotFoundError:
+        raise refusal("no-gh", "GitHub's `gh` is not installed. Get it from https://cli.github.com.") from None
+    if done.returncode:
+        raise refusal("no-gh", "`gh` is not logged in to GitHub. Run `gh auth login`.")
+    return done.stdout.strip()
 
-    url: str
-    token: str = field(repr=False)
 
-    @classmethod
-    def from_environment(cls) -> "GitHub":
-        names = ("GITHUB_API_URL", "GITHUB_REPOSITORY", "GITHUB_TOKEN")
-        if missing := [name for name in names if not os.environ.get(name)]:
-            raise BoardFailure(f"This command runs in GitHub Actions, and needs {', '.join(missing)}.")
-        api, repository, token = (os.environ[name] for name in names)
-        return cls(f"{api.rstrip('/')}/repos/{repository}", token)
+def _is_temporary(error: BaseException) -> bool:
+    return isinstance(error, GitHubFailure) and (error.status is None or error.status == 429 or error.status >= 500)
 
-    def _send(self, method: str, path: str, body: Json | None) -> Any:
-        headers = {"Accept": "application/vnd.github+json", "Content-Type": "application/json"}
-        data = None if body is None else json.dumps(body).encode()
-        request = urllib.request.Request(f"{self.url}/{path}", data, headers, method=method)
-        request.add_unredirected_header("Authorization", f"Bearer {self.token}")
-        with urllib.request.urlopen(request, timeout=60) as response:
-            return json.load(response)
 
-    def _call(self, method: str, path: str, body: Json | None = None) -> Any:
-        try:
-            # A POST whose answer was lost may have made its comment, so it is not sent again.
-            return retrying(WAITS, lambda error: method != "POST" and _may_pass(error))(self._send, method, path, body)
-        except (OSError, ValueError) as error:
-            if isinstance(error, HTTPError) and error.code == 404 and path.startswith("pulls/"):
-                raise refusal("unknown-pull-request", f"There is no pull request {path[6:]}.") from None
-            raise BoardFailure(f"GitHub did not answer {method} {path} ({error}). Run the job again.") from error
+def _send(method: str, path: str, body: Json | None) -> Any:
+    import httpx2
 
-    def _pages(self, path: str, query: str = "") -> Iterator[Json]:
-        for page in count(1):
-            yield from (items := self._call("GET", f"{path}?{query}per_page={_PAGE}&page={page}"))
-            if len(items) < _PAGE:
-                return
+    url = f"{_api_url()}/{path}"
+    headers = {"Accept": "application/vnd.github+json", "Authorization": f"Bearer {_token()}"}
+    try:
+        response = httpx2.request(method, url, json=body, headers=headers, timeout=60, follow_redirects=True)
+        return response.raise_for_status().json()
+    except (httpx2.HTTPError, ValueError) as error:
+        message = f"GitHub did not carry out {method} {path} ({cause_of(error)})."
+        if isinstance(error, httpx2.HTTPStatusError):
+            message += f" It answered: {' '.join(error.response.text.split())[:300]}"
+        raise GitHubFailure(message, status_of(error)) from error
 
-    def pull(self, number: int) -> Pull:
-        return _pull(self._call("GET", f"pulls/{number}"))
 
-    def pulls_at(self, head: str) -> list[Pull]:
-        """The open pull requests that end in this commit. A run's own list is empty for forks."""
-        return [pull for pull in map(_pull, self._pages("pulls", "state=open&")) if pull.head == head]
+def api(path: str, body: Json | None = None, *, method: str = "POST") -> Any:
+    """GitHub's answer to a GET of `path`, or to sending it `body` with `method`."""
+    if body is None:
+        method = "GET"
+    if method == "POST":  # If its answer was lost, it may have been carried out, so it is not sent again.
+        return _send(method, path, body)
+    return retrying(WAITS, _is_temporary)(_send, method, path, body)
 
-    def put_comment(self, number: int, text: str, *, create: bool = True) -> bool:
-        """Replace the board's own comment on a pull request, or make it. Returns whether anything was written."""
-        body = {"body": f"{MARKER}\n{text}"}
-        for comment in self._pages(f"issues/{number}/comments"):
-            # Anyone can type the marker.
-            if (comment["user"] or {}).get("login") == BOT and comment["body"].startswith(MARKER):
-                self._call("PATCH", f"issues/comments/{int(comment['id'])}", body)
-                return True
-        if create:
-            self._call("POST", f"issues/{number}/comments", body)
-        return create
+
+def api_or_none(path: str) -> Any:
+    """Like a GET with `api`, but a 404 gives None. That is also GitHub's answer for what the user may not see."""
+    try:
+        return api(path)
+    except GitHubFailure as failure:
+        if failure.status != 404:
+            raise
+        return None
+
+
+def all_pages(path: str) -> Iterator[Json]:
+    """Each item of a list that GitHub gives in pages."""
+    for page in count(1):
+        yield from (items := api(f"{path}?per_page={_PAGE}&page={page}"))
+        if len(items) < _PAGE:
+            return
 
 
 def _append(variable: str, text: str) -> None:

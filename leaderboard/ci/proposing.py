@@ -4,7 +4,7 @@ import base64
 import re
 from dataclasses import dataclass
 
-from leaderboard.ci.gh import GhFailure, api, api_or_none
+from leaderboard.ci.github import GitHubFailure, api, api_or_none
 from validator.errors import BoardFailure, refusal
 from validator.hub.retry import retrying
 from validator.hub.submit import is_maintainer
@@ -14,6 +14,15 @@ from validator.review.policy import REGULAR
 
 WAITS = (2.0, 5.0, 15.0, 45.0)
 """Seconds before each new look at a fork, which GitHub makes in the background."""
+
+
+def _logged_in_user() -> str:
+    try:
+        return str(api("user")["login"])
+    except GitHubFailure as failure:
+        if failure.status != 401:
+            raise
+        raise refusal("no-gh", "GitHub did not accept your login. Run `gh auth login`, or renew GH_TOKEN.") from None
 
 
 def _manifest_at(repository: str, commit: str, path: str) -> Manifest | None:
@@ -44,7 +53,7 @@ class Proposer:
     @staticmethod
     def find(repository: str, folder: str) -> "Proposer":
         """Only reads."""
-        user, path = api("user")["login"], f"{folder}/{MANIFEST}"
+        user, path = _logged_in_user(), f"{folder}/{MANIFEST}"
         if (about := api_or_none(f"repos/{repository}")) is None:
             raise refusal("unknown-repository", f"GitHub has no repository {repository} that {user} can see.")
         repository = about["full_name"]
@@ -92,7 +101,7 @@ class Proposer:
     def _ready_fork(self) -> str:
         """GitHub answers with the existing fork if there is one, whatever its name."""
         fork: str = api(f"repos/{self.repository}/forks", {"default_branch_only": True})["full_name"]
-        unready = retrying(WAITS, lambda error: isinstance(error, GhFailure) and error.status in (404, 409))
+        unready = retrying(WAITS, lambda error: isinstance(error, GitHubFailure) and error.status in (404, 409))
         unready(api, f"repos/{fork}/git/commits/{self.base['sha']}")
         return fork
 
@@ -121,7 +130,8 @@ class Proposer:
             asked = {"title": title, "body": body, "head": f"{self.holder}:{_branch(self.folder)}", "base": "main"}
             opened = api(f"repos/{self.repository}/pulls", asked)
             return f"Opened {opened['html_url']}\nA report appears there as a comment."
-        except GhFailure as failure:
-            # A branch that brings a fork newer workflows needs that scope.
-            scope = " If it lasts, run `gh auth refresh --scopes workflow`." * (failure.status in (403, 404))
-            raise BoardFailure(f"{failure} Run the same command again: it repeats nothing.{scope}") from failure
+        except GitHubFailure as failure:
+            advice = "Run the same command again: it repeats nothing."
+            if failure.status in (403, 404):  # A branch that brings a fork newer workflows needs this scope.
+                advice += " If it lasts, run `gh auth refresh --scopes workflow`."
+            raise BoardFailure(f"{failure}\n{advice}") from failure

@@ -34,14 +34,14 @@ def review(
     number: int, head: str | None, out: Path, no_score: bool, dataset: str | None, device: str, root: Path
 ) -> None:
     """Fetch a pull request as data, and write its report to the step summary."""
-    from leaderboard.ci.github import GitHub, add_summary, set_outputs
-    from leaderboard.ci.pulls import fetch_pull_request
+    from leaderboard.ci.github import add_summary, set_outputs
+    from leaderboard.ci.pulls import fetch_pull_request, find_pull
     from leaderboard.ci.render import render_report
     from leaderboard.ci.report import EXIT_CODES
     from leaderboard.ci.reviewing import Reviewer
     from validator.scoring.pending import fresh_seed
 
-    pull = GitHub.from_environment().pull(number)
+    pull = find_pull(number)
     pull = replace(pull, head=head or pull.head)
     proposed = fetch_pull_request(root, pull, dataset)
     set_outputs(head=pull.head)

@@ -8,12 +8,14 @@ from pathlib import Path
 from huggingface_hub import HfApi, get_token
 from huggingface_hub.errors import HfHubHTTPError, HFValidationError
 
-from leaderboard.ci.gh import GhFailure, api, api_or_none
+from leaderboard.ci.git import Git
+from leaderboard.ci.github import api, api_or_none, host
 from leaderboard.ci.steps import sort_entries
 from leaderboard.scaffold.board import REQUIREMENTS, managed_files
 from leaderboard.scaffold.source import installed_source
 from validator.errors import BoardFailure, Refused
-from validator.hub.client import DATASET, ask, open_pull_requests, outage, status_of
+from validator.hub.client import DATASET, ask, open_pull_requests, outage
+from validator.io.download import status_of
 from validator.io.jsonio import Json
 from validator.listed import read_listed
 from validator.progress import Progress
@@ -161,13 +163,19 @@ def _settings(about: Json, dataset: str | None, variables: dict[str, str]) -> It
     yield _finding("Pages", pages.get("build_type") == "workflow", f"The site goes to {pages.get('html_url')}", mend)
 
 
+def _cloned_repository(root: Path) -> str:
+    origin = Git(root).run("remote", "get-url", "origin")
+    if not (found := re.search(rf"[/@]{re.escape(host())}[:/]([\w.-]+/[\w.-]+?)(\.git)?/?$", origin)):
+        raise BoardFailure(f"This folder's origin is not a repository at {host()}.")
+    return found[1]
+
+
 def check_services(root: Path, repository: str | None, dataset: str | None) -> Iterator[Finding]:
-    """Without `repository`, gh takes the one that `root` is a clone of."""
+    """Without `repository`, the one that `root` is a clone of is checked."""
     variables: dict[str, str] = {}
     try:
-        yield from _settings(api(f"repos/{repository or '{owner}/{repo}'}", folder=root), dataset, variables)
-    except (Refused, GhFailure) as error:
-        yield Finding(
-            "GitHub", "skipped", f"{error}{' Name the repository with --github OWNER/REPO.' * (not repository)}"
-        )
+        yield from _settings(api(f"repos/{repository or _cloned_repository(root)}"), dataset, variables)
+    except (Refused, BoardFailure) as error:
+        advice = "" if repository else " Name the repository with --github OWNER/REPO."
+        yield Finding("GitHub", "skipped", f"{error}{advice}")
     yield from check_dataset(dataset or variables.get("ADVBOARD_DATASET"))

@@ -3,7 +3,6 @@
 import os
 import shutil
 import time
-from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -31,9 +30,9 @@ def sealed(monkeypatch, tmp_path_factory):
     )
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(settings))
     monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
-    # gh sends every request to this socket file, where nothing listens unless a test starts it.
-    (settings.parent / "config.yml").write_text(f'version: "1"\nhttp_unix_socket: {settings.parent / "gh"}\n')
-    for name, value in {"CONFIG_DIR": settings.parent, "HOST": "github.localhost", **_QUIET_GH}.items():
+    # Requests for GitHub go to a loopback port that the guard refuses, unless a test starts a server.
+    monkeypatch.setenv("GITHUB_API_URL", f"http://{loopback.HOST}:9")
+    for name, value in {"CONFIG_DIR": settings.parent, **_QUIET_GH}.items():
         monkeypatch.setenv(f"GH_{name}", str(value))
 
 
@@ -99,11 +98,9 @@ def board(tmp_path, tiny_suite, run):
 
 @pytest.fixture
 def forge(board, monkeypatch):
-    """The real gh, logged in as alice to a stand-in for GitHub that holds the board."""
-    if not shutil.which("gh"):
-        pytest.skip("needs GitHub's gh on the PATH")
-    server = FakeForge(board.origin)
-    server.listen_at(Path(os.environ["GH_CONFIG_DIR"]) / "gh")
+    """A stand-in for GitHub that holds the board. The user is logged in to it as alice."""
+    server = _serve(FakeForge(board.origin), monkeypatch)
+    monkeypatch.setenv("GITHUB_API_URL", server.url)
     monkeypatch.setenv("GH_TOKEN", "alice")
     yield server
     server.close()

@@ -1,6 +1,6 @@
-"""The routes of GitHub's REST API that `gh` is sent to, over a real git repository. A token is its user's name.
+"""The routes of GitHub's REST API that `submit` and `doctor` use, over a real git repository.
 
-As on GitHub, forks share the repository's objects.
+A token is its user's name. As on GitHub, forks share the repository's objects.
 """
 
 import base64

@@ -7,7 +7,6 @@ import sys
 import threading
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from socketserver import ThreadingUnixStreamServer
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 HOST = "127.0.0.1"
@@ -65,19 +64,12 @@ class Server:
         self.log, self.faults, self.lock = [], [], threading.Lock()
         self.http = ThreadingHTTPServer((HOST, 0), _Handler)
         self.http.app, self.port = self, self.http.server_port
-        self.url, self.listeners = f"http://{HOST}:{self.port}", [self.http]
+        self.url = f"http://{HOST}:{self.port}"
         threading.Thread(target=self.http.serve_forever, args=(0.02,), daemon=True).start()
 
-    def listen_at(self, path):
-        """Also on a socket file, for a client that takes no address of ours."""
-        self.listeners.append(listener := ThreadingUnixStreamServer(str(path), _Handler))
-        listener.app = self
-        threading.Thread(target=listener.serve_forever, args=(0.02,), daemon=True).start()
-
     def close(self):
-        for listener in self.listeners:
-            listener.shutdown()
-            listener.server_close()
+        self.http.shutdown()
+        self.http.server_close()
 
     def fail(self, pattern, status, times=float("inf"), late=False):
         self.faults.append(Fault(pattern, status, times, late))

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from leaderboard.ci.git import Git
-from leaderboard.ci.github import MARKER
+from leaderboard.ci.pulls import MARKER
 from leaderboard.ci.steps import shard_names
 from tests import tiny
 from tests.hub.fake_hub import REPO

@@ -38,7 +38,7 @@ def test_a_sound_board_passes_and_nothing_is_changed(board, hub, forge, doctor, 
         "environments/hub/secrets/HF_TOKEN": {"name": "HF_TOKEN"},
         "pages": {"build_type": "workflow", "html_url": "https://example.org/"},
     }
-    board.git("remote", "set-url", "origin", f"http://github.localhost/{REPOSITORY}")
+    board.git("remote", "set-url", "origin", f"git@127.0.0.1:{REPOSITORY}.git")
     board.commit()
     assert list(doctor(status="ok", code=0)) == [
         *("workflows", "release", "records", "repository", "variables", "secret", "Pages", "dataset", "token"),

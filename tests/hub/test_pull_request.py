@@ -1,6 +1,9 @@
 """`submit --pull-request` and `withdraw --pull-request`, from a folder that is no clone."""
 
 import json
+import os
+import shutil
+from pathlib import Path
 
 import pytest
 
@@ -86,7 +89,17 @@ def test_nothing_is_uploaded_for_a_pull_request_that_cannot_be_opened(hub, forge
     forge.fail("/user", 401)
     assert "gh auth login" in submit(code=1).stderr
     monkeypatch.delenv("GH_TOKEN")
-    assert "gh auth login" in submit(code=1).stderr
     monkeypatch.setenv("PATH", "")
     assert "is not installed" in submit(code=1).stderr
     assert hub.log == []
+
+
+@pytest.mark.skipif(not shutil.which("gh"), reason="needs GitHub's gh on the PATH")
+def test_the_login_of_gh_is_used_and_only_for_its_own_server(forge, submit, monkeypatch):
+    monkeypatch.delenv("GH_TOKEN")
+    hosts = Path(os.environ["GH_CONFIG_DIR"], "hosts.yml")
+    hosts.with_name("config.yml").write_text('version: "1"\n')
+    hosts.write_text("git.example.org:\n  oauth_token: bob\n")
+    assert "gh auth login" in submit("--dry-run", code=1).stderr and forge.log == []
+    hosts.write_text("127.0.0.1:\n  oauth_token: carol\n")
+    assert "Fork board/site as carol" in submit("--dry-run").stdout
