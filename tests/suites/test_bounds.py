@@ -1,11 +1,9 @@
 """Every norm, a bound for each defense, and targeted and minimal suites, against a linear model's closed form."""
 
 import json
-from fractions import Fraction
 
 import numpy as np
 import pytest
-import torch
 
 import advboard
 from tests.images import linear
@@ -13,7 +11,6 @@ from validator.bounds import Bound
 from validator.errors import Refused
 from validator.lab.authoring.consistency import make_probes
 from validator.lab.authoring.epsilon import read_bound
-from validator.lab.zoo import derive_suite
 from validator.suites.catalog import shipped_suite
 from validator.suites.images import clean_images
 from validator.suites.model import read_suite
@@ -270,21 +267,14 @@ def test_bad_about(make, tmp_path, about, words):
     assert words in make("net", "--epsilon=2/255", "--about", tmp_path / "about.json", code=1).stderr
 
 
-def test_a_derived_suite_keeps_its_defenses_and_their_predictions(tmp_path, data_dir, monkeypatch):
+@pytest.mark.parametrize("norm", BOUNDS)
+def test_a_minimal_zoo_has_the_published_nets_and_their_first_images(norm, data_dir, monkeypatch):
     monkeypatch.setenv("ADVBOARD_DATA", str(data_dir))
-    sources, bound = [shipped_suite(name) for name in ("mnist-zoo-v1", "cifar10-zoo-v1")], Bound.of("l2", Fraction(2))
-    chosen = [(source, next(iter(source.defenses)), bound) for source in sources]
-    (folder := tmp_path / "near-v1").mkdir()
-    derived = derive_suite(folder, chosen, count=20, title="Near", description="", minimal=True)
-    suite = advboard.load_suite(folder)
-    assert (suite.minimal, suite.norm, suite.epsilon) == (True, "l2", 2)
-    for source, name, _ in chosen:
-        defense = derived.defenses[name]
-        assert defense.sha256 == source.defenses[name].sha256 and "published" not in defense.about
-        assert np.array_equal(
-            suite.images(defense.dataset.name), clean_images(source, source.defenses[name].dataset)[:20]
-        )
-        with torch.no_grad():
-            assert suite.defense(name)(suite.tensors(defense.dataset.name)[0]).argmax(1).tolist() == list(
-                defense.clean[0]
-            )
+    suite = shipped_suite(f"zoo-{norm}-v1")
+    assert suite.minimal and len(suite.defenses) == 6
+    for name, defense in suite.defenses.items():
+        source = shipped_suite(f"{defense.dataset.name}-zoo-v1")
+        original = source.defenses[name]
+        assert defense.sha256 == original.sha256
+        assert np.array_equal(defense.clean, original.clean[:, :500])
+        assert np.array_equal(clean_images(suite, defense.dataset), clean_images(source, original.dataset)[:500])
