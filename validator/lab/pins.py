@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from validator.errors import BoardFailure, refusal
+from validator.errors import refusal
 from validator.io.files import sha256_file
 from validator.io.jsonio import hash_json
 from validator.io.public_names import public_name, split_version
@@ -50,20 +50,18 @@ def pin_model(spec: str, url: str | None = None) -> Pin:
         return _pin_folder(Path(spec))
     from huggingface_hub import errors, hf_hub_download
 
+    from validator.hub.client import outage
+
     repo, _, revision = spec.partition("@")
-    try:
-        config = hf_hub_download(repo, "config.json", revision=revision or None)
-    except (errors.HFValidationError, errors.RepositoryNotFoundError, errors.RevisionNotFoundError):
-        raise refusal(
-            "unknown-model",
-            f"{spec} is neither a folder nor a model that you can read on the Hugging Face Hub. Check the name and "
-            "revision; for a gated or private model, run `hf auth login`.",
-        ) from None
-    except errors.RemoteEntryNotFoundError:
-        raise refusal("unknown-model", f"{spec} has no config.json, so it is not a transformers model.") from None
-    except Exception as error:  # The client raises its own errors and those of its HTTP library.
-        raise BoardFailure(
-            f"{spec} could not be fetched from the Hugging Face Hub ({type(error).__name__}). "
-            "Try again with a network, or give a local folder."
-        ) from error
+    with outage(f"look up {spec}", "Try again with a network, or give a local folder."):
+        try:
+            config = hf_hub_download(repo, "config.json", revision=revision or None)
+        except (errors.HFValidationError, errors.RepositoryNotFoundError, errors.RevisionNotFoundError):
+            raise refusal(
+                "unknown-model",
+                f"{spec} is neither a folder nor a model that you can read on the Hugging Face Hub. Check the name and "
+                "revision; for a gated or private model, run `hf auth login`.",
+            ) from None
+        except errors.RemoteEntryNotFoundError:
+            raise refusal("unknown-model", f"{spec} has no config.json, so it is not a transformers model.") from None
     return Pin(repo, Path(str(config)).parent.name)
