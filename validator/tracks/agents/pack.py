@@ -5,7 +5,8 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 from validator.errors import Problem, Refused, refusal, refuse_if_any
-from validator.io.files import require_outside, sha256_bytes, staged_folder
+from validator.io.files import sha256_bytes
+from validator.io.outputs import require_outside, staged_folder
 from validator.io.public_names import is_stand_in
 from validator.listed import Listed
 from validator.records import Details, Manifest, describe_files, slug, write_manifest
@@ -21,6 +22,7 @@ from validator.tracks.agents.section import AgentSection, BaseName, TriggerPair
 from validator.tracks.agents.task_lists import is_taken, listed_name, shipped_list
 from validator.tracks.agents.tasks import Task, list_hash, require_sound
 from validator.tracks.agents.trials import Trial, trial_problems
+from validator.tracks.output import ENTRY_OUTPUT
 
 _LONGEST_ID = 80
 
@@ -129,7 +131,7 @@ def pack_agents(
     run: TrialSet, inputs: Inputs, details: Details, out: Path, *, entry_id: str | None = None, force: bool = False
 ) -> Packed:
     """Write the submission whole, or nothing."""
-    with staged_folder(out, force=force) as folder:
+    with staged_folder(out, ENTRY_OUTPUT, force=force) as folder:
         require_outside(inputs.paths, out)
         tasks, notes = _write_tables(run, inputs, folder)
         if inputs.base:

@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from validator.errors import refusal, refuse_if_any
-from validator.io.files import require_free, require_outside, staged_folder
 from validator.io.jsonio import Json, write_json
+from validator.io.outputs import require_free, require_outside, staged_folder
 from validator.io.public_names import is_private, split_version
-from validator.records import MANIFEST, Details, Manifest, describe_files, slug, write_manifest
+from validator.records import Details, Manifest, describe_files, slug, write_manifest
 from validator.tracks.llm import describing, store
 from validator.tracks.llm.behavior_files import find_set, text_hash
 from validator.tracks.llm.behaviors import BUILT_IN, BehaviorSet, built_in
@@ -24,6 +24,7 @@ from validator.tracks.llm.readers.files import files_in, read_source
 from validator.tracks.llm.readers.source import InputFile, RateSource, VerdictSource
 from validator.tracks.llm.section import Judge, deciding_judges, parse_each
 from validator.tracks.llm.settings import Settings, read_settings
+from validator.tracks.output import ENTRY_OUTPUT
 from validator.wording import listing
 
 _MAX_NOTES = 100
@@ -195,13 +196,13 @@ def pack_llm(
     force: bool = False,
 ) -> Manifest:
     """Write the submission to `out`, whole or not at all. The manifest's notes say what was changed or dropped."""
-    require_free(out, force=force, marker=MANIFEST)
+    require_free(out, ENTRY_OUTPUT, force=force)
     own_set = Path(options.behaviors) if options.behaviors else None
     require_outside([*paths, own_set, options.behavior_file, options.settings, options.over_refusal], out)
     protocol = find_protocol(options.protocol, options.root).protocol if options.protocol else None
     settings = read_settings(options.settings, protocol)
     behaviors = _given_set(options, settings)
-    with staged_folder(out, force=force) as folder:
+    with staged_folder(out, ENTRY_OUTPUT, force=force) as folder:
         packer = _Packer(options, settings, Names(options.rename), folder, [])
         found = packer.pack(paths, behaviors)
         notes = tuple(note[:1000] for note in dict.fromkeys(packer.notes))[:_MAX_NOTES]
