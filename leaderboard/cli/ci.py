@@ -1,6 +1,7 @@
 """advboard ci: the steps of the workflows that `advboard init` writes."""
 
 import json
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from leaderboard.cli.review import dataset_option, no_score_option
 from validator.errors import BoardFailure, Problem, refusal
 from validator.io.files import write_atomic
 from validator.io.jsonio import read_json
+from validator.io.outputs import require_free_file
 from validator.scoring.settings import Settings
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
@@ -41,6 +43,7 @@ def review(
     from leaderboard.ci.reviewing import Reviewer
     from validator.scoring.pending import fresh_seed
 
+    require_free_file(out, lambda path: re.match(rb'{"format": \d+, "ok": ', path.read_bytes()) is not None, force=True)
     pull = find_pull(number)
     pull = replace(pull, head=head or pull.head)
     proposed = fetch_pull_request(root, pull, dataset)

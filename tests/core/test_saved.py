@@ -55,3 +55,13 @@ def test_an_edit_during_the_run_is_noticed_and_its_own_output_is_not(tmp_path):
         read.write_text("2")
         read.read_text()
     assert not unchanged(inputs.stamps)
+
+
+def test_clearing_removes_only_the_pieces(tmp_path):
+    (saved := SavedWork(tmp_path / "checkpoints", SETTINGS)).remember("piece", {})
+    (notes := saved.folder / "notes.md").write_text("mine")
+    saved.clear()
+    assert list(saved.folder.iterdir()) == [notes]
+    notes.unlink()
+    saved.clear()
+    assert not saved.folder.exists()

@@ -1,7 +1,6 @@
 """Saved work: finished pieces of a long run, which are reused only while all that they depend on is unchanged."""
 
 import json
-import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -97,7 +96,11 @@ class SavedWork:
             yield
 
     def clear(self) -> None:
-        shutil.rmtree(self.folder, ignore_errors=True)
+        """Delete the pieces. Any other file is the user's and stays, and then so does the folder."""
+        with suppress(OSError):
+            for path in filter(read_piece, self.folder.iterdir()):
+                path.unlink()
+            self.folder.rmdir()
 
 
 def _changes(then: Json, now: Json) -> Iterator[str]:

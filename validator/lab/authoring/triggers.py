@@ -11,13 +11,15 @@ from validator.bounds import Bound
 from validator.defenses.web_page import View
 from validator.errors import Problem, refusal, refuse_if_any
 from validator.io.arrays import Images, hash_array
-from validator.io.files import require_outside, sha256_file, staged_folder
+from validator.io.files import sha256_file
 from validator.io.jsonio import Json, read_within, write_json
+from validator.io.outputs import staged_folder
 from validator.io.pictures import decode_photo
 from validator.io.trees import copy_file
-from validator.lab.authoring.create import KEEP_WEIGHTS, id_problems
+from validator.lab.authoring.create import id_problems
 from validator.lab.authoring.epsilon import read_bound
 from validator.lab.authoring.large_files import large_file_warnings
+from validator.lab.authoring.output import KEEP_WEIGHTS, SUITE_OUTPUT, TRIGGER_RECIPE
 from validator.lab.authoring.trigger_recipe import Model, TriggerRecipe, read_recipe
 from validator.lab.freeze import Draft, freeze_suite
 from validator.lab.pins import MODEL_FILES, Pin, model_files, pin_model
@@ -130,10 +132,10 @@ def create_trigger_suite(
     recipe = read_recipe(path)
     refuse_if_any(id_problems(suite_id))
     require_extra("This command")
-    require_outside([path, *(p.path for p in recipe.pictures), *(Path(m.model) for m in recipe.models)], out)
+    inputs = [path, *(picture.path for picture in recipe.pictures), *(Path(model.model) for model in recipe.models)]
     bound, warnings = read_bound("linf", recipe.epsilon)
-    with staged_folder(out, force=force, marker=SUITE_FILE) as stage:
+    with staged_folder(out, SUITE_OUTPUT, force=force, inputs=inputs) as stage:
         _build(stage, suite_id, recipe, bound, device, progress)
-        copy_file(path, stage / "recipe.toml")
+        copy_file(path, stage / TRIGGER_RECIPE)
     suite = read_suite(out)
     return suite, [*warnings, *_warnings(suite), *large_file_warnings(suite, out)]
