@@ -6,11 +6,35 @@ import yaml
 
 from validator.errors import refusal
 
+MAX_REPEATED = 100_000
+"""How many values a file's aliases may repeat in all. Nested aliases let a few lines stand for billions."""
+
+
+def _size(node: Any) -> int:
+    """The number of values in a node, with its aliases written out. A text adds one for each 100 characters."""
+    if isinstance(node, yaml.ScalarNode):
+        return 1 + len(node.value) // 100
+    if isinstance(node, yaml.MappingNode):
+        return 1 + sum(_size(key) + _size(value) for key, value in node.value)
+    return 1 + sum(map(_size, node.value))
+
 
 def parse_yaml(data: bytes | str, name: str, code: str) -> Any:
     """Every value is text, so that a version `1.10` or a model `no` stays as it was typed. `code` is the refusal's."""
 
     class Loader(yaml.BaseLoader):  # type: ignore[misc]
+        repeated = 0
+
+        def compose_node(self, parent: Any, index: Any) -> Any:
+            is_alias = self.check_event(yaml.AliasEvent)
+            node = super().compose_node(parent, index)
+            if is_alias:
+                self.repeated += _size(node)
+            if self.repeated > MAX_REPEATED:
+                cause = f"The aliases (*name) in {name} repeat more than {MAX_REPEATED:,} values"
+                raise refusal("too-large", f"{cause}. Use fewer aliases, and do not nest them.")
+            return node
+
         def construct_mapping(self, node: Any, deep: bool = False) -> Any:
             mapping = super().construct_mapping(node, deep)
             if len(mapping) < len(node.value):

@@ -73,7 +73,7 @@ def _read_for_scoring(folder: Path, suites: Mapping[str, Suite], report: Report)
         return read_entry(folder, suites)
     except Refused as refused:
         manifest = read_entry_manifest(folder)
-        if manifest.withdrawn or any(problem.code == "newer-format" for problem in refused.problems):
+        if any(problem.code == "newer-format" for problem in refused.problems):
             raise
         message = f"{entry_name(folder)} is scored again, as its result cannot be used: {refused.problems[0].message}"
         report.warnings.append(Problem("bad-result", message, warning=True))

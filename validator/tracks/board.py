@@ -84,11 +84,20 @@ def with_result(folder: Path, manifest: Manifest, result: Result, suites: Mappin
             assert_never(manifest.track)
 
 
+def _withdrawn_result(folder: Path) -> Result | None:
+    """A withdrawn entry is never scored again, and its page shows only the result's dates, so damage is ignored."""
+    try:
+        return read_result(folder)
+    except (Refused, OSError):
+        return None
+
+
 def read_entry(folder: Path, suites: Mapping[str, Suite]) -> Entry:
     """Read the entry in `submissions/<track>/<id>/`. A malformed record is refused by name."""
-    manifest, result = read_entry_manifest(folder), read_result(folder)
+    manifest = read_entry_manifest(folder)
     if manifest.withdrawn:
-        return Entry(folder, manifest, result, "withdrawn")
+        return Entry(folder, manifest, _withdrawn_result(folder), "withdrawn")
+    result = read_result(folder)
     return with_result(folder, manifest, result, suites) if result else Entry(folder, manifest, None, "pending")
 
 
