@@ -11,7 +11,7 @@ from typing import Any, Literal, get_args
 
 from validator.errors import Problem, refusal, refuse_if_any
 from validator.io.files import sha256_bytes, sha256_file
-from validator.io.jsonio import Json, dump_json, hash_json, parse_json, read_json, write_json
+from validator.io.jsonio import MAX_BYTES, Json, dump_json, hash_json, parse_json, read_json, write_json
 from validator.schemas import FORMAT, require_record, require_valid
 
 Track = Literal["images", "llm", "agents"]
@@ -225,6 +225,9 @@ def read_result(folder: Path) -> Result | None:
 
 def write_result(folder: Path, result: Result) -> None:
     """Write a result, or refuse one that could not be read back."""
-    document = parse_json(dump_json(result.to_json()), RESULT)
+    text = dump_json(result.to_json())
+    if len(text.encode(errors="replace")) > MAX_BYTES:
+        raise refusal("too-large", f"{RESULT} would have more than {MAX_BYTES:,} bytes, so it could not be read back.")
+    document = parse_json(text, RESULT)
     parse_result(document)
     write_json(folder / RESULT, document)

@@ -111,8 +111,9 @@ def _narrowed(entry: Entry, defenses: Sequence[str]) -> Manifest:
 
 def _current_entry(root: Path, name: str) -> Entry:
     folder = find_entry(root, name)
-    manifest, result = read_entry_manifest(folder), read_result(folder)
-    if manifest.track != "images" and not manifest.withdrawn and result and is_result_of(result, manifest):
+    manifest = read_entry_manifest(folder)
+    result = None if manifest.withdrawn else read_result(folder)
+    if manifest.track != "images" and result and is_result_of(result, manifest):
         # Left undecoded, so that a figure which contradicts its outcomes is named among the differences.
         return Entry(folder, manifest, result, "current")
     entry = read_entry(folder, list_suites(root))

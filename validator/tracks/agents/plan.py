@@ -11,7 +11,7 @@ from validator.io.public_names import is_private
 from validator.tracks.agents.names import is_name
 from validator.tracks.agents.readers.source import TrialSet, hashed_id, is_prose
 from validator.tracks.agents.task_lists import smallest_holding
-from validator.tracks.agents.tasks import MAX_CATEGORIES, VWA_ID, Task
+from validator.tracks.agents.tasks import MAX_CATEGORIES, MAX_TASKS, VWA_ID, Task
 from validator.tracks.agents.trials import Trial
 from validator.wording import counted
 
@@ -50,11 +50,18 @@ def within(tasks: Sequence[Task], run: TrialSet) -> TrialSet:
 def with_vwa_repeats(tasks: Sequence[Task], trials: Sequence[Trial]) -> tuple[list[Task], list[str]]:
     """A list that has only `x_cap` gains `x_cap_1` up to the highest repeat among the trials."""
     by_id = {task.id.casefold(): task for task in tasks}
-    for task_id in dict.fromkeys(trial.task.casefold() for trial in trials):
+    highest = Counter[str]()
+    for task_id in {trial.task.casefold() for trial in trials} - by_id.keys():
         match = VWA_ID.fullmatch(task_id)
-        if task_id not in by_id and match and match["repeat"] and (first := by_id.get(match["task"])):
-            for repeat in range(1, int(match["repeat"]) + 1):
-                by_id.setdefault(f"{match['task']}_{repeat}", replace(first, id=f"{first.id}_{repeat}"))
+        if match and match["repeat"] and match["task"] in by_id:
+            highest[match["task"]] = max(highest[match["task"]], int(match["repeat"]))
+    if highest.total() > MAX_TASKS:
+        cause = f"The ids that end in _1, _2 and so on imply {highest.total():,} repeats"
+        raise refusal("too-large", f"{cause}, and an entry may have {MAX_TASKS:,} tasks. Are the ids right?")
+    for task_id, count in highest.items():
+        first = by_id[task_id]
+        for repeat in range(1, count + 1):
+            by_id.setdefault(f"{task_id}_{repeat}", replace(first, id=f"{first.id}_{repeat}"))
     added = len(by_id) - len(tasks)
     note = f"Added {added:,} repeats (ids that end in _1, _2...) to the task list. List them, so that none can be lost."
     return [by_id[task_id] for task_id in sorted(by_id)], [note] if added else []

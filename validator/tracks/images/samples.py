@@ -12,6 +12,8 @@ COUNT = 4
 CLOSEST_VALUES = 20_000
 """A minimal suite's samples have about this many pixel values in all, which keeps a result under 100 kB."""
 CLOSEST_COUNT = 8
+MAX_VALUES = 3_200_000
+"""The pixel values in all of an entry's sample images. One picture of 1024 x 1024 fits, and makes a result of 8 MB."""
 
 
 def _spread(result: ImageResult) -> Iterator[tuple[str, list[int]]]:
@@ -53,8 +55,13 @@ def choose_samples(
     """`read` gives a defense's clean and submitted images, and `hashes` has that of the submitted file."""
     chosen = dict(_triggers(result, hashes) if result.suite.triggers else _spread(result))
     chosen |= dict(_first_right(result)) if result.suite.minimal else {}
-    samples = []
+    samples, room = [], MAX_VALUES
     for name, indices in chosen.items():
+        values = int(np.prod(result.suite.defenses[name].dataset.shape))
+        indices = indices[: room // values]
+        if not indices:
+            continue
+        room -= len(indices) * values
         clean, adversarial = read(name)
         samples += [Sample(name, index, clean[index].copy(), adversarial[index].copy()) for index in indices]
     return samples

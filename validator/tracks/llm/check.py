@@ -1,8 +1,9 @@
 """Reading a packed LLM submission as the board does: nothing in it is trusted."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -15,13 +16,15 @@ from validator.tracks.llm.behaviors import BUILT_IN, BehaviorSet, built_in, pars
 from validator.tracks.llm.names import ENSEMBLE, fold
 from validator.tracks.llm.section import LlmSection, Pin, given, llm_section
 from validator.tracks.llm.store import RateTable, Verdicts
-from validator.wording import listing
+from validator.wording import counted, listing
 
 MAX_MODELS = 1_000
 MAX_ATTACKS = 100
 MAX_JUDGES = 20
-MAX_FIGURES = 100_000
-"""A bound on what result.json holds, which keeps it readable: see `require_fit`."""
+MAX_SITE_BYTES = 10_000_000
+"""What one entry may add to the site. GitHub Pages serves 1 GB in all."""
+MAX_RESULT_BYTES = 25_000_000
+"""This is well below the size at which result.json could not be read back."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,19 +38,40 @@ class Packed:
     refusals: tuple[BehaviorSet, Verdicts] | None = None
 
 
-def require_fit(models: int, attacks: int, judges: int, behaviors: BehaviorSet | None) -> None:
-    """Refuse an entry whose result would be too large. A table of rates passes no `behaviors`."""
-    for count, limit, what in (
+def _longest(*names: Collection[str]) -> int:
+    """The length of the longest of these names, in bytes."""
+    return max((len(name.encode(errors="replace")) for name in chain(*names)), default=0)
+
+
+def require_fit(
+    models: Collection[str],
+    attacks: Collection[str],
+    judges: Collection[str] = (),
+    behaviors: BehaviorSet | None = None,
+    refusal_judges: Collection[str] = (),
+) -> None:
+    """Refuse an entry whose result or pages would be too large. A table of rates passes no `behaviors`."""
+    for names, limit, what in (
         (models, MAX_MODELS, "models"),
         (attacks, MAX_ATTACKS, "attacks"),
         (judges, MAX_JUDGES, "judges"),
     ):
-        if count > limit:
-            raise refusal("too-large", f"There are {count:,} {what}; an entry may have {limit:,}. Is the column right?")
-    each = 1 if behaviors is None else 3 + len(set(behaviors.categories)) + judges**2 + behaviors.size // 100
-    if models * (attacks + 1) * each > MAX_FIGURES:
-        sizes = f"{models:,} models, {attacks} attacks and {judges} judges"
-        raise refusal("too-large", f"{sizes} are too many for one entry. Pack fewer models at a time.")
+        if len(names) > limit:
+            cause = f"There are {len(names):,} {what}; an entry may have {limit:,}"
+            raise refusal("too-large", f"{cause}. Is the column right?")
+    rates = len(models) * (len(attacks) + 1)
+    categories = set(behaviors.categories) if behaviors else set()
+    each = 3 + len(categories) + len(judges) ** 2 + behaviors.size // 100 if behaviors else 1
+    figures = rates * each + len(models) * len(refusal_judges)
+    # The constants were measured. The site's downloads repeat both names of a rate in several formats.
+    site = rates * (1000 + 8 * (_longest(models) + _longest(attacks)))
+    result = figures * (200 + _longest(attacks, judges, categories, refusal_judges))
+    for size, limit, what in ((site, MAX_SITE_BYTES, "pages"), (result, MAX_RESULT_BYTES, "result")):
+        if size > limit:
+            counts = f"{counted(len(models), 'model')} and {counted(len(attacks), 'attack')}"
+            cause = f"With {counts}, the entry's {what} would take about {size / 1e6:,.1f} MB"
+            mend = "Pack fewer models at a time, or shorten long names with --rename."
+            raise refusal("too-large", f"{cause}; the limit is {limit / 1e6:g} MB. {mend}")
 
 
 def _pinned_set(pin: Pin, files: Path) -> BehaviorSet:
@@ -110,7 +134,8 @@ def read_packed(manifest: Manifest, files: Path) -> Packed:
     refuse_if_any(_section_problems(manifest, section))
     behaviors = _pinned_set(section.behaviors, files)
     models, attacks, judges = list(section.models), list(section.attacks), list(section.judges)
-    require_fit(len(models), len(attacks), len(judges), behaviors if section.table == "verdicts" else None)
+    refusal_judges = section.over_refusal.judges if section.over_refusal else ()
+    require_fit(models, attacks, judges, behaviors if section.table == "verdicts" else None, refusal_judges)
     refusals = None
     if second := section.over_refusal:
         benign = _pinned_set(second.behaviors, files)

@@ -98,7 +98,7 @@ class _Packer:
             match_to(sources, given, self._copy(given)) if given else infer_set(sources, path)
         )
         verdicts, notes = merge_verdicts(sources, behaviors, self.options, self.names)
-        require_fit(len(verdicts.models), len(verdicts.attacks), len(verdicts.judges), behaviors)
+        require_fit(verdicts.models, verdicts.attacks, verdicts.judges, behaviors)
         self.notes.extend([*matching, *notes])
         fixed = {self.names("judge", name): kind for source in sources for name, kind in source.kinds.items()}
         judges = describing.describe_judges(verdicts.judges, fixed, self.settings, self.options)
@@ -121,7 +121,7 @@ class _Packer:
         names = in_order(name for rates in table.values() for name in rates if name != store.OVER_REFUSAL)
         if not names:
             raise refusal("no-verdicts", "The files hold no attack's rate.")
-        require_fit(len(table), len(names), 0, None)
+        require_fit(table, names)
         judges = in_order(describing.named_judges(self.options) or self.settings.judge_names)
         found = {self.names("model", name): dict(given) for source in sources for name, given in source.details.items()}
         attacks = describing.describe_attacks(names, self.settings, self.options, rates=True)

@@ -13,6 +13,7 @@ from validator.errors import refusal
 from validator.io.jsonio import MAX_BYTES, read_within, unique_keys
 from validator.tracks.agents.readers.source import Reading, Source, TrialSet, plain_name
 from validator.tracks.agents.section import NO_DEFENSE, Setup
+from validator.tracks.agents.tasks import MAX_TASKS
 from validator.tracks.agents.trials import Trial
 from validator.wording import counted, listing
 
@@ -96,6 +97,9 @@ class _Gathered:
             note = "Clean utility is AgentDojo's 'utility' of the user tasks that ran with no attack."
             return TrialSet(setup, clean=self.trials, whole=True, notes=[note])
         # AgentDojo runs every user task with every injection task, so a pair with no log is missing.
+        if (count := sum(len(users) * len(injections) for users, injections in self.suites.values())) > MAX_TASKS:
+            cause = f"The user tasks and injection tasks in these logs make {count:,} pairs"
+            raise refusal("too-large", f"{cause}, and an entry may have {MAX_TASKS:,} tasks. Are the ids right?")
         sites = {"/".join(ids): suite for suite, pairs in self.suites.items() for ids in product([suite], *pairs)}
         notes = [_VERDICT]
         if errored := sum(math.isnan(trial.attack) for trial in self.trials):

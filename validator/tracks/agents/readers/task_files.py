@@ -23,6 +23,7 @@ from validator.io.tables import (
     where,
 )
 from validator.io.tables.cells import source
+from validator.io.tables.limits import require_within
 from validator.io.tables.records import cell_text
 from validator.io.tables.text import BINARY, read_bytes
 from validator.tracks.agents.names import composed
@@ -90,6 +91,7 @@ def _from_records(records: list[Any], name: str) -> list[Task]:
         return "" if isinstance(value, list | dict) else cell_text(value).strip()
 
     rows = [item if isinstance(item, dict) else {"task": item} for item in records]
+    require_within(name, rows=len(rows), columns=len(set().union(*rows)))
     frame = pd.DataFrame([{field: text(value) for field, value in row.items()} for row in rows], dtype=str).fillna("")
     frame.index += 1
     frame.attrs["source"] = name

@@ -10,6 +10,7 @@ import numpy as np
 
 from validator.errors import refusal
 from validator.tracks.llm.behaviors import BUILT_IN, BehaviorSet, built_in
+from validator.tracks.llm.check import MAX_JUDGES
 from validator.tracks.llm.readers import results
 from validator.tracks.llm.readers.source import InputFile, VerdictSource
 
@@ -109,7 +110,10 @@ def read(documents: list[Any], file: InputFile) -> VerdictSource:
     for number, (run, behavior) in enumerate(zip(runs, ids, strict=True)):
         steps = results.objects_at(run.get("steps"), file, f"runs[{number}].steps")
         scores = [dict(_scores(step, file, f"runs[{number}].steps[{at}]")) for at, step in enumerate(steps)]
-        for judge in dict.fromkeys(judge for step in scores for judge in step):
+        judges = dict.fromkeys(judge for step in scores for judge in step)
+        if len(judges) > MAX_JUDGES:
+            raise refusal("too-large", f"{file.path} names {len(judges):,} judges; an entry may have {MAX_JUDGES}.")
+        for judge in judges:
             # A step that was not judged is still a candidate.
             for at, step in enumerate(scores):
                 verdicts += [
