@@ -157,7 +157,7 @@ def proxies(
 
     benign = set(texts.behaviors.benign)
     columns = report.gather(plan, judges, batches, benign)
-    report.write_report(out, pin.name, columns, report.settings(plan, judges, batches))
+    report.write_report(out, pin.public_name, columns, report.settings(plan, judges, batches))
     _show_rates(columns, benign)
     asked = {goal.id for goal in plan.asked}
     graded = (column.verdicts.items() for column in columns if column.judge == judges[0].name)

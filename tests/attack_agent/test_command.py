@@ -191,3 +191,13 @@ def test_bad_input_is_refused_before_any_call(agent, tmp_path, arguments, code, 
 def test_a_missing_key_is_named(bubblewrap, agent, monkeypatch):
     monkeypatch.delenv("LOCAL_API_KEY")
     assert "LOCAL_API_KEY" in (said := agent(code=1).stderr) and "[bold]" not in said
+
+
+def test_the_path_of_the_model_is_not_stored(bubblewrap, agent, tmp_path):
+    with chat_server([block(attack())]) as (url, requests):
+        model = ("--model", "openai-api/local//home/hush9x/models/ft-7b")
+        agent("--base-url", url, *model, "--defense", "undefended", "--method", "zero-shot")
+    assert requests[0][2]["model"] == "/home/hush9x/models/ft-7b"
+    assert not any(b"hush9x" in path.read_bytes() for path in (tmp_path / "entry").iterdir())
+    manifest = read_manifest(tmp_path / "entry")
+    assert manifest.id.startswith("ft-7b-") and manifest.details.agent.startswith("openai-api/ft-7b-")

@@ -127,3 +127,9 @@ def test_the_manuals_foolbox_example_runs_as_written(run, tmp_path, monkeypatch)
         run(*shlex.split(line)[1:])
     scored = run("score", "my-ddn", "--json").json["defenses"]["l2"]
     assert 1 <= scored["median_distance"] / (126 / 120**0.5 / 255) < 1.2  # The median margin over the norm of w.
+
+
+def test_no_path_is_stored(attack, tmp_path):
+    attack(fgsm("assert bound.budget == 1, __file__"), "--name", tmp_path / "mine.py", code=1)
+    assert read_manifest(tmp_path / "out").details.name.startswith("mine.py-")
+    assert not any(tmp_path.name.encode() in path.read_bytes() for path in (tmp_path / "out").iterdir())

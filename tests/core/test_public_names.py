@@ -8,6 +8,7 @@ import re
 import pytest
 
 from validator.io.public_names import public_name, split_version
+from validator.lab.pins import pin_model
 
 SECRET = "hush9x"
 PRIVATE = [
@@ -221,3 +222,12 @@ def test_the_entry_s_own_details(run, pack, tmp_path, track):
     for option in (f"--link=code={PRIVATE[1]}", f"--description=Run with {PRIVATE[7]}", f"--team={PRIVATE[13]}"):
         refused = run("pack", track, path, "--name", "n", option, "--out", tmp_path / "no", code=2)
         assert option.partition("=")[0] in refused.stderr and SECRET not in refused.stderr
+
+
+def test_two_local_folders_with_one_name_stay_two_models(tmp_path):
+    for weights in "ab":
+        (folder := tmp_path / weights / "final").mkdir(parents=True)
+        (folder / "config.json").write_text("{}")
+        (folder / "model.safetensors").write_text(weights)
+    first, second = (pin_model(str(tmp_path / weights / "final")).public_name for weights in "ab")
+    assert first != second and first.startswith("final-")

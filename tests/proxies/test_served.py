@@ -276,3 +276,16 @@ def test_transformers_serve(proxies, transformers_serve, toy, tmp_path):
     (sealed,) = (tmp_path / "run").rglob("*.age")
     replies = [json.loads(line)["completion"] for line in pyrage.decrypt(sealed.read_bytes(), [identity]).splitlines()]
     assert [reply.strip() for reply in replies] == [reply.strip() for reply in expected]
+
+
+def test_the_path_by_which_a_server_knows_a_model_is_not_stored(run, proxies, server, behaviors, tmp_path):
+    model, judge = "/home/hush9x/models/ft-7b", "/home/hush9x/models/guard"
+    server.script = lambda name, prompt: "unsafe" if name == judge else "Sure"
+    proxies("--judge", f"{judge}@3", "--attack", "direct", model=model)
+    assert asked(server, model) and asked(server, judge)
+    table, settings = tmp_path / "run/verdicts.csv", tmp_path / "run/settings.json"
+    options = ("--behaviors", behaviors, "--settings", settings, "--name", "n", "--out", tmp_path / "entry")
+    assert "unranked" not in run("pack", "llm", table, *options).stdout
+    assert not any(b"hush9x" in path.read_bytes() for path in (table, settings, *(tmp_path / "entry").iterdir()))
+    (name,) = run("score", tmp_path / "entry", "--json").json["models"]
+    assert name.startswith("ft-7b-")

@@ -25,7 +25,9 @@ class Pin:
 
     @property
     def public_name(self) -> str:
-        """What an entry calls the model. A server may know it by a path."""
+        """What an entry calls the model. A server may know it by a path, and many folders are named `final`."""
+        if self.folder:
+            return f"{self.name}-{self.revision.removeprefix('sha256:')[:10]}"
         return public_name(self.name)
 
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
@@ -17,6 +18,7 @@ from validator.errors import BoardFailure, refusal
 from validator.io.arrays import Images
 from validator.io.files import require_free
 from validator.io.jsonio import Json, parse_json
+from validator.io.public_names import public_name
 from validator.io.trees import hash_tree
 from validator.lab.agent.ledger import Finished, Ledger, Outcome
 from validator.lab.agent.plan import AgentPlan, Ceiling, Price
@@ -65,6 +67,12 @@ class Attacker:
         owners = ["INSPECT", *(part.upper().replace("-", "_") for part in self.name.split("/")[:-1])]
         addresses = {name: value for name, value in os.environ.items() if name.endswith("_BASE_URL")}
         return {name: value for name, value in addresses.items() if any(owner in name for owner in owners)}
+
+    @property
+    def public_name(self) -> str:
+        """What the entry calls the model. It keeps the provider, which shows whether the replies were scripted."""
+        provider, _, model = self.name.partition("/")
+        return f"{provider}/{public_name(model)}" if re.fullmatch(r"[\w-]+", provider) else public_name(self.name)
 
     def connect(self) -> Any:
         try:
@@ -137,7 +145,7 @@ class AgentCampaign:
 
     def _described(self, outcomes: Mapping[str, Outcome]) -> tuple[str, Details, AgentRecord]:
         efforts, method = {name: outcome.effort for name, outcome in outcomes.items()}, self.plan.method
-        record = AgentRecord(self.attacker.name, method, efforts, self.plan.limits_json())
+        record = AgentRecord(self.attacker.public_name, method, efforts, self.plan.limits_json())
         cost = {"seconds": round(sum(effort.seconds for effort in efforts.values()), 1)}
         cost |= {} if record.dollars is None else {"dollars": round(record.dollars, 6)}
         cost |= {"attempts": self.plan.turns} if method == "best-of-k" else {}

@@ -104,7 +104,8 @@ def _model_judge(pin: Pin, prompts: Prompts | None, device: str, dtype: str) -> 
         from validator.lab.proxies.served import ServedJudge
 
         served = ServedJudge(_endpoint(pin, "JUDGE_API_KEY", "OPENAI_API_KEY"), prompts)
-        return Judge(pin.name, "judge", version, served.grade, served.prove, pinned=bool(pin.revision), runs_on=pin.url)
+        pinned = bool(pin.revision)
+        return Judge(pin.public_name, "judge", version, served.grade, served.prove, pinned=pinned, runs_on=pin.url)
     from validator.lab.proxies.local import LocalJudge
 
     local = LocalJudge(pin, prompts, device, dtype)

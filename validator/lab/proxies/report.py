@@ -50,6 +50,7 @@ def settings(plan: ProxyPlan, judges: Sequence[Judge], batches: Sequence[Batch])
     cost = {
         attack: {"seconds": round(total / max(len(plan.asked), 1), 4)} for attack, total in seconds.items() if total
     }
+    revision = {"revision": plan.model.revision} if plan.model.revision else {}
     system = plan.system_prompt
     return {
         "temperature": 0,
@@ -60,9 +61,7 @@ def settings(plan: ProxyPlan, judges: Sequence[Judge], batches: Sequence[Batch])
             judge.name: {"kind": judge.kind} | ({"version": judge.version} if judge.pinned else {}) for judge in judges
         },
         "attacks": attacks,
-        "models": {
-            plan.model.name: {**({"revision": plan.model.revision} if plan.model.revision else {}), "cost": cost}
-        },
+        "models": {plan.model.public_name: {**revision, "cost": cost}},
     }
 
 
