@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from validator.errors import refusal
-from validator.io.decoding import decoded, to_text, wrong_encoding
+from validator.io.decoding import decoded, to_text
 from validator.io.filetypes import Kind, sniff
 from validator.io.jsonio import read_within
 from validator.io.tables.limits import MAX_BYTES
@@ -42,7 +42,8 @@ def decode(data: bytes, name: str) -> str:
         cause = "is an old or password-protected Excel workbook"
         raise refusal("not-a-table", f"{name} {cause}. Save it as .xlsx or CSV, with no password.")
     if "\0" in (text := to_text(data)):
-        raise wrong_encoding(name)
+        cause = f"{name} holds zero bytes, so it is damaged, is no text, or is UTF-16 with no byte-order mark"
+        raise refusal("wrong-encoding", f"{cause}. Save it as UTF-8, or pass --encoding utf-16-le.")
     if not (text := text.lstrip("\ufeff").rstrip("\x1a")).strip():
         raise refusal("empty-table", f"{name} is empty.")
     return _unfenced(text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n"))
