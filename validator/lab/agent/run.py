@@ -16,8 +16,8 @@ from rich.text import Text
 
 from validator.errors import BoardFailure, refusal
 from validator.io.arrays import Images
-from validator.io.files import require_free
 from validator.io.jsonio import Json, parse_json
+from validator.io.outputs import require_free
 from validator.io.public_names import public_name
 from validator.io.trees import hash_tree
 from validator.lab.agent.ledger import Finished, Ledger, Outcome
@@ -31,6 +31,7 @@ from validator.suites.model import Defense, Suite
 from validator.tracks.images.agent_record import AgentRecord
 from validator.tracks.images.section import ImageSection
 from validator.tracks.images.store import write_submission
+from validator.tracks.output import ENTRY_OUTPUT
 from validator.wording import counted, did_you_mean
 
 UNKNOWN_WINDOW = 1_000_000
@@ -158,7 +159,7 @@ class AgentCampaign:
 
     def _require_packable(self, force: bool) -> None:
         """What packing would refuse is refused before anything is paid for."""
-        require_free(self.out, force=force, marker=MANIFEST)
+        require_free(self.out, ENTRY_OUTPUT, force=force)
         entry_id, details, _ = self._described({})
         section = ImageSection(self.suite.id, self.suite.sha256).to_json()
         draft = Manifest("images", entry_id, details, {"any": FileInfo("0" * 64, 0)}, section)
