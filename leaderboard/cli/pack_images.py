@@ -1,5 +1,6 @@
 """advboard pack images"""
 
+import functools
 import shlex
 from contextlib import suppress
 from dataclasses import replace
@@ -10,15 +11,18 @@ import click
 from leaderboard.cli.options import data_option, details_options, device_option, force_option, out_option, root_option
 from leaderboard.cli.output import progress_display, report_problems, show
 from validator.errors import Refused
+from validator.io.arrays import Images
 from validator.records import Details
 from validator.suites.catalog import find_suite, list_suites
-from validator.suites.model import Suite
+from validator.suites.model import Defense, Suite
 from validator.tracks.images import pack
+from validator.tracks.images.choice import Chosen
+from validator.tracks.images.layouts import Values
 from validator.tracks.images.store import submitted
 from validator.wording import listing
 
 
-def _report(packed: pack.Packed, suite: Suite, out: Path, suite_flags: list[str], best: bool) -> None:
+def _report(packed: pack.Packed, suite: Suite, out: Path, suite_flags: list[str]) -> None:
     report_problems(packed.warnings)
     for note in packed.manifest.notes:
         show(note)
@@ -27,9 +31,14 @@ def _report(packed: pack.Packed, suite: Suite, out: Path, suite_flags: list[str]
     if rest := [defense_id for defense_id in suite.defenses if defense_id not in given]:
         score = "baseline" if suite.targeted else "clean accuracy"
         show(f"With no images, these score their {score}: {listing(rest)}.")
-    if suite.minimal and not best:
-        show("Rounding to 8 bits undoes many successes of a minimum-norm attack. --best keeps them, from its floats.")
     show(f"Next: {shlex.join(['advboard', 'score', str(out), *suite_flags])}")
+
+
+def _repair(suite: Suite, device: str, defense: Defense, clean: Images, levels: Values) -> Chosen:
+    """This imports torch, so it is called only for images that are off the 8-bit grid."""
+    from validator.lab.best import repair_quickly
+
+    return repair_quickly(suite, device, defense, clean, levels)
 
 
 @click.command("images")
@@ -62,7 +71,8 @@ def pack_images(
     """Pack adversarial images for the defenses of SUITE.
 
     FILE is a .npy, .npz, .safetensors, .pt or .pth file, or a folder, zip or tar of PNGs. Layout and range are found
-    by comparing with the clean images.
+    by comparing with the clean images. Floats are rounded to 8 bits. If that defeats the attack on an image, its
+    perturbation is enlarged until it works, which runs the defense.
 
     \b
     ID=FILE       the images for one defense
@@ -76,13 +86,15 @@ def pack_images(
     with suppress(Refused):  # They only sharpen messages, so a fault in another suite stops nothing.
         on_board = list_suites(root)
     others = tuple(other for other in on_board.values() if other.id != suite.id)
-    options = pack.Options(project, key, force, entry_id, others, partial)
+    options = pack.Options(
+        project, key, force, entry_id, others, partial, repair=functools.partial(_repair, suite, device)
+    )
     if best:
-        from validator.lab.best import chooser
+        from validator.lab.best import choose_best
 
-        options = replace(options, best=chooser(suite, device))
+        options = replace(options, best=functools.partial(choose_best, suite, device))
     with progress_display() as progress:
         packed = pack.pack_images(suite, sources, details, out, options, progress)
     listed = suite.id in on_board and on_board[suite.id].sha256 == suite.sha256
     flags = (["--root", str(root)] if root != Path() else []) if listed else ["--suite", suite_name]
-    _report(packed, suite, out, flags, best)
+    _report(packed, suite, out, flags)

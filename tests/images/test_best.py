@@ -27,10 +27,10 @@ def test_a_point_on_the_boundary_becomes_the_nearest_of_the_grid(tmp_path, norm)
     chosen = choose(tmp_path, bound, [(CLEAN + nearest_change(norm)).astype(np.float32)], minimal=True)
     least = np.array([least_measure(norm, margin) for margin in MARGINS])
     measures = bound.measure(CLEAN, chosen.images)
-    assert chosen.fooled.all() and chosen.lengthened.any() and (measures >= least).all()
+    assert chosen.fooled.all() and chosen.repairs.enlarged and (measures >= least).all()
     # Under L2 the last step may be one level too long, and a candidate that fools once rounded is not shortened.
     slack = 2 * np.abs(chosen.images.astype(int) - CLEAN).max(axis=(1, 2, 3)) * (norm == "l2")
-    assert (measures <= least + slack)[chosen.lengthened].all()
+    assert (measures <= least + slack)[list(chosen.repairs.enlarged)].all()
 
 
 def test_the_shortest_that_fools_wins_in_any_order(tmp_path):

@@ -23,8 +23,11 @@ class Method:
     norms: tuple[Norm, ...] = NORMS
 
 
+_REPAIRED = "If rounding to 8 bits defeats the attack, the perturbation is enlarged until it works."
+
+
 def _foolbox(name: str, what: str, *norms: Norm, access: str = "white-box") -> Method:
-    return Method(f"{name} (foolbox)", access, f"{what}, from foolbox. What rounding undoes is lengthened.", norms)
+    return Method(f"{name} (foolbox)", access, f"{what}, from foolbox. {_REPAIRED}", norms)
 
 
 def _trigger(name: str, what: str) -> Method:
@@ -74,8 +77,11 @@ METHODS = {
     "encoder-views": _trigger("Encoder attack, through the views", _ENCODER + _VIEWS),
     "captioner": _trigger("Captioner attack", f"{_CAPTIONER}."),
     "captioner-views": _trigger("Captioner attack, through the views", _CAPTIONER + _VIEWS),
-    "foolbox-fmn": _foolbox(
-        "FMN", "Fast Minimum-Norm (Pintor et al., 2021), which under L2 lacks its projection in version 3.3.4", *NORMS
+    "foolbox-fmn": Method(
+        "FMN (foolbox, corrected)",
+        "white-box",
+        "Fast Minimum-Norm (Pintor et al., 2021), from foolbox. Under L2 and L0, advboard replaces the projection "
+        f"step, which is faulty in foolbox 3.3.4. {_REPAIRED}",
     ),
     "foolbox-ddn": _foolbox("DDN", "Decoupled Direction and Norm (Rony et al., 2019)", "l2"),
     "foolbox-cw": _foolbox("Carlini-Wagner", "The L2 attack of Carlini and Wagner (2017)", "l2"),

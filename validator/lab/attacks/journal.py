@@ -16,7 +16,8 @@ from validator.io.files import cache_dir, sha256_bytes, write_atomic
 class Found:
     """One image set, and what it cost. `seconds` is processor time on a CPU, and elapsed time elsewhere.
 
-    `over` counts the images that the attack left over the bound.
+    `over` counts the images that the attack left over the bound. `rounding` says what rounding to 8 bits cost it, as
+    part of a sentence, and is empty if it cost nothing.
     """
 
     images: Images
@@ -24,6 +25,7 @@ class Found:
     backward: int
     seconds: float
     over: int = 0
+    rounding: str = ""
 
 
 class Journal:
@@ -36,11 +38,11 @@ class Journal:
         with suppress(OSError, SafetensorError), safe_open(self.folder / f"{key}.safetensors", "np") as file:
             cost = file.metadata()
             counts = {name: int(cost[name]) for name in ("queries", "backward", "over")}
-            return Found(file.get_tensor("images"), seconds=float(cost["seconds"]), **counts)
+            return Found(file.get_tensor("images"), seconds=float(cost["seconds"]), rounding=cost["rounding"], **counts)
         return None
 
     def remember(self, key: str, found: Found) -> None:
-        cost = {name: str(getattr(found, name)) for name in ("queries", "backward", "seconds", "over")}
+        cost = {name: str(getattr(found, name)) for name in ("queries", "backward", "seconds", "over", "rounding")}
         write_atomic(self.folder / f"{key}.safetensors", save({"images": found.images}, cost))
 
     def clear(self) -> None:

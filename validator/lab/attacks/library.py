@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from importlib.metadata import PackageNotFoundError, version
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from validator.bounds import Norm
@@ -27,6 +29,26 @@ class Recipe:
     arguments: Mapping[str, Any]
     rungs: int = 0
     targeted: bool = True
+
+
+def _onto_l2_ball(changes: Tensor, radii: Tensor) -> Tensor:
+    lengths = changes.norm(dim=1, keepdim=True)
+    return torch.where(lengths > radii, changes * radii / lengths, changes)
+
+
+def _onto_l0_ball(changes: Tensor, counts: Tensor) -> Tensor:
+    ranks = changes.abs().argsort(dim=1, descending=True, stable=True).argsort(dim=1)
+    return changes * (ranks < counts)
+
+
+CORRECTED = {"L2FMNAttack": _onto_l2_ball, "L0FMNAttack": _onto_l0_ball}
+"""FMN projects each perturbation (N, values) onto a ball of its own radius (N, 1) after every step (Pintor et al.,
+2021). In foolbox 3.3.4 the L2 projection changes nothing, and the L0 projection keeps one value too many."""
+
+
+def _project(onto_ball: Callable[[Tensor, Tensor], Tensor], x: Any, x0: Any, epsilon: Any) -> Any:
+    """Takes the place of a foolbox attack's `project`, whose arguments are eagerpy's wrappers of tensors."""
+    return x0 + onto_ball((x - x0).raw.flatten(1), epsilon.raw[:, None]).reshape(x.shape)
 
 
 def recipe(method: str, norm: Norm, small: bool) -> Recipe:
@@ -63,6 +85,7 @@ def settings(method: str, norm: Norm, small: bool) -> Json:
         "attack": chosen.attack,
         **chosen.arguments,
         **({"budgets": RUNGS} if chosen.rungs else {}),
+        **({"projection": "advboard"} if chosen.attack in CORRECTED else {}),
     }
 
 
@@ -78,9 +101,8 @@ def run_foolbox(method: str, target: Target) -> Tensor:
     scores = Counted(target.differentiable_scores(), target.meter).eval()
     model = foolbox.models.pytorch.PyTorchModel(scores, bounds=(0, 1), device=target.clean.device)
     attack = getattr(foolbox.attacks, chosen.attack)(**chosen.arguments)
-    if chosen.attack == "L0FMNAttack":  # It indexes past the end once its count has grown to every value of an image.
-        project, last = attack.project, target.clean[0].numel() - 1
-        attack.project = lambda x, x0, epsilon: project(x, x0, epsilon.minimum(last))
+    if chosen.attack in CORRECTED:
+        attack.project = partial(_project, CORRECTED[chosen.attack])
 
     def run(index: Tensor, **budget: float) -> Tensor:
         goal = (

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import runpy
 import sys
 import traceback
@@ -14,7 +15,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from validator.bounds import Norm
+from validator.bounds import Floats, Norm
 from validator.errors import BoardFailure, Refused, refusal
 from validator.io.files import sha256_file
 from validator.lab.attacks import OWN_PREFIX, norms
@@ -72,29 +73,32 @@ class OwnAttack:
     def label(self) -> str:
         return f"{self.path.name}:{self.name}"
 
-    def run(self, target: Target, what: str, progress: Progress) -> tuple[Tensor, int]:
-        """The 8-bit images, and how many came back over the bound."""
+    def run(self, target: Target, what: str, progress: Progress, *, repair: bool) -> tuple[Tensor, int]:
+        """The 8-bit images, and how many came back over the bound. Without `repair`, they are only rounded."""
         found, over = target.clean.clone(), 0
         for index in target.batches(target.everything()):
-            levels = self._within_allowance(target, index) if self.max_queries else self._call(target, index)
+            levels, spare = self._attack(target, index)
             # A level's width of slack leaves out what only floats' last bits put over.
             sizes = norms.size_of(target.bound.norm, levels.clamp(0, 255) - target.clean[index])
             over += int((sizes > norms.radius_of(target.bound) + 0.5).sum())
-            # Lengthening asks the defense again, which a limit on queries does not allow.
-            found[index] = _unasked(target, levels, index) if self.max_queries else target.settle(levels, index)
+            found[index] = target.settle(levels, index, spare if repair else 0)
             progress(what, int(index[-1]) + 1, len(found))
         return found, over
 
-    def _within_allowance(self, target: Target, index: Tensor) -> Tensor:
-        """A function that is stopped leaves its best queries. It is called again for images that it had not reached."""
-        assert self.max_queries
+    def _attack(self, target: Target, index: Tensor) -> tuple[Tensor, Floats | float]:
+        """The function's images before rounding, and the queries that each has left.
+
+        A function that is stopped leaves its best queries. It is called again for images that it had not reached.
+        """
+        if self.max_queries is None:
+            return self._call(target, index), math.inf
         allowance = Allowance(target, index, self.max_queries)
         while len(left := allowance.start()):
             try:
-                return allowance.finish(self._call(target, left, allowance))
+                return allowance.finish(self._call(target, left, allowance)), allowance.spare()
             except OutOfQueries:
                 continue
-        return allowance.best
+        return allowance.best, allowance.spare()
 
     def _call(self, target: Target, index: Tensor, allowance: Allowance | None = None) -> Tensor:
         bound, x = target.bound, (target.clean[index] / 255).clone(memory_format=torch.contiguous_format)
@@ -125,9 +129,3 @@ class OwnAttack:
             # Dividing by 255 and multiplying again must not count as a change under L0.
             return levels.where((levels - clean).abs() > 1e-3, clean)
         raise refusal("attack-failed", f"{self.label} returned {fault}.")
-
-
-def _unasked(target: Target, levels: Tensor, index: Tensor) -> Tensor:
-    if not target.minimal:
-        return target.whole(target.project(levels, index), index)
-    return target.within_cap(levels.clamp(0, 255).round(), index)

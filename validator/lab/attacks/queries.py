@@ -7,6 +7,7 @@ import math
 import torch
 from torch import Tensor
 
+from validator.bounds import Floats
 from validator.lab.attacks import norms
 from validator.lab.attacks.target import Target
 
@@ -31,6 +32,10 @@ class Allowance:
         """The suite's rows for the next call of the attack: those that it has neither won nor been stopped on."""
         self.active = (~self.stopped & (self.used < self.limit) & self.sizes.isinf()).nonzero().flatten()
         return self.index[self.active]
+
+    def spare(self) -> Floats:
+        """The queries that each image of the batch has left."""
+        return (self.limit - self.used).cpu().double().numpy()
 
     def before(self, x: Tensor) -> None:
         distances = torch.cdist(255 * x.detach().flatten(1).float(), self.clean[self.active].flatten(1))

@@ -26,6 +26,7 @@ from validator.records import Details, Manifest, Reference, slug
 from validator.scoring.predict import choose_device, seeded
 from validator.suites.images import clean_images
 from validator.suites.model import Defense, Suite
+from validator.tracks.images.repairs import UNQUERIED, reason_not_to_repair
 from validator.tracks.images.store import write_submission
 from validator.wording import counted
 
@@ -47,6 +48,7 @@ class Campaign:
     device: str
     journal: Journal
     progress: Progress
+    access: str | None = None
     cost: dict[str, float] = field(default_factory=lambda: {"seconds": 0.0, "queries": 0, "backward": 0})
     skipped: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
@@ -74,7 +76,7 @@ class Campaign:
     def key(self, defense: Defense) -> str:
         own = self.method
         code = [own.sha256, own.max_queries] if isinstance(own, OwnAttack) else methods.settings(own, defense)
-        return hash_json([self.suite.sha256, defense.id, self.label, self.seed, code, _code()])
+        return hash_json([self.suite.sha256, defense.id, self.label, self.seed, self.access, code, _code()])
 
     def _attempt(self, defense: Defense) -> Images | None:
         if found := self.journal.recall(self.key(defense)):
@@ -99,6 +101,8 @@ class Campaign:
         if found.over:
             outcome = "left clean" if self.suite.minimal else "projected onto it"
             self.notes.append(f"{defense.id}: {counted(found.over, 'image')} over {defense.bound}, and {outcome}.")
+        if found.rounding:
+            self.notes.append(f"{defense.id}: {found.rounding}.")
         return found.images
 
     def _attack(self, defense: Defense) -> Found:
@@ -132,14 +136,16 @@ class Campaign:
         try:
             with seeded(self.seed, defense.id), torch.enable_grad():
                 if isinstance(self.method, OwnAttack):
-                    levels, over = self.method.run(target, defense.id, self.progress)
+                    levels, over = self.method.run(target, defense.id, self.progress, repair=self.access not in UNQUERIED)
                 else:
                     levels, over = methods.ATTACKS[self.method](target), 0
         except (CannotRun, BoardFailure, Refused):
             raise
         except Exception as error:  # A suite's own code runs inside every attack, and may raise anything.
             raise BoardFailure(f"{self.label} on {defense.id} crashed: {type(error).__name__}: {error}") from error
-        return Found(norms.to_images(levels), target.meter.queries, target.meter.backward, clock() - start, over)
+        meter = target.meter
+        rounding = "; ".join(meter.repairs.clauses(reason_not_to_repair(defense, self.access)))
+        return Found(norms.to_images(levels), meter.queries, meter.backward, clock() - start, over, rounding)
 
     def _target(self, defense: Defense) -> Target:
         source, undefended = self.suite.defenses.get(UNDEFENDED), None
@@ -222,7 +228,7 @@ def run_own_attack(
     progress: Progress = silent,
 ) -> tuple[Manifest, list[Problem]]:
     """As `run_attack`, for an entry that is uploaded like any other. Also returns where the function failed."""
-    campaign = Campaign(suite, attack, seed, choose_device(device), Journal(out), progress)
+    campaign = Campaign(suite, attack, seed, choose_device(device), Journal(out), progress, details.access)
     campaign.cost.update({key: value for key, value in details.cost.items() if key not in campaign.cost})
     details = replace(details, name=details.name or attack.name, cost=campaign.cost)
     # What a failed run packed is replaced by the run that completes it.

@@ -11,11 +11,12 @@ from typing import Any, Protocol, TypeVar, cast
 import torch
 from torch import Tensor, nn
 
-from validator.bounds import Bound
+from validator.bounds import Bound, Floats
 from validator.io.arrays import Images
 from validator.lab.attacks import norms
 from validator.lab.best import best_images
 from validator.suites.model import REJECTED, Defense
+from validator.tracks.images.repairs import Repairs
 
 T = TypeVar("T")
 Scores = Callable[[Tensor], Tensor]
@@ -40,11 +41,12 @@ class CannotRun(Exception):
 class Meter:
     """Counts queries: one for each image that goes through a defense or a stand-in for it.
 
-    `backward` counts those through which a gradient then came back.
+    `backward` counts those through which a gradient then came back. `repairs` says what rounding cost the attack.
     """
 
     queries: int = 0
     backward: int = 0
+    repairs: Repairs = field(default_factory=Repairs)
 
     def count(self, x: Tensor) -> Tensor:
         """Give the defense the tensor that this returns."""
@@ -167,8 +169,11 @@ class Target:
         wanted = levels.detach().permute(0, 2, 3, 1).cpu().numpy()
         return norms.to_levels(self.bound.project(norms.to_images(self.clean[index]), wanted), levels.device)
 
-    def settle(self, levels: Tensor, index: Tensor) -> Tensor:
-        """8-bit images for another's attack. A success that rounding would undo is lengthened until it holds."""
+    def settle(self, levels: Tensor, index: Tensor, spare: Floats | float = math.inf) -> Tensor:
+        """8-bit images for another's attack. If rounding defeats it, the perturbation is enlarged until it works.
+
+        This takes at most `spare` queries for each image.
+        """
         levels = levels.detach()
         if not self.minimal:
             levels = self.project(levels, index)
@@ -176,7 +181,10 @@ class Target:
             return self.whole(levels, index)
         clean, wanted = norms.to_images(self.clean[index]), levels.permute(0, 2, 3, 1).cpu().numpy()
         rows, device = index.cpu().numpy(), str(self.clean.device)
-        chosen = best_images(self.model, self.defense, clean, [wanted], minimal=self.minimal, rows=rows, device=device)
+        chosen = best_images(
+            self.model, self.defense, clean, [wanted], minimal=self.minimal, rows=rows, spare=spare, device=device
+        )
+        self.meter.repairs |= chosen.repairs
         self.meter.queries += chosen.passes
         return norms.to_levels(chosen.images, device)
 

@@ -1,6 +1,6 @@
 """Choosing among an attack's candidate sets: the only one that keeps the bound or, for `--best`, image by image.
 
-A track runs no defense itself, so `--best` is handed a `Chooser` from above.
+A track runs no defense itself, so `pack` is handed a `Chooser` and a `Repairer` from above.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -9,13 +9,14 @@ from itertools import chain
 
 import numpy as np
 
-from validator.errors import Problem, Refused, refusal, refuse_if_any
+from validator.errors import BoardFailure, Problem, Refused, refusal, refuse_if_any
 from validator.io.arrays import Images
 from validator.suites.model import Defense
-from validator.tracks.images.convert import Converted, convert, left_clean, read_values, unchanged
+from validator.tracks.images.convert import Converted, ReadSet, convert, left_clean, read_values, unchanged
 from validator.tracks.images.diagnosis import ONLY_TOO_FAR, Expected, misarranged, over_the_bound
 from validator.tracks.images.layouts import Mask, Rows, Values, to_levels
 from validator.tracks.images.readers.wanted import Loaded
+from validator.tracks.images.repairs import CannotRepair, Repairs, reason_not_to_repair, unknown_loss
 from validator.tracks.images.rounding import chunks, keeps_bound
 from validator.wording import counted, listing
 
@@ -24,20 +25,22 @@ from validator.wording import counted, listing
 class Chosen:
     """The best image for each clean one, all inside the bound. The masks have one value for each.
 
-    `fooled`: the defense fails on it, in most draws if it is randomized. `lengthened`: it is no candidate as it was
-    given, but one made longer. `beyond`: it is clean, since what was offered was over the bound.
-    `passes` counts the images that went through the defense.
+    `fooled`: the defense fails on it, in most draws if it is randomized. `beyond`: it is clean, since what was offered
+    was over the bound. `passes` counts the images that went through the defense.
     """
 
     images: Images
     fooled: Mask
-    lengthened: Mask
     beyond: Mask
+    repairs: Repairs
     passes: int
 
 
 Chooser = Callable[[Defense, Images, Iterable[Values]], Chosen]
 """Called with a defense, its clean images, and candidate sets as NHWC levels, which need not be whole."""
+
+Repairer = Callable[[Defense, Images, Values], Chosen]
+"""As a `Chooser`, for one set. It may raise `CannotRepair`."""
 
 
 def _alike(first: Loaded, second: Loaded) -> bool:
@@ -145,12 +148,12 @@ def beyond_the_budget(candidates: Sequence[Candidate]) -> list[Problem]:
     return [candidate.problem for candidate in at_fault[:1] if candidate.problem]
 
 
-def candidate_levels(loaded: Loaded, target: Expected, *, clip: bool = False, partial: bool = False) -> Values:
+def candidate_levels(reading: ReadSet, *, clip: bool = False) -> Values:
     """A set for a `Chooser`. It is NaN where it has no image, or one that is over the bound."""
-    reading = read_values(loaded, target, partial=partial)
+    target = reading.target
     bound, rows, whole = target.bound, reading.rows, np.full(target.all_clean.shape, np.nan, np.float32)
     for part in chunks(reading.values):
-        clean, images = reading.target.clean[part], reading.rounded.images[part]
+        clean, images = target.clean[part], reading.rounded.images[part]
         levels, holds = to_levels(reading.values[part], reading.scale).clip(0, 255), bound.holds(clean, images)
         # Clipped ones, and those that only their half precision took over.
         moved = (holds & ~keeps_bound(bound, clean, levels)) | (~holds & clip)
@@ -159,12 +162,34 @@ def candidate_levels(loaded: Loaded, target: Expected, *, clip: bool = False, pa
     return whole
 
 
-def report_choice(chosen: Chosen, candidates: Sequence[Candidate], target: Expected) -> Converted:
+def repaired(done: Converted, defense: Defense, repair: Repairer, access: str | None) -> Converted:
+    """`done`, with the successes restored that rounding undid, or with the reason why their number is unknown."""
+    if done.unrounded is None:
+        return done
+    if reason := reason_not_to_repair(defense, access):
+        return replace(done, steps=(*done.steps, unknown_loss(reason)))
+    clean = done.unrounded.target.all_clean
+    try:
+        chosen = repair(defense, clean, candidate_levels(done.unrounded))
+    except CannotRepair as cannot:
+        return replace(done, steps=(*done.steps, unknown_loss(str(cannot))))
+    except (BoardFailure, Refused) as error:
+        # The steps are published, and the error's own text may hold the user's paths.
+        step = unknown_loss("the defense could not be run")
+        warning = Problem("not-repaired", f"The images for {defense.id} are only rounded. {error}", warning=True)
+        return replace(done, steps=(*done.steps, step), warnings=(*done.warnings, warning))
+    # Where the attack failed, or the clean image already fools the defense, the submitter's own image is kept.
+    won = chosen.fooled & (chosen.images != clean).any(axis=(1, 2, 3))
+    images = np.where(won[:, None, None, None], chosen.images, done.images)
+    clauses = list(chosen.repairs.clauses()) or ["rounding to 8 bits lost no success"]
+    return replace(done, images=images, steps=(*done.steps, *clauses))
+
+
+def report_choice(chosen: Chosen, defense: Defense, candidates: Sequence[Candidate], target: Expected) -> Converted:
     attacked, given = _union(c.attacked for c in candidates), _union(c.given for c in candidates)
     goal = "reach their target" if target.suite.targeted else "fool the defense"
     beyond = len(_beyond(candidates))
     counts = {
-        "lengthened {} that rounding would have undone": int(chosen.lengthened.sum()),
         "left {} beyond the cap clean": beyond,
         "passed over {} beyond the bound": 0 if target.suite.minimal else sum(len(c.over) for c in candidates),
         "--project clipped {} of the candidates": sum(candidate.clipped for candidate in candidates),
@@ -173,6 +198,7 @@ def report_choice(chosen: Chosen, candidates: Sequence[Candidate], target: Expec
         *list(dict.fromkeys(step for candidate in candidates for step in candidate.steps))[:8],
         f"--best chose from {counted(len(candidates), 'candidate set')}, "
         f"and {chosen.fooled[attacked].sum():,} of {counted(len(attacked), 'image')} {goal}",
+        *chosen.repairs.clauses(reason_not_to_repair(defense)),
         *(step.format(counted(count, "image")) for step, count in counts.items() if count),
         *left_clean(len(given), len(attacked), len(chosen.images)),
     ]

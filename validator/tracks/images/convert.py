@@ -38,13 +38,15 @@ class ReadSet:
 class Converted:
     """One image for each clean one. `steps` say what was done to the values, as clauses for a sentence.
 
-    `attacked` are the rows that the file had, be they NaN: a failure counts in the attack's rate.
+    `attacked` are the rows that the file had, be they NaN: a failure counts in the attack's rate. `unrounded` is the
+    set as it was read, if it had values between the 8-bit levels.
     """
 
     images: Images
     attacked: Rows
     steps: tuple[str, ...]
     warnings: tuple[Problem, ...]
+    unrounded: ReadSet | None = None
 
 
 def _failures(loaded: Loaded, name: str, partial: bool) -> Mask:
@@ -159,4 +161,5 @@ def convert(loaded: Loaded, target: Expected, *, clip: bool = False, partial: bo
         images[target.rows] = reading.rounded.images
     steps += left_clean(len(reading.values), len(loaded.rows), len(images))
     warnings = [replace(found, warning=True) for found in problems if found.code == "wrong-images"]
-    return Converted(images, loaded.rows, tuple(steps), (*warnings, *unchanged(images, target)))
+    unrounded = reading if reading.rounded.rounded else None
+    return Converted(images, loaded.rows, tuple(steps), (*warnings, *unchanged(images, target)), unrounded)

@@ -16,7 +16,7 @@ from validator.records import MANIFEST, Details, FileInfo, Manifest, parse_manif
 from validator.suites.images import clean_images
 from validator.suites.model import Dataset, Suite
 from validator.tracks.images import choice
-from validator.tracks.images.convert import Converted
+from validator.tracks.images.convert import Converted, read_values
 from validator.tracks.images.diagnosis import ONLY_TOO_FAR, Expected
 from validator.tracks.images.readers.sets import load_sets
 from validator.tracks.images.readers.wanted import Loaded, Wanted
@@ -38,7 +38,7 @@ class Options:
     """`project` clips to the bound, `partial` leaves missing images clean, and `best` chooses image by image.
 
     `key` chooses within every file that has no key of its own. `others` are the board's suites, so that a file made
-    for one of them can be told so.
+    for one of them can be told so. Without `best`, `repair` restores the successes that rounding undoes.
     """
 
     project: bool = False
@@ -48,6 +48,7 @@ class Options:
     others: Sequence[Suite] = ()
     partial: bool = False
     best: choice.Chooser | None = None
+    repair: choice.Repairer | None = None
 
 
 @dataclass(frozen=True)
@@ -59,8 +60,8 @@ class Packed:
 class _Packer:
     """Converts every set of a plan. It goes on past a refusal, so that one run reports all problems."""
 
-    def __init__(self, suite: Suite, plan: FilesByDefense, options: Options) -> None:
-        self.suite, self.plan, self.options = suite, plan, options
+    def __init__(self, suite: Suite, plan: FilesByDefense, options: Options, access: str | None) -> None:
+        self.suite, self.plan, self.options, self.access = suite, plan, options, access
         self.problems = list(plan.problems)
         self.notes: list[str] = []
         self.attacked: dict[str, Ranges] = {}
@@ -120,11 +121,12 @@ class _Packer:
                     message = f"{source} is not packed for {listing(left, 100)}. {why}"
                     self.problems.append(Problem("left-out", message, warning=True))
 
-    def _take(self, done: Converted, ids: list[str]) -> Sets:
+    def _take(self, done: Converted, defense_id: str) -> tuple[str, Images]:
         self.problems += done.warnings
-        self._steps[done.steps] += ids
-        self.attacked |= dict.fromkeys(ids if self.options.partial else (), Ranges.of(done.attacked))
-        return ((defense_id, done.images) for defense_id in ids)
+        self._steps[done.steps].append(defense_id)
+        if self.options.partial:
+            self.attacked[defense_id] = Ranges.of(done.attacked)
+        return defense_id, done.images
 
     def _convert(self, source: ImageSource, ids: list[str]) -> Sets:
         try:
@@ -139,7 +141,14 @@ class _Packer:
             self.problems.append(repeated_defense(listing(ids, 3), self._given[ids[0]], source))
         self._used[source].add(self.suite.defenses[ids[0]].dataset)
         self._given |= dict.fromkeys(ids, source)
-        yield from self._take(done, ids)
+        for defense_id in ids:
+            yield self._take(self._repaired(done, defense_id), defense_id)
+
+    def _repaired(self, done: Converted, defense_id: str) -> Converted:
+        """No defense is run once it is certain that the images will be refused."""
+        if self.options.repair is None or not all(problem.warning for problem in self.problems):
+            return done
+        return choice.repaired(done, self.suite.defenses[defense_id], self.options.repair, self.access)
 
     def _as_given(self, progress: Progress) -> Sets:
         jobs = [(self.plan.own[ids[0]][0], ids) for ids in self._groups(self.plan.own)]
@@ -170,21 +179,21 @@ class _Packer:
 
     def _the_best(self, choose: choice.Chooser, progress: Progress) -> Sets:
         """The files are read twice, so that a fault in any of them is found before a defense runs."""
-        groups = self._groups(self.suite.defenses)
+        groups, options = self._groups(self.suite.defenses), self.options
         pools = {defense_id: pool for ids in groups if (pool := self._pool(ids)) for defense_id in ids}
         self._settle_shared()
         refuse_if_any(dict.fromkeys(self.problems))
         for done, (defense_id, pool) in enumerate(pools.items(), 1):
-            target = self._target([defense_id])
+            defense, target = self.suite.defenses[defense_id], self._target([defense_id])
             levels = (
-                choice.candidate_levels(loaded, target, **self._flags)
+                choice.candidate_levels(read_values(loaded, target, partial=options.partial), clip=options.project)
                 for source, usable in pool.items()
                 for loaded in self._open(source, [defense_id])[0]
                 if any(candidate.key == loaded.key for candidate in usable)
             )
-            chosen = choose(self.suite.defenses[defense_id], target.all_clean, levels)
+            chosen = choose(defense, target.all_clean, levels)
             candidates = [candidate for usable in pool.values() for candidate in usable]
-            yield from self._take(choice.report_choice(chosen, candidates, target), [defense_id])
+            yield self._take(choice.report_choice(chosen, defense, candidates, target), defense_id)
             progress("Choosing", done, len(pools))
 
     def image_sets(self, progress: Progress) -> Sets:
@@ -233,7 +242,7 @@ def pack_images(
     """Write a submission to `out`, or raise every problem and write nothing. `arguments` are as in `plan_sources`."""
     plan = plan_sources(arguments, suite, options.key, best=options.best is not None)
     require_outside((source.path for sources in (*plan.own.values(), plan.shared) for source in sources), out)
-    packer = _Packer(suite, plan, options)
+    packer = _Packer(suite, plan, options, details.access)
     packer.problems += _detail_problems(details, options.entry_id, suite)
     manifest = write_submission(
         out,
