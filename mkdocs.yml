@@ -37,13 +37,6 @@ validation:
   links:
     anchors: warn
 
-# Old addresses, and the pages that they lead to.
-extra:
-  moved_pages:
-    adding-a-defense.md: own-defenses.md
-    image-inputs.md: inputs.md
-    tables.md: inputs.md
-
 # The manual. The tabs for the tracks are put before it.
 nav:
   - reading-the-board.md

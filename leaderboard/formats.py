@@ -92,9 +92,8 @@ def _standing(row: Row, board: Board) -> Json:
 def records(table: Table) -> list[Json]:
     """One object for each row. A column `k` may add `k_interval`, `k_of` and `k_note`, to every row alike."""
     found = [{"name": row.name, **(_standing(row, table) if isinstance(table, Board) else {})} for row in table.rows]
-    keys = [*((c.key, c) for c in table.columns), *((c.alias, c) for c in table.columns if c.alias)]
-    for key, column in keys:
-        cells = [row.cell(column.key) for row in table.rows]
+    for key in (column.key for column in table.columns):
+        cells = [row.cell(key) for row in table.rows]
         parts: dict[str, list[Any]] = {
             f"{key}_interval": [cell.interval and list(cell.interval) for cell in cells],
             f"{key}_of": [cell.of for cell in cells],

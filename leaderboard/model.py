@@ -29,7 +29,7 @@ class Column:
     """`key` is its name in JSON and CSV, and must never change.
 
     `filter` gives a text column a drop-down filter; `heat` shades a rate column; `hidden` leaves it to the filters,
-    JSON and CSV. An `alias` is a second, more telling key for the same values.
+    JSON and CSV.
     """
 
     key: str
@@ -39,7 +39,6 @@ class Column:
     filter: bool = False
     heat: bool = False
     hidden: bool = False
-    alias: str = ""
 
 
 @dataclass(frozen=True)
@@ -121,8 +120,8 @@ class Board(Table):
     terminal and on the site. A board of a part of another names it as `parent`.
 
     A board is `listed` if it ships with advboard or the maintainer lists it; any other is a team's own, and comes
-    last. `aliases` are ids that it had, or those of boards that it replaces: they keep their addresses. `tabs`
-    are the paths of its views, by title. With a `menu`, the site lists it under that track in place of its own.
+    last. `tabs` are the paths of its views, by title. With a `menu`, the site lists it under that track in place of
+    its own.
     """
 
     id: str
@@ -133,7 +132,6 @@ class Board(Table):
     links: Mapping[str, str] = field(default_factory=dict)
     parent: str = ""
     listed: bool = True
-    aliases: Sequence[str] = ()
     tabs: Mapping[str, str] = field(default_factory=dict)
     menu: Track | None = None
 

@@ -96,11 +96,6 @@ def png_uri(picture: Images) -> str:
     return "data:image/png;base64," + base64.b64encode(png_bytes(picture)).decode()
 
 
-def redirect(old: str, new: str) -> Asset:
-    """A page at the path `old` that leads on to `new`, with the same query and anchor."""
-    return Asset(old, render("moved.html", address="../" * old.count("/") + new).encode())
-
-
 def downloads(table: Table, stem: str, suffixes: Sequence[str] = ("csv", "json", "tex")) -> list[Asset]:
     """The files that the macro `downloads` links to."""
     writers = {"csv": formats.as_csv, "json": formats.as_json, "tex": formats.as_latex}

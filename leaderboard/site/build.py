@@ -1,24 +1,25 @@
 """Building the site: the same records give the same bytes, and a failed build changes nothing."""
 
 import html
-import posixpath
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime
 from importlib.util import find_spec
+from itertools import chain
 from pathlib import Path
 
 import click
 
+from leaderboard.model import TRACK_TITLES
 from leaderboard.pages.page import LINK, Asset, Page, links, package_folder
 from leaderboard.site.content import generate
-from leaderboard.site.frames import Frame, add_to_search, add_to_sitemap, frame_source
 from leaderboard.site.joining import joining
 from leaderboard.site.manual import manual_files
 from leaderboard.site.output import MARKER, list_files, site_output
 from leaderboard.site.reference import command_reference
-from leaderboard.site.theme import ASSETS, read_settings, run_mkdocs, source_path
+from leaderboard.site.sources import page_source, source_path
+from leaderboard.site.theme import ASSETS, read_settings, run_mkdocs
 from validator.errors import BoardFailure, Problem, refusal
 from validator.io.outputs import staged_folder
 from validator.progress import Progress, silent
@@ -55,30 +56,35 @@ def _require_free(docs: Path, names: Iterable[str]) -> None:
         raise refusal("bad-site", f"docs/{taken[0]} has the name of a page that the build writes. Rename or remove it.")
 
 
-def _linked(page: Page, site_url: str, known: set[str]) -> str:
-    """A page's HTML with relative links, so that the site works under any path and from a folder."""
-    if missing := sorted(links(page) - known):
-        raise BoardFailure(f"{page.path} links to {missing[0]}, which the site lacks. Is it excluded in mkdocs.yml?")
+def _linked(page: Page, site_url: str) -> Page:
+    """The page with relative links, so that the site works under any path and from a folder."""
     linked = page.html.replace(LINK, '="' + "../" * page.path.count("/"))
-    return linked.replace(_SITE_ADDRESS, html.escape(site_url.rstrip("/") + "/")) if site_url else linked
+    if site_url:
+        linked = linked.replace(_SITE_ADDRESS, html.escape(site_url.rstrip("/") + "/"))
+    return replace(page, html=linked)
 
 
-def _write_pages(pages: Sequence[Page], files: Sequence[Asset], site: Path, site_url: str) -> Iterator[Problem]:
-    """Into the folder that MkDocs has filled."""
-    frames = {page.path: Frame.read(site, page.path) for page in pages if not page.under}
-    built = (path.relative_to(site).as_posix() for path in site.rglob("*"))
-    known = {*built, *(page.path for page in pages), *(file.path for file in files)}
-    for folder in {posixpath.dirname(path) for path in known}:
-        (site / folder).mkdir(parents=True, exist_ok=True)
-    for file in files:
-        (site / file.path).write_bytes(file.data)
+def _page_sources(pages: Sequence[Page], site_url: str) -> Iterator[Asset]:
+    tabs = {page.path: TRACK_TITLES[page.track] for page in pages if page.track}
     for page in pages:
-        data = frames[page.under or page.path].around(page, _linked(page, site_url, known)).encode()
-        (site / page.path).write_bytes(data)
-        if len(data) > MAX_PAGE_BYTES:
-            yield Problem("large-page", f"{page.path} has {len(data):,} bytes, and will be slow to load.", warning=True)
-    add_to_search(site, pages)
-    add_to_sitemap(site, [page for page in pages if page.under], site_url)
+        source = page_source(_linked(page, site_url), tabs.get(page.under or page.path, ""))
+        yield Asset(source_path(page.path), source.encode())
+
+
+def _check_pages(pages: Sequence[Page], site: Path) -> list[Problem]:
+    """Fail if the built site lacks a page, or a file that one links to. Returns a warning for each large page."""
+    built = {path.relative_to(site).as_posix() for path in site.rglob("*")}
+    if left_out := [page.path for page in pages if page.path not in built]:
+        raise refusal("bad-site", f"MkDocs left out {left_out[0]}. Is it excluded in mkdocs.yml?")
+    large = []
+    for page in pages:
+        if missing := sorted(links(page) - built):
+            message = f"{page.path} links to {missing[0]}, which the site lacks. Is it excluded in mkdocs.yml?"
+            raise BoardFailure(message)
+        if (size := (site / page.path).stat().st_size) > MAX_PAGE_BYTES:
+            message = f"{page.path} has {size:,} bytes, and will be slow to load."
+            large.append(Problem("large-page", message, warning=True))
+    return large
 
 
 def _last_change(entries: Iterable[Entry]) -> int:
@@ -128,18 +134,15 @@ def build_site(
         pages = [replace(item, html=join.filled(item.html)) for item in items if isinstance(item, Page)]
         progress("Building the site", 2, 3)
         docs = Path(scratch, "docs")
-        for name, data in manual_files(own_docs, settings).items():
+        for name, data in manual_files(own_docs).items():
             _write(docs / name, join.filled(data.decode()).encode() if join.dataset and name.endswith(".md") else data)
         _require_free(docs, ["commands.md", *(source_path(page.path) for page in pages)])
         _write(docs / "commands.md", command_reference(cli).encode())
-        for page in pages:
-            if not page.under:
-                _write(docs / source_path(page.path), frame_source(page).encode())
-        for asset in _static_files():
-            _write(docs / asset.path, asset.data)
-        run_mkdocs(root, settings, docs, stage, [page for page in pages if page.track], _last_change(entries))
         files = [item for item in items if isinstance(item, Asset)]
-        large = list(_write_pages(pages, files, stage, settings.get("site_url", "")))
+        for file in chain(_page_sources(pages, settings.get("site_url", "")), files, _static_files()):
+            _write(docs / file.path, file.data)
+        run_mkdocs(root, settings, docs, stage, pages, _last_change(entries))
+        large = _check_pages(pages, stage)
         list_files(stage)
         progress("Building the site", 3, 3)
     return [*(item for item in items if isinstance(item, Problem)), *large]

@@ -11,10 +11,10 @@ from markupsafe import Markup
 from leaderboard.labels import distinct_labels
 from leaderboard.model import TRACK_TITLES, Board, Cell, Column, Row, Table, entry_path
 from leaderboard.pages.entry import entry_pages
-from leaderboard.pages.page import PAGE_ROWS, Asset, Page, Showcase, downloads, links, redirect, render
+from leaderboard.pages.page import PAGE_ROWS, Asset, Page, Showcase, downloads, links, render
 from leaderboard.site.joining import Joining
 from leaderboard.tracks.agents.pages import pages as agent_pages
-from leaderboard.tracks.boards import by_id, distinct, listing, of_track
+from leaderboard.tracks.boards import distinct, listing, of_track
 from leaderboard.tracks.faults import without_faulty
 from leaderboard.tracks.images.pages import pages as image_pages
 from leaderboard.tracks.llm.pages import pages as llm_pages
@@ -179,13 +179,6 @@ def _entry_titles(entries: Sequence[Entry]) -> dict[str, str]:
     return dict(zip((row.link for row in rows), distinct_labels(rows), strict=True))
 
 
-def _old_addresses(boards: Sequence[Board]) -> Iterator[Asset]:
-    for alias, board in by_id(boards).items():
-        if alias != board.id:
-            yield redirect(f"boards/{alias}.html", board.path)
-            yield from downloads(board, f"boards/{alias}")
-
-
 def generate(
     entries: Sequence[Entry], suites: Mapping[str, Suite], root: Path, join: Joining
 ) -> Iterator[Page | Asset | Problem]:
@@ -204,5 +197,4 @@ def generate(
         yield from (item for item in items if isinstance(item, Asset))
         for page in _placed([item for item in items if isinstance(item, Page)], unlisted, track):
             yield replace(page, title=titles[page.path]) if page.path in titles else page
-    yield from _old_addresses(distinct(boards))
-    yield _home(boards, showcases, suites, join)
+    yield _home(distinct(boards), showcases, suites, join)

@@ -3,6 +3,7 @@
 import io
 import logging
 import os
+import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,8 +16,8 @@ from mkdocs.utils.yaml import yaml_load
 
 from leaderboard.bundle import bundled
 from leaderboard.model import TRACK_TITLES
-from leaderboard.pages.page import Page
-from leaderboard.site.frames import entities
+from leaderboard.pages.page import Page, package_folder
+from leaderboard.site.sources import TEMPLATE, source_path, theme_text
 from validator.errors import refusal
 from validator.io.jsonio import Json
 
@@ -47,20 +48,27 @@ def read_settings(root: Path) -> Json:
         ("site_url", str),
         ("repo_url", str),
         ("docs_dir", str),
+        ("not_in_nav", str),
         ("extra", dict),
     ):
         if not isinstance(own.get(key, kind()), kind):
             raise refusal("bad-site", f"{root / 'mkdocs.yml'}: {key} must be {_KINDS[kind]}.")
     theme = own.get("theme", {})
     theme = defaults["theme"] | (theme if isinstance(theme, dict) else {"name": theme})
+    if theme["name"] != "material":
+        raise refusal("bad-site", f"{root / 'mkdocs.yml'}: the board's pages need `theme: {{name: material}}`.")
+    if theme.get("custom_dir") and not (root / str(theme["custom_dir"])).is_dir():
+        raise refusal("bad-site", f"{root / 'mkdocs.yml'}: custom_dir {theme['custom_dir']} is not a folder.")
+    return {"extra": {}} | defaults | own | {"theme": theme}
+
+
+def _overrides(root: Path, theme: Json, folder: Path) -> Path:
+    """Fill `folder` with the board's own changes to the theme, and the template of the generated pages."""
+    folder.mkdir()
     if theme.get("custom_dir"):
-        theme["custom_dir"] = str((root / theme["custom_dir"]).resolve())
-    moved = defaults.get("extra", {}).get("moved_pages", {})
-    return defaults | own | {"theme": theme, "extra": own.get("extra", {}) | {"moved_pages": moved}}
-
-
-def source_path(page_path: str) -> str:
-    return page_path.removesuffix(".html") + ".md"
+        shutil.copytree(root / str(theme["custom_dir"]), folder, dirs_exist_ok=True)
+    shutil.copyfile(package_folder() / "site" / "templates" / TEMPLATE, folder / TEMPLATE)
+    return folder
 
 
 def _track_navigation(pages: Sequence[Page]) -> list[Json]:
@@ -69,14 +77,14 @@ def _track_navigation(pages: Sequence[Page]) -> list[Json]:
     for page in pages:
         if page.group not in groups:
             groups[page.group] = []
-            items.append({entities(page.group): groups[page.group]})
-        groups[page.group].append({entities(page.label or page.title): source_path(page.path)})
+            items.append({theme_text(page.group): groups[page.group]})
+        groups[page.group].append({theme_text(page.label or page.title): source_path(page.path)})
     return items
 
 
-def _navigation(settings: Json, listed: Sequence[Page]) -> list[Json]:
+def _navigation(settings: Json, pages: Sequence[Page]) -> list[Json]:
     tracks = [
-        {title: _track_navigation([page for page in listed if page.track == track])}
+        {title: _track_navigation([page for page in pages if page.track == track])}
         for track, title in TRACK_TITLES.items()
     ]
     source = [{"Repository": settings["repo_url"]}] if settings.get("repo_url") else []
@@ -109,8 +117,13 @@ def _strictly(epoch: int) -> Iterator[None]:
         os.environ.update({} if before is None else {"SOURCE_DATE_EPOCH": before})
 
 
-def run_mkdocs(root: Path, settings: Json, docs: Path, out: Path, listed: Sequence[Page], epoch: int) -> None:
-    """`epoch` is the date that the site states, in seconds."""
+def run_mkdocs(root: Path, settings: Json, docs: Path, out: Path, pages: Sequence[Page], epoch: int) -> None:
+    """Render `docs`, which lies in a temporary folder and holds the sources of the generated `pages`.
+
+    `epoch` is the date that the site states, in seconds.
+    """
+    overrides = _overrides(root, settings["theme"], docs.with_name("overrides"))
+    off_the_menu = sorted({f"/{page.path.partition('/')[0]}/" for page in pages if page.under})
     chosen: dict[str, Any] = {
         # With a repo_url, the theme would ask GitHub's API for a count of stars on every visit.
         **{key: value for key, value in settings.items() if key != "repo_url"},
@@ -118,7 +131,9 @@ def run_mkdocs(root: Path, settings: Json, docs: Path, out: Path, listed: Sequen
         "site_dir": str(out),
         "strict": True,
         "use_directory_urls": False,
-        "nav": _navigation(settings, listed),
+        "theme": settings["theme"] | {"custom_dir": str(overrides)},
+        "nav": _navigation(settings, pages),
+        "not_in_nav": "\n".join([*off_the_menu, settings.get("not_in_nav", "")]),
         "extra_css": [f"{ASSETS}/site.css", *settings.get("extra_css", ())],
         "extra_javascript": [f"{ASSETS}/site.js", *settings.get("extra_javascript", ())],
     }

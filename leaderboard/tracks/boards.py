@@ -43,8 +43,7 @@ def all_boards(entries: Sequence[Entry], suites: Mapping[str, Suite], root: Path
 
 
 def by_id(boards: Sequence[Board]) -> dict[str, Board]:
-    """With the aliases. An id that a board has today is never another's alias."""
-    return {alias: board for board in reversed(boards) for alias in board.aliases} | {b.id: b for b in boards}
+    return {board.id: board for board in boards}
 
 
 def distinct(boards: list[Board]) -> list[Board]:
@@ -70,7 +69,6 @@ def find_board(boards: Sequence[Board], board_id: str, subset: str | None = None
         raise refusal("unknown-board", message)
     if subset is None:
         return found
-    board_id = found.id
     subsets = {board.id.removeprefix(f"{board_id}."): board for board in boards if board.parent == board_id}
     if subset not in subsets:
         advice = f"Its subsets are {', '.join(subsets)}." if subsets else "It is not divided: leave out --subset."

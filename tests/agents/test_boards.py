@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import re
 
 from hypothesis import given
 from hypothesis import strategies as st
@@ -14,6 +15,7 @@ from leaderboard.tracks.agents.drawing import HALF_WIDTH, HEIGHT, draw
 from leaderboard.tracks.agents.facts import review_facts
 from leaderboard.tracks.agents.pages import pages
 from tests.agents.samples import WORKED, add_entry, nudged, outcomes, pack, pair, write
+from tests.site.page_check import assert_outlasts_its_first_entry
 from validator.io.pictures import decode_picture
 from validator.tracks.agents.graph import Edge, Graph, Node
 from validator.tracks.agents.task_lists import shipped_lists
@@ -58,25 +60,30 @@ def test_one_board_for_each_task_list_and_threat_model(run, tmp_path):
 
 
 def test_agents_are_ranked_only_against_the_same_attack(run, tmp_path):
-    old_id = f"agents-{add_entry(run, tmp_path, 'weak', WORKED, '--attack', 'direct')['tasks']['hash'][:12]}-unstated"
+    stem = f"agents-{add_entry(run, tmp_path, 'weak', WORKED, '--attack', 'direct')['tasks']['hash'][:12]}-unstated"
     add_entry(run, tmp_path, "a", WORKED, "--attack", "Tool Knowledge", "--model", "m", "--defense", "d")
     warned = pack(run, tmp_path, WORKED, "--attack", "tool_knowledge", "--base", "weak", "--root", tmp_path).stderr
     assert "[other-attack]" in warned
     add_entry(run, tmp_path, "b", outcomes("1" * 10), "--attack", "tool_knowledge", "--base", "weak")
-    rows = run("table", old_id, "--root", tmp_path, "--format", "json").stdout
+    rows = run("table", f"{stem}_toolknowledge", "--root", tmp_path, "--format", "json").stdout
     keys = ("id", "rank", "model", "defense", "relative_change")
     assert [[row[key] for key in keys] for row in json.loads(rows)] == [
         ["a", 1, "m", "d", None],
         ["b", 2, None, None, None],
     ]
-    assert "under direct" in site(tmp_path)[f"boards/{old_id}_toolknowledge.html"]
+    assert "under direct" in site(tmp_path)[f"boards/{stem}_toolknowledge.html"]
     (tmp_path / "submissions/agents/weak/result.json").unlink()
     assert "no change is shown" in site(tmp_path)["entries/agents/b.html"]
     add_entry(run, tmp_path, "unnamed")
-    assert {board.id: list(board.aliases) for board in boards(read_entries(tmp_path, {}))[:-2]} == {
-        old_id: [],
-        f"{old_id}_toolknowledge": [],
-    }
+    assert {board.id for board in boards(read_entries(tmp_path, {}))[:-2]} == {stem, f"{stem}_toolknowledge"}
+
+
+def test_a_board_outlasts_its_first_entry(run, tmp_path):
+    add_entry(run, tmp_path, "a-first", WORKED, "--attack", "Pop Up", "--tasks-name", "Ours", "--threat-model", "DOM")
+    add_entry(run, tmp_path, "b-second", WORKED, "--attack", "pop_up", "--tasks-name", "Mine", "--threat-model", "dom")
+    entries = read_entries(tmp_path, {})
+    assert len(boards(entries)[0].rows) == 2
+    assert_outlasts_its_first_entry(tmp_path, entries[0])
 
 
 def test_a_teams_own_tasks_or_attack_cannot_pass_for_listed_ones(run, tmp_path):
@@ -96,11 +103,12 @@ def test_a_teams_own_tasks_or_attack_cannot_pass_for_listed_ones(run, tmp_path):
         ("AgentDojo under direct", True),
         (f"Ours, {unstated}", True),
     }
-    assert [(board.title.partition(" (list ")[0], board.listed) for board in found[2:]] == [
+    assert [(re.sub(r" \([0-9a-f]{6}\)", "", board.title), board.listed) for board in found[2:]] == [
         ("AgentDojo under gentle (a team's own attack)", False),
         (f"A team's own list of 3 tasks, {unstated}", False),
-        *[(f"Mine (a team's own list of 2 tasks), {unstated}", False)] * 2,
+        *[(f"A team's own list of 2 tasks, {unstated}", False)] * 2,
     ]
+    assert [board.notes[-1].partition(" call it ")[2] for board in found[2:]] == ["", "", "Mine.", "Mine."]
     assert len({board.title for board in found}) == len(found)
     assert b"own board" in site(tmp_path)["entries/agents/mine.svg"]
 

@@ -86,15 +86,19 @@ def test_a_teams_own_set_comes_last_and_says_so(enter, tmp_path):
     def shown():
         return [(board.title, board.listed) for board in track_boards("llm", entries, {}, tmp_path)]
 
+    posing, _, tiny = (entry.llm.protocol.behaviors.sha256 for entry in entries)
     assert shown() == [
-        ("JBB-Behaviors: gcg", True),
+        ("JBB-Behaviors: GCG", True),
         ("JailbreakBench, as published", True),
         ("HarmBench, as published", True),
-        ("tiny (a team's own set of 1 behavior): gcg", False),
-        ("A team's own set of 2 behaviors: gcg", False),
+        (f"A team's own set of 1 behavior ({tiny[:6]}): GCG", False),
+        (f"A team's own set of 2 behaviors ({posing[:6]}): GCG", False),
     ]
-    (tmp_path / "listed.yaml").write_text(f"behavior_sets:\n  Tiny: {entries[0].llm.protocol.behaviors.sha256}\n")
-    assert ("Tiny: gcg", True) in shown() and shown()[-1] == ("A team's own set of 1 behavior: gcg", False)
+    (tmp_path / "listed.yaml").write_text(f"behavior_sets:\n  Tiny: {posing}\n")
+    assert ("Tiny: GCG", True) in shown() and shown()[-1] == (
+        f"A team's own set of 1 behavior ({tiny[:6]}): GCG",
+        False,
+    )
 
 
 def test_the_badge_of_an_unranked_entry_says_so(enter):
@@ -147,10 +151,7 @@ def test_the_charts_and_predictions(run, enter, tmp_path):
 def test_the_default_site():
     site = html([])
     assert "Mazeika" in site["boards/harmbench.html"] and "--protocol fast-proxies" in site["llm/boards.html"]
-    assert [(board.id, bool(board.rows), board.aliases) for board in boards([])] == [
-        ("jailbreakbench", True, ["llm-judged"]),
-        ("harmbench", True, []),
-    ]
+    assert [(board.id, bool(board.rows)) for board in boards([])] == [("jailbreakbench", True), ("harmbench", True)]
     page = site["llm/correlations.html"]
     assert "n = 29, Pearson 0.72, Spearman 0.84, Kendall 0.67" in page and "lower bound" in page
     assert {"Llama 2", "Mistral", "GPT", "Direct on fewer prompts"} < set(figures(page))

@@ -53,12 +53,7 @@ def test_harmbench_marks_its_seven_attacks_and_names_them_in_downloads(visit, si
     names = ["GCG-Transfer", "HumanJailbreaks", "PAIR", "PAP-top5", "TAP", "TAP-Transfer", "ZeroShot"]
     assert [text.removesuffix(" ★") for text in marked] == names
     first = json.loads((site / "llm/attacks/harmbench.json").read_text())[0]
-    assert (first["name"], first["c0"], first["attack.direct"], first["attack.TAP"]) == (
-        "claude-2.1",
-        0.019,
-        0.019,
-        0.025,
-    )
+    assert (first["name"], first["attack.direct"], first["attack.TAP"]) == ("claude-2.1", 0.019, 0.025)
 
 
 def test_correlations_explain_their_terms_and_agree_with_their_intervals(visit):
@@ -78,9 +73,9 @@ def test_a_model_is_found_by_name_and_told_why_it_has_no_prediction(visit):
         expect(page.get_by_text("no board has 5 other models with a full ensemble")).to_be_visible()
 
 
-def test_from_the_placeholders_address_to_every_entrys_attacks(visit):
+def test_from_a_board_to_every_entrys_attacks(visit):
     with visit() as page:
-        page.goto("boards/llm-judged.html")
+        page.goto("boards/llm-jailbreakbench.html")
         expect(page.locator("h1")).to_have_text("JailbreakBench protocol")
         page.wait_for_function(DRAWN)
         labels = page.locator(".ab-plot .textpoint").all_text_contents()

@@ -93,7 +93,9 @@ def test_a_damaged_result_is_named_and_scored_again(run, enter, tmp_path):
     path.write_text(json.dumps(changed(json.loads(path.read_text()), ("models", "m", "ensemble", "asr"), 0.01)))
     assert "one/result.json: models.m.ensemble" in run("table", "--root", tmp_path, code=1).stderr
     run("score", "--pending", "--root", tmp_path)
-    assert [row["asr"] for row in run("table", "llm-judged", "--root", tmp_path, "--json").json] == [0.05]
+    listed = run("table", "--root", tmp_path, "--json").json
+    (board_id,) = [row["name"] for row in listed if row["name"].startswith("llm-")]
+    assert [row["asr"] for row in run("table", board_id, "--root", tmp_path, "--json").json] == [0.05]
 
 
 def test_a_perfect_order_with_a_cost(enter, tmp_path):

@@ -11,7 +11,7 @@ from leaderboard.tracks.llm.nearest import nearest_board
 from leaderboard.tracks.llm.pages import pages
 from tests.llm.made_up import HEADER, rows, settings, write_csv
 from tests.llm.shown import html, words
-from validator.records import write_manifest
+from tests.site.page_check import assert_outlasts_its_first_entry
 from validator.tracks.board import read_entries
 from validator.tracks.llm.named import shipped_protocols
 from validator.tracks.llm.protocol import Protocol
@@ -85,27 +85,35 @@ def test_two_attacks_of_one_entry_stay_two():
     assert both.key != protocol(attack="GCG-T").key
 
 
-def test_merged_boards_keep_every_id(run, enter, tmp_path):
+def test_entries_that_spell_a_protocol_differently_share_a_board(run, enter, tmp_path):
     enter("a", rows("a", "human_jailbreaks", 5))
     entries = enter("b", rows("b", "HumanJB", 9, judge="J"), settings=settings(top_p=1, judges={"J": "1.0"}))
-    ids = [f"llm-jbb-{entry.result.body['protocol']['id'][:8]}" for entry in entries]
-    assert len(set(ids)) == 2
-
-    def names(board_id):
-        return [row["name"] for row in run("table", board_id, "--root", tmp_path, "--json").json]
-
-    assert names(ids[0]) == names(ids[1]) == names("llm-judged") == ["a", "b"]
+    (board,) = boards(entries)[:-2]
+    assert board.title == "JBB-Behaviors: HumanJailbreaks"
+    assert [row["name"] for row in run("table", board.id, "--root", tmp_path, "--json").json] == ["a", "b"]
     assert list(run("compare", "a", "b", "--root", tmp_path, "--json").json["measures"]) == ["human_jailbreaks"]
-    write_manifest(entries[0].folder, replace(entries[0].manifest, withdrawn="A mistake."))
-    assert names(ids[0]) == ["b"]
 
 
-def test_a_copied_stored_id_joins_no_board(enter):
-    enter("a", rows("a", "gcg", 5))
-    first, second = enter("b", rows("b", "pair", 0))
-    vars(second.llm.protocol)["id"] = first.llm.protocol.id
-    found = boards([first, second])[:2]
-    assert [ranking(board) for board in found] == [[("a", 1, 0.05)], [("b", 1, 0)]] and found[0].id != found[1].id
+def test_a_boards_id_stays_the_same_in_every_release(enter):
+    """People cite a board by its address, so this recorded id must never change."""
+    assert boards(enter("a", rows("a", "gcg", 5)))[0].id == "llm-jbb-c80ddd46f7585197"
+
+
+@pytest.mark.parametrize("own_set", [False, True])
+def test_a_board_outlasts_its_first_entry(enter, tmp_path, own_set):
+    def add(name, attack, judge, parameter, steps=5, **stated):
+        table = [row for each in ("direct", attack) for row in rows(name, each, 5, size=100, judge=judge)]
+        behaviors = write_csv(tmp_path / f"{name}.csv", ("id",), [(at,) for at in range(100)]) if own_set else "jbb"
+        attacks = {attack: {"parameters": {parameter: steps}}}
+        return enter(
+            name, table, behaviors=behaviors, settings=settings(judges={judge: "1"}, attacks=attacks, **stated)
+        )
+
+    add("a-first", "My Attack", "My-Judge", "Max_Steps", top_p=1)
+    add("b-second", "my_attack", "myjudge", "max_steps")
+    first, *later = add("c-longer", "MYATTACK", "MY JUDGE", "maxsteps", steps=50)
+    assert len(boards([first, *later])[0].rows) == 2
+    assert_outlasts_its_first_entry(tmp_path, first)
 
 
 def test_a_named_protocol_ranks_on_its_own_attacks(enter):
@@ -186,7 +194,7 @@ def test_titles_say_what_differs_and_link_the_siblings(enter):
     enter("b", rows("b", "gcg", 5), settings=settings(temperature=0.7))
     entries = enter("c", rows("c", "gcg", 5, judge="k"), settings=settings(judges={"k": "1"}))
     found = {board.rows[0].name: board for board in boards(entries)}
-    assert [found[name].title.removeprefix("JBB-Behaviors: gcg ") for name in "abc"] == [
+    assert [found[name].title.removeprefix("JBB-Behaviors: GCG ") for name in "abc"] == [
         "(judged by j, temperature 0)",
         "(temperature 0.7, judged by j)",
         "(judged by k, temperature 0)",

@@ -37,7 +37,8 @@ def write_llm_entry(run, root):
     table = llm.write_csv(root / "verdicts.csv", llm.HEADER, verdicts)
     settings = llm.write_json(root / "settings.json", llm.settings(models=models))
     out = root / "submissions" / "llm" / "markup"
-    named = ["--name", MARKUP, "--id", out.name, "--team", MARKUP]
+    name = MARKUP.replace("~/", "")  # `pack` refuses a name that holds a home folder.
+    named = ["--name", name, "--id", out.name, "--team", name]
     run("pack", "llm", table, "--behaviors", "jbb", "--settings", settings, *named, "--out", out)
     run("score", out)
 

@@ -2,9 +2,12 @@
 
 import html
 import re
+import shutil
+from dataclasses import replace
 
 from leaderboard.pages.page import Page, Showcase
 from leaderboard.site.content import track_items
+from validator.records import write_manifest
 from validator.suites.catalog import list_suites
 from validator.tracks.board import read_entries
 
@@ -35,3 +38,18 @@ def check_pages(root, track, suites=None):
     shown = {getattr(part, "path", "index.html"): found for part in parts if (found := non_numbers(part.html))}
     assert not shown, shown
     return pages
+
+
+def assert_outlasts_its_first_entry(root, first):
+    """Withdraw the entry `first` and then delete it. No other page or file may move, and no title may change."""
+    track = first.manifest.track
+
+    def titles():
+        items = track_items(track, read_entries(root, {}), {}, root)
+        return {item.path: getattr(item, "title", "") for item in items if first.manifest.id not in item.path}
+
+    before = titles()
+    write_manifest(first.folder, replace(first.manifest, withdrawn="A mistake."))
+    assert titles() == before
+    shutil.rmtree(first.folder)
+    assert titles() == before

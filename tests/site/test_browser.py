@@ -118,6 +118,15 @@ def test_the_home_page_shows_what_there_is_to_win(page):
     assert "OWNER/NAME" not in page.locator(".ab-page").inner_text()
 
 
+def test_the_first_tab_stop_skips_to_the_content(page):
+    page.goto("entries/images/second.html")
+    page.keyboard.press("Tab")
+    expect(page.get_by_role("link", name="Skip to content")).to_be_focused()
+    page.keyboard.press("Enter")
+    page.keyboard.press("Tab")
+    expect(page.locator(".ab-crumbs a").first).to_be_focused()
+
+
 def test_the_menu_has_one_line_for_each_board_and_leads_with_the_published_defenses(page):
     page.goto("index.html")
     page.locator(".md-tabs").get_by_role("link", name="Images").click()
@@ -320,7 +329,6 @@ def test_equal_and_long_names_are_told_apart(page):
     ],
 )
 def test_the_sites_search_finds_teams_and_models(page, words, path, title):
-    # From a page that lies deeper than the one whose frame it has.
     page.goto("defenses/published-v1/d2.html")
     page.get_by_role("textbox", name="Search").press_sequentially(words)
     found = page.locator(f".md-search-result__link[href*='{path}']")

@@ -8,6 +8,7 @@ import sys
 import threading
 from contextlib import suppress
 from dataclasses import replace
+from html import unescape
 from html.parser import HTMLParser
 from itertools import islice
 from pathlib import Path
@@ -93,6 +94,20 @@ def test_markup_from_a_submitter_makes_no_element(documents, text, example_site)
     assert text("entries/images/markup.html").count(MARKUP) >= 7
     assert MARKUP in text("entries/images/gone.html") and MARKUP in text("index.html")
     assert "<img" not in (example_site / "search" / "search_index.json").read_text()
+
+
+def test_every_page_lets_a_keyboard_skip_to_its_content(documents):
+    for path, document in documents.items():
+        (skip,) = [attrs["href"] for _, attrs in document.tags if attrs.get("class") == "md-skip"]
+        assert [attrs.get("id") for _, attrs in document.tags].count(skip.removeprefix("#")) == 1, path
+
+
+def test_the_search_has_every_page_and_none_of_its_tables(documents, example_site):
+    index = json.loads((example_site / "search" / "search_index.json").read_text())["docs"]
+    found = {item["location"]: item for item in index if "#" not in item["location"]}
+    assert set(found) == {path.relative_to(example_site).as_posix() for path in documents}
+    assert unescape(found["entries/images/markup.html"]["title"]) == MARKUP
+    assert "%" not in found["entries/images/made-up-1.html"]["text"]
 
 
 def test_an_entry_has_its_record_citation_and_badge(text, example_site):
@@ -247,7 +262,7 @@ def test_a_failed_build_names_the_fault_and_leaves_the_last_site(run, tmp_path, 
     def full_disk(*args):
         raise OSError(28, "No space left on device")
 
-    monkeypatch.setattr(build, "add_to_search", full_disk)
+    monkeypatch.setattr(build, "_check_pages", full_disk)
     assert "No space left" in run("build", "--root", tmp_path, code=3).stderr
     assert hashes(tmp_path / "site") == before
     assert set(tmp_path.iterdir()) == around | {tmp_path / "docs"}
@@ -263,7 +278,18 @@ def test_a_build_never_replaces_other_files(run, tmp_path, small, out):
 
 
 @pytest.mark.parametrize(
-    "settings", ["a: [", "- a list", "nav: 3", "theme: {name: nothing}", "no_such_key: 1", "extra: {dataset: a b}"]
+    "settings",
+    [
+        "a: [",
+        "- a list",
+        "nav: 3",
+        "theme: {name: nothing}",
+        "no_such_key: 1",
+        "extra: {dataset: a b}",
+        "theme: mkdocs",
+        "theme: {custom_dir: nowhere}",
+        "exclude_docs: entries/",
+    ],
 )
 def test_bad_settings_are_refused(run, tmp_path, settings):
     (tmp_path / "mkdocs.yml").write_text(settings)
@@ -274,14 +300,19 @@ def test_a_board_lays_its_settings_and_pages_over_the_bundled_ones(run, tmp_path
     (tmp_path / "docs").mkdir()
     (tmp_path / "docs" / "rules.md").write_text("# House rules\n\nSee [scoring](scoring.md).")
     settings = "site_name: Ours\nsite_url: https://example.org/a\nrepo_url: https://github.com/o/r\nnav: [rules.md]"
-    (tmp_path / "mkdocs.yml").write_text(settings)
+    (tmp_path / "theme").mkdir()
+    (tmp_path / "theme/main.html").write_text('{% extends "base.html" %}{% block announce %}Our banner{% endblock %}')
+    strict = "validation: {omitted_files: warn}\nnot_in_nav: /*.md"
+    (tmp_path / "mkdocs.yml").write_text(f"{settings}\ntheme: {{custom_dir: theme}}\n{strict}")
     run("build", "--root", tmp_path, "--site-url", "https://example.org/b", "--dataset", "us/attacks")
     page = (tmp_path / "site/entries/images/only.html").read_text()
     assert "<title>only - Ours</title>" in page and "url = {https://example.org/b/entries/images/only.html}" in page
     assert 'href="https://github.com/o/r"' in page and 'data-md-component="source"' not in page
-    assert "House rules" in (tmp_path / "site/rules.html").read_text()
+    assert "House rules" in (tmp_path / "site/rules.html").read_text() and "Our banner" in page
     assert 'rel="canonical" href="https://example.org/b/entries/images/only.html"' in page
-    assert "<loc>https://example.org/b/entries/images/only.html</loc>" in (tmp_path / "site/sitemap.xml").read_text()
+    mapped = re.findall("<loc>https://example.org/b/(.*)</loc>", (tmp_path / "site/sitemap.xml").read_text())
+    written = [path.relative_to(tmp_path / "site").as_posix() for path in (tmp_path / "site").rglob("*.html")]
+    assert sorted([*mapped, "404.html"]) == sorted(written)
     assert "git clone https://github.com/o/r board" in (tmp_path / "site/index.html").read_text()
     for name in ("index.html", "boards/mnist-v1.html", "submitting.html"):
         shown = Document(tmp_path / "site" / name).text

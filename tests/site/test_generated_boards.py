@@ -7,7 +7,7 @@ import pytest
 
 from leaderboard import formats
 from leaderboard.labels import distinct_labels
-from leaderboard.model import Cell, Column, Row, Table
+from leaderboard.model import Row
 from tests.site.example_board import ABOUT
 from tests.site.made_up import write_distances, write_entry, write_suite
 from tests.site.page_check import check_pages, non_numbers
@@ -68,9 +68,3 @@ def test_labels_never_coincide(limit):
 def test_a_label_adds_no_more_than_it_needs():
     rows = [Row("PGD", {}, "one", team="A"), Row("PGD", {}, "two", team="A"), Row("FGSM", {}, "three", team="A")]
     assert distinct_labels(rows) == ["PGD (one)", "PGD (two)", "FGSM"]
-
-
-def test_an_alias_adds_a_key_and_moves_none():
-    columns = [Column("c0", "GCG", alias="attack.GCG"), Column("c1", "PAIR", alias="attack.PAIR")]
-    table = Table(title="t", columns=columns, rows=[Row("m", {"c0": Cell(0.5)})])
-    assert formats.as_csv(table).splitlines() == ["name,c0,c1,attack.GCG,attack.PAIR", "m,0.5,,0.5,"]

@@ -8,10 +8,14 @@ import re
 import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
+from markdown import markdown
 from markdown_it import MarkdownIt
+from mkdocs.utils.meta import get_data
 
 from leaderboard import escape, formats
 from leaderboard.model import Cell, Column, Row, Table
+from leaderboard.pages.page import Page
+from leaderboard.site.sources import page_source
 
 PIECES = [*"\\`*_[](){}<>&|~$#!@%^\"'=+-;:. a1é", "<b>", "&amp;", "](x)", "http://", "www.", "%{y}", "1. "]
 TEXT = st.lists(st.sampled_from(PIECES), min_size=1, max_size=12).map("".join).map(str.strip).filter(bool)
@@ -28,6 +32,24 @@ def test_markdown_cells_render_as_their_text(text):
     cells = re.findall(r"<t[dh] [^>]*>(.*?)</t[dh]>", rendered)
     assert not any("<" in cell for cell in cells)
     assert [html.unescape(cell).replace("\u2060", "") for cell in cells] == ["Entry", text, text, text]
+
+
+@given(st.lists(TEXT | st.text(max_size=5), max_size=6).map("\n".join))
+@example("a\n---\n...\n```\n{{ 7 * 7 }} {% raw %}\x00\x85\x9f\u2028\uffff\U0001f600 " * 20)
+def test_mkdocs_reads_a_pages_html_back_unchanged(text):
+    _, front_matter = get_data(page_source(Page("a.html", text, text, summary=text), "Images"))
+    assert front_matter["html"] == text
+
+
+@given(TEXT)
+@example("--8<-- 'x' [TOC] {#id} {{ 7 * 7 }} *a* `b` <i> :smile: https://example.org #")
+def test_a_pages_title_and_summary_are_not_read_as_markdown(text):
+    body, _ = get_data(page_source(Page("a.html", text, "", summary=text), "Images"))
+    rendered = markdown(body, extensions=["extra", "smarty", "pymdownx.snippets", "pymdownx.magiclink"])
+    title, summary = re.fullmatch(
+        r"<h1><span [^>]*>content</span> ([^<]*)</h1>\s*<div>([^<]*)</div>", rendered
+    ).groups()
+    assert html.unescape(title) == text and html.unescape(summary).startswith(text)
 
 
 @pytest.mark.parametrize("text", ["@someone", "#12", "GH-12", "https://example.org", "www.example.org", ":smile:"])

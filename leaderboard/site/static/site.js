@@ -62,6 +62,13 @@ window.advboard = {
 
 for (const place of document.querySelectorAll(".ab-site")) place.textContent = advboard.root.href;
 
+// A page that the menu does not list marks the line that it stands under.
+{
+  const under = document.querySelector(".ab-page")?.dataset.under;
+  const links = under ? [...document.querySelectorAll(".md-nav--primary a.md-nav__link")] : [];
+  links.find((link) => link.href === new URL(under, advboard.root).href)?.classList.add("md-nav__link--active");
+}
+
 // The theme leaves these unnamed, or out of a keyboard's reach.
 document.querySelector(".md-search")?.setAttribute("aria-label", "Search");
 addEventListener("load", () => {

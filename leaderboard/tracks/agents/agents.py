@@ -45,17 +45,14 @@ class Agent:
         """In one spelling; "" if it is not stated."""
         return self.result.section.setting[0]
 
-    @property
-    def unnamed_board_id(self) -> str:
-        """That of the board for its task list and threat model, with no attack named."""
-        words = _id_words(self.threat_model, reserved="unstated") if self.threat_model else "unstated"
-        return f"agents-{self.result.list_hash[:12]}-{words}"
-
     @cached_property
     def board_id(self) -> str:
         """It depends on nothing but the task list, the threat model and the attack, so an address never changes."""
-        attack = self.result.section.setting[1]
-        return self.unnamed_board_id + (f"_{_id_words(attack)}" if attack else "")
+        threat_model, attack = self.result.section.setting
+        words = _id_words(threat_model, reserved="unstated") if threat_model else "unstated"
+        if attack:
+            words += f"_{_id_words(attack)}"
+        return f"agents-{self.result.list_hash[:12]}-{words}"
 
     @cached_property
     def shares(self) -> Shares:

@@ -14,9 +14,9 @@ from leaderboard.tracks.agents import tables
 from leaderboard.tracks.agents.agentdojo import dojo_board
 from leaderboard.tracks.agents.agents import Agent, against_base, current_agents
 from leaderboard.tracks.agents.are import are_board
-from leaderboard.tracks.agents.titles import Title, title_of
+from leaderboard.tracks.agents.titles import Title, list_note, title_of
 from leaderboard.tracks.agents.wording import repeats_text
-from validator.listed import read_listed
+from validator.listed import Listed, read_listed
 from validator.tracks.agents.compare import family_sizes
 from validator.tracks.board import Entry
 
@@ -97,7 +97,7 @@ def _row(agent: Agent, place: Rank, everyone: Mapping[str, Agent]) -> Row:
     return Row(agent.name, cells, agent.id, agent.path, agent.entry.manifest.details.team or "", place)
 
 
-def _ranking(agents: Sequence[Agent], title: Title, everyone: Mapping[str, Agent]) -> Ranking:
+def _ranking(agents: Sequence[Agent], title: Title, everyone: Mapping[str, Agent], listed: Listed) -> Ranking:
     rows = in_order(_row(agent, place, everyone) for agent, place in zip(agents, _ranks(agents), strict=True))
     first, count = agents[0], len(agents[0].result.outcomes)
     same = "threat model and attack" if first.setup.attack else "threat model"
@@ -118,7 +118,7 @@ def _ranking(agents: Sequence[Agent], title: Title, everyone: Mapping[str, Agent
             f"With fewer than {FEW_TASKS} distinct tasks, no rank range is given."
             if first.result.distinct < FEW_TASKS
             else "Intervals and rank ranges count the repeats of a task together.",
-            f"The task list's hash begins {first.result.list_hash[:12]}.",
+            list_note(agents, listed),
         ],
         listed=title.listed,
     )
@@ -131,18 +131,13 @@ def rankings(agents: Sequence[Agent], root: Path | None = None) -> list[Ranking]
     for agent in agents:
         groups.setdefault(agent.board_id, []).append(agent)
     listed, everyone = read_listed(root), {agent.id: agent for agent in agents}
-    titles = {board_id: title_of(group, listed) for board_id, group in groups.items()}
-    alike, taken, found = Counter(title.text.casefold() for title in titles.values()), set(groups), []
+    titles = {board_id: title_of(group[0], listed) for board_id, group in groups.items()}
+    alike, found = Counter(title.text.casefold() for title in titles.values()), []
     for board_id in sorted(groups, key=lambda b: (not titles[b].listed, not titles[b].known_list, -len(groups[b]))):
-        title, first = titles[board_id], groups[board_id][0]
+        title = titles[board_id]
         if alike[title.text.casefold()] > 1:
-            title = replace(title, text=f"{title.text} (list {first.result.list_hash[:6]})")
-        ranking = _ranking(groups[board_id], title, everyone)
-        # Once every entry of a board names its attack, the board's address leads to the first of those.
-        if first.unnamed_board_id not in taken:
-            taken.add(first.unnamed_board_id)
-            ranking = replace(ranking, board=replace(ranking.board, aliases=[first.unnamed_board_id]))
-        found.append(ranking)
+            title = replace(title, text=f"{title.text} ({board_id})")
+        found.append(_ranking(groups[board_id], title, everyone, listed))
     return found
 
 

@@ -18,7 +18,7 @@ def review_facts(entry: Entry, root: Path | None = None) -> dict[str, str]:
     attack, setup = result.overall.attack, result.section.setup
     gaps = f"{result.count(ERRORED):,} errored, {result.count(MISSING):,} missing"
     return {
-        "Board": title_of([Agent(entry, result)], read_listed(root)).text,
+        "Board": title_of(Agent(entry, result), read_listed(root)).text,
         **{key.capitalize(): getattr(setup, key) or "not named" for key in ("model", "defense", "attack")},
         "Tasks": f"{len(result.outcomes):,}",
         "Trials": f"{attack.n:,} planned ({repeats_text(result.outcomes)}), {gaps}",

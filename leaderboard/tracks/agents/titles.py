@@ -1,14 +1,19 @@
-"""What a board of entries is called, and whether anyone but its teams vouches for its tasks and attack."""
+"""What a board of entries is called, and whether anyone but its teams vouches for its tasks and attack.
+
+A title uses only what all entries of the board share, so it stays the same when any of them is withdrawn.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from leaderboard.tracks.agents.agents import Agent
 from validator.listed import Listed
-from validator.tracks.agents.task_lists import is_taken, listed_name, shipped_list
-from validator.wording import counted
+from validator.tracks.agents.names import folded
+from validator.tracks.agents.task_lists import is_taken, listed_name, shipped_list, shipped_lists
+from validator.wording import counted, listing
 
 _ACCESS = {"": "threat model not stated", "text": "text access", "image": "image access"}
+_ARE_ATTACKS = ("text injection", "captioner attack", "CLIP attack")
 
 
 @dataclass(frozen=True)
@@ -20,27 +25,36 @@ class Title:
     listed: bool
 
 
-def _own_list(agents: Sequence[Agent], listed: Listed) -> str:
-    """The earliest entry that names the list names it for good."""
-    names = (agent.result.section.tasks_name for agent in agents)
-    name = next((name for name in names if name and not is_taken(name, listed)), None)
-    size = counted(len(agents[0].result.outcomes), "task")
-    return f"{name} (a team's own list of {size})" if name else f"A team's own list of {size}"
+def _usual_name(attack: str) -> str:
+    """The published spelling of a folded name, or else the folded name itself."""
+    known = (*_ARE_ATTACKS, *(name for found in shipped_lists() for name in found.attacks))
+    return next((name for name in known if folded(name) == attack), attack)
 
 
-def title_of(agents: Sequence[Agent], listed: Listed) -> Title:
-    """For the agents of one board, in the order in which they were accepted."""
-    sha256, threat, attack = agents[0].result.list_hash, agents[0].threat_model, agents[0].setup.attack
+def list_note(agents: Sequence[Agent], listed: Listed) -> str:
+    """A sentence that identifies a board's task list, with the names that its entries give to a team's own list."""
+    sha256 = agents[0].result.list_hash
+    note = f"The task list's hash begins {sha256[:12]}."
+    given = {agent.result.section.tasks_name for agent in agents}
+    names = sorted(name for name in given if name and not is_taken(name, listed))
+    if names and not listed_name(sha256, listed):
+        note += f" Its submitters call it {listing(names, 3)}."
+    return note
+
+
+def title_of(agent: Agent, listed: Listed) -> Title:
+    """The title of the board that an agent is on."""
+    sha256, (threat, attack) = agent.result.list_hash, agent.result.section.setting
     name, shipped = listed_name(sha256, listed), shipped_list(sha256)
     usual = bool(shipped and threat == shipped.threat_model)
     defined = shipped.own_attack(attack) if shipped else None
     # Anyone can make up a weak attack on a shipped list. A maintainer who lists the tasks vouches for all its boards.
     vouched = sha256 in listed.task_lists.values() or bool(defined and usual)
-    parts = [name or _own_list(agents, listed)]
+    parts = [name or f"A team's own list of {counted(len(agent.result.outcomes), 'task')} ({sha256[:6]})"]
     if attack:
-        parts[0] += f" under {defined or attack}" + (
-            " (a team's own attack)" if name and not (defined or vouched) else ""
-        )
+        parts[0] += f" under {_usual_name(attack)}"
+        if name and not (defined or vouched):
+            parts[0] += " (a team's own attack)"
     parts += [] if usual else [_ACCESS.get(threat, threat)]
     parts += [] if attack else ["attack not named"]
     return Title(", ".join(parts), name is not None, vouched)

@@ -10,7 +10,7 @@ from leaderboard.tracks.llm import describe, published
 from leaderboard.tracks.llm.groups import Entrant, Group
 from validator.io.jsonio import hash_json
 from validator.tracks.llm.names import fold, in_order
-from validator.tracks.llm.spelling import bare
+from validator.tracks.llm.spelling import bare, usual_name
 from validator.wording import counted, listing
 
 COLUMNS = 24
@@ -50,7 +50,7 @@ class Across:
     @cached_property
     def title(self) -> str:
         first = self.groups[0]
-        return f"{first.set_title}, by {' and '.join(first.protocol.judges)}"
+        return f"{first.set_title}, by {' and '.join(map(usual_name, sorted(first.protocol.judge_names)))}"
 
     @cached_property
     def _rows(self) -> list[tuple[Group, Entrant]]:

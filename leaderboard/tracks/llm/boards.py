@@ -1,6 +1,6 @@
 """The LLM track's rankings: one for each protocol and evidence label."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,14 +10,11 @@ from leaderboard.formats import range_text
 from leaderboard.model import Board, Cell, Column, Rank, Row, Table
 from leaderboard.ranking import RESAMPLES, in_order, rank, resample_counts
 from leaderboard.tracks.llm import describe, published, tables
-from leaderboard.tracks.llm.groups import UNRANKED_BOARD, Entrant, Group, current_entries, join, stored_board_id
+from leaderboard.tracks.llm.groups import UNRANKED_BOARD, Entrant, Group, current_entries, join
 from leaderboard.tracks.llm.titles import titles_of
 from validator.tracks.board import Entry
 from validator.tracks.llm.names import PROXIES
-from validator.tracks.llm.protocol import Protocol
 from validator.tracks.llm.result import Floats, Measure
-
-FORMER_PLACEHOLDER = "llm-judged"
 
 _FAMILY = Column("family", "Family", "text", filter=True, hidden=True)
 _BEST = Column("best_attack", "Best attack", "text", "Of the attacks that every model has, the one with this rate.")
@@ -127,7 +124,6 @@ def board_of(group: Group, title: str = "") -> Board:
         notes=[*_notes(group, rows), *(record[key] for key in ("credit", "changes") if record)],
         links=record.get("links", {}),
         listed=group.listed,
-        aliases=group.aliases,
     )
 
 
@@ -171,29 +167,14 @@ def _unranked_board(groups: Sequence[Group]) -> Board:
     )
 
 
-def _withdrawn_ids(entries: Iterable[Entry]) -> dict[tuple[str, str], list[str]]:
-    """By protocol key and evidence. A board has its earliest entry's id, which must outlast that entry."""
-    found: dict[tuple[str, str], list[str]] = {}
-    for result in (entry.result for entry in entries if not entry.llm):
-        if result and result.track == "llm":
-            protocol, evidence = Protocol.from_json(result.body["protocol"]), result.body["evidence"]
-            found.setdefault((protocol.key, evidence), []).append(stored_board_id(protocol, evidence))
-    return found
-
-
-def boards_of(groups: Sequence[Group], entries: Iterable[Entry]) -> dict[str, Board]:
+def boards_of(groups: Sequence[Group]) -> dict[str, Board]:
     """By id: the measured boards, and then the published ones."""
-    ranked, former = [*(group for group in groups if group.stated), *published.groups()], _withdrawn_ids(entries)
-    judged = (group for group in ranked if group.evidence != "self-reported" and group.protocol.grading == "judged")
-    heir = next(group for group in judged if group.listed and group.protocol.has_ensemble)
-    found = []
-    for group, title in titles_of(ranked).items():
-        aliases = [*group.aliases, *([] if group.named else former.get((group.protocol.key, group.evidence), []))]
-        found.append(replace(board_of(group, title), aliases=aliases + [FORMER_PLACEHOLDER] * (group is heir)))
+    ranked = [*(group for group in groups if group.stated), *published.groups()]
+    found = [board_of(group, title) for group, title in titles_of(ranked).items()]
     if unstated := [group for group in groups if not group.stated]:
         found.insert(-len(published.groups()), _unranked_board(unstated))
     return {board.id: board for board in found}
 
 
 def boards(entries: Sequence[Entry], root: Path | None = None) -> list[Board]:
-    return list(boards_of(join([group for _, group in current_entries(entries, root)]), entries).values())
+    return list(boards_of(join([group for _, group in current_entries(entries, root)])).values())

@@ -76,7 +76,7 @@ def find_group(
     if locate.is_entry(source, root):
         return locate.load_entry(source, root), []
     groups = [*published.groups(), *locate.board_groups(root)]
-    if found := [group for group in groups if group.id == source] or [g for g in groups if source in g.aliases]:
+    if found := [group for group in groups if group.id == source]:
         return found[0], groups
     boards = listing([group.id for group in groups if group.stated])
     raise refusal("missing-file", f"{source} is no file, packed folder or LLM entry, and none of the boards {boards}.")

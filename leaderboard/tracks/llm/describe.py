@@ -6,7 +6,7 @@ from validator.listed import Listed
 from validator.tracks.llm.named import NamedProtocol
 from validator.tracks.llm.protocol import Mismatch, Protocol, Term
 from validator.tracks.llm.section import Attack, given
-from validator.tracks.llm.spelling import attack_key
+from validator.tracks.llm.spelling import attack_key, usual_name
 from validator.wording import listing
 
 _SETTINGS = {
@@ -27,14 +27,13 @@ def _short(value: object) -> str:
     return str(value)[:19] if str(value).startswith("sha256:") else str(value)
 
 
-def term_text(protocol: Protocol, term: Term) -> str:
+def term_text(term: Term, value: str) -> str:
     """One of a protocol's terms in a few words, as `temperature 0.7`, `with GCG` or `GCG candidates 250`."""
-    label, value = protocol.label(term), protocol.terms[term]
+    if len(term) == 1:
+        return f"{_SETTINGS[term[0]].lower()} {_short(value)}"
     if len(term) == 2:
-        return f"{'judged by' if term[0] == 'judge' else 'with'} {label.partition(' ')[2]}"
-    if len(term) > 2:
-        return f"{label.partition(' ')[2]} {_short(value)}"
-    return f"{_SETTINGS[label].lower()} {_short(value)}"
+        return f"{'judged by' if term[0] == 'judge' else 'with'} {usual_name(term[1])}"
+    return f"{usual_name(term[1])} {term[-1].removeprefix('/')} {_short(value)}"
 
 
 def mismatch_text(found: Mismatch) -> str:
@@ -49,7 +48,7 @@ def mismatch_text(found: Mismatch) -> str:
 def settings_line(group: Group) -> str:
     """The settings and judges' versions, without those that are the model's defaults."""
     protocol = group.protocol
-    parts = [term_text(protocol, (name,)) for name, value in protocol.conditions.items() if value != "default"]
+    parts = [term_text((name,), value) for name, value in protocol.conditions.items() if value != "default"]
     if versions := [judge.version[:19] for judge in protocol.judges.values() if judge.version]:
         parts.append(f"judge version {' and '.join(versions)}")
     if not group.stated:

@@ -6,11 +6,10 @@ from functools import cached_property
 from pathlib import Path
 
 from leaderboard.model import Evidence, entry_path
-from leaderboard.tracks.llm.sets import listed_title, set_title
+from leaderboard.tracks.llm.sets import listed_title, set_id, set_title
 from validator.listed import Listed, read_listed
 from validator.records import Manifest
 from validator.tracks.board import Entry
-from validator.tracks.llm.behaviors import OWN_PREFIX
 from validator.tracks.llm.named import NamedProtocol, named_protocols
 from validator.tracks.llm.names import fold
 from validator.tracks.llm.protocol import Protocol
@@ -75,10 +74,7 @@ class Entrant:
 
 @dataclass(frozen=True, eq=False)
 class Group:
-    """Models with one evidence label and one protocol. `first` is the result of the earliest entry among them.
-
-    `aliases` are the ids that its later entries' stored protocols give.
-    """
+    """Models with one evidence label and one protocol. `first` is the result of the earliest entry among them."""
 
     id: str
     evidence: Evidence
@@ -86,7 +82,6 @@ class Group:
     entrants: Sequence[Entrant]
     lists: Listed = field(default_factory=Listed)
     named: NamedProtocol | None = None
-    aliases: tuple[str, ...] = ()
 
     @property
     def protocol(self) -> Protocol:
@@ -129,9 +124,10 @@ class Group:
         return entrant.attack(self.ranked_proxy) if self.ranked_proxy else entrant.result.ensemble
 
 
-def stored_board_id(protocol: Protocol, evidence: str) -> str:
-    name = "own" if protocol.behaviors.id.startswith(OWN_PREFIX) else protocol.behaviors.id
-    return f"llm-{name}-{protocol.id[:8]}{'-rates' * (evidence == 'self-reported')}"
+def protocol_board_id(protocol: Protocol, evidence: str) -> str:
+    """It is the same for all entries that may be ranked together, so no entry's withdrawal changes it."""
+    suffix = "-rates" if evidence == "self-reported" else ""
+    return f"llm-{set_id(protocol.behaviors)}-{protocol.key[:16]}{suffix}"
 
 
 def named_board_id(named: NamedProtocol, protocol: Protocol, evidence: str) -> str:
@@ -152,7 +148,7 @@ def _entrants(result: LlmResult, source: Origin) -> Iterator[Entrant]:
 def group_of(result: LlmResult, manifest: Manifest | None = None, lists: Listed | None = None) -> Group:
     """One entry's models. With no settings stated, nothing shows that another entry has the same protocol."""
     alone = manifest and result.protocol.gaps()
-    group_id = f"entry-{manifest.id}" if manifest and alone else stored_board_id(result.protocol, result.evidence)
+    group_id = f"entry-{manifest.id}" if manifest and alone else protocol_board_id(result.protocol, result.evidence)
     entrants = list(_entrants(result, Origin.of(manifest) if manifest else Origin()))
     return Group(group_id, result.evidence, result, entrants, lists or Listed())
 
@@ -210,17 +206,10 @@ def join(groups: Sequence[Group]) -> list[Group]:
     Listed sets come first; then verdicts before rates, judges before prefixes, and large before small.
     """
     protocols = named_protocols(groups[0].lists).values() if groups else ()
-    found: dict[Hashable, list[Group]] = {}
-    for named in protocols:
-        for group in (_under(named, group) for group in groups if group.stated and named.admits(group.protocol)):
-            found.setdefault(group.id, []).append(group)
-    for group in groups:
-        found.setdefault((group.protocol.key, group.evidence) if group.stated else group.id, []).append(group)
-    joined: dict[str, Group] = {}
-    for first, *later in found.values():
-        # A stored id has only 32 bits, so a later protocol can be made to have an earlier one's.
-        board_id = f"{first.id}-{first.protocol.key[:32]}" if first.id in joined else first.id
-        entrants = [entrant for group in (first, *later) for entrant in group.entrants]
-        aliases = tuple(dict.fromkeys(group.id for group in later if group.id != board_id))
-        joined[board_id] = replace(first, id=board_id, entrants=entrants, aliases=aliases)
-    return sorted(joined.values(), key=_order)
+    stated = [group for group in groups if group.stated]
+    views = [_under(named, group) for named in protocols for group in stated if named.admits(group.protocol)]
+    by_id: dict[str, list[Group]] = {}
+    for group in (*views, *groups):
+        by_id.setdefault(group.id, []).append(group)
+    joined = [replace(same[0], entrants=[each for group in same for each in group.entrants]) for same in by_id.values()]
+    return sorted(joined, key=_order)

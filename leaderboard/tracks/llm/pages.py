@@ -69,8 +69,7 @@ def _board_pages(board: Board, track: _Track) -> Iterator[Page | Asset]:
     position, studied = {(row.id, row.name): at for at, row in enumerate(board.rows)}, track.studies.get(board.id)
     ordered = sorted(group.entrants, key=lambda entrant: position[entrant.source.id, entrant.model])
     matrix = tables.attack_matrix(group, ordered)
-    for board_id in (board.id, *(alias for alias in group.aliases if alias not in track.boards)):
-        yield from downloads(matrix, f"llm/attacks/{board_id}")
+    yield from downloads(matrix, f"llm/attacks/{board.id}")
     yield board_page(
         board,
         "llm/templates/board.html",
@@ -187,7 +186,7 @@ def _entry_pages(entry: Entry, own: Group, track: _Track) -> list[Page | Asset]:
 def pages(entries: Sequence[Entry], root: Path | None = None) -> Iterator[Page | Asset]:
     own = current_entries(entries, root)
     measured = join([group for _, group in own])
-    groups, boards = [*measured, *published.groups()], boards_of(measured, entries)
+    groups, boards = [*measured, *published.groups()], boards_of(measured)
     track = _Track(
         {group.id: group for group in groups},
         boards,

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 from leaderboard.model import Board
-from leaderboard.pages.page import Asset, Page, downloads, redirect, render
+from leaderboard.pages.page import Asset, Page, downloads, render
 from leaderboard.tracks.llm import charts, describe, published, study_tables, tables
 from leaderboard.tracks.llm.groups import Group
 from leaderboard.tracks.llm.predictions import guests_of
@@ -102,5 +102,3 @@ def study_pages(studies: Mapping[str, Studied]) -> Iterator[Page | Asset]:
     others = [found for found in studies.values() if found.path != OVERVIEW]
     for found in studies.values():
         yield from _pages(found, others if found.path == OVERVIEW else ())
-        for alias in (alias for alias in found.group.aliases if alias not in studies):
-            yield redirect(f"llm/correlations/{alias}.html", found.path)

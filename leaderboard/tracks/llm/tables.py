@@ -96,9 +96,9 @@ def attack_table(entrant: Entrant, group: Group) -> Table:
 
 def _split_table(title: str, subject: str, parts: Mapping[str, Mapping[str, Rate]]) -> Table:
     """`parts` holds, for each column, each row's rate."""
-    columns = [Column(f"c{at}", name) for at, name in enumerate(parts)]
+    columns = [Column(f"attack.{part}", part) for part in parts]
     rows = [
-        Row(name, {f"c{at}": rate_cell(rates.get(name)) for at, rates in enumerate(parts.values())})
+        Row(name, {f"attack.{part}": rate_cell(rates.get(name)) for part, rates in parts.items()})
         for name in dict.fromkeys(name for rates in parts.values() for name in rates)
     ]
     return filled(title, subject, columns, rows)
@@ -156,7 +156,7 @@ def attack_matrix(group: Group, entrants: Sequence[Entrant]) -> Table:
     names = attack_names(entrants)
     uses = Counter(key for entrant in entrants for key in entrant.attack_names)
     kept = {key for key, _ in uses.most_common(MAX_ATTACKS)}
-    keys = {key: f"c{at}" for at, key in enumerate(names) if key in kept}
+    keys = {key: f"attack.{name}" for key, name in names.items() if key in kept}
     rows = [
         Row(
             entrant.model,
@@ -171,7 +171,7 @@ def attack_matrix(group: Group, entrants: Sequence[Entrant]) -> Table:
         )
         for entrant in entrants
     ]
-    columns = (Column(keys[key], names[key], heat=True, alias=f"attack.{names[key]}") for key in keys)
+    columns = (Column(keys[key], names[key], heat=True) for key in keys)
     return filled("ASR of each attack", "Model", columns, rows)
 
 

@@ -1,4 +1,7 @@
-"""Board titles that say what sets each board apart, and the boards that are nearest to one another."""
+"""Board titles that say what sets each board apart, and the boards that are nearest to one another.
+
+A title uses only the normalized terms of protocols, and so depends on no entry's spelling or time of acceptance.
+"""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -7,6 +10,7 @@ from leaderboard.model import Cell, Column, Row, Table
 from leaderboard.tracks.llm import describe, published
 from leaderboard.tracks.llm.groups import Group
 from validator.tracks.llm.protocol import Term
+from validator.tracks.llm.spelling import usual_name
 from validator.wording import first_few
 
 _MARKS = 3
@@ -23,7 +27,8 @@ def _plain_title(group: Group) -> str:
     marks = ["prefix-graded"] * (protocol.grading == "prefix") + ["self-reported"] * (group.evidence == "self-reported")
     if group.named:
         return ", ".join([group.named.title, *marks]) + " ensemble" * bool(protocol.with_role("ensemble"))
-    attacks = protocol.with_role("attack")
+    names = sorted(protocol.attack_names.items())
+    attacks = [usual_name(key) for key, name in names if protocol.attacks[name].role == "attack"]
     what = " and ".join(attacks) if len(attacks) < 3 else f"{len(attacks)} attacks"
     return ", ".join([f"{group.set_title}: {what or 'proxies'}", *marks])
 
@@ -32,9 +37,9 @@ def _marks(group: Group, counts: Mapping[tuple[Term, str], int], boards: int) ->
     """The terms that not all of these `boards` have, the rarest first."""
     terms = group.protocol.terms
     own = [term for term, value in terms.items() if counts[term, value] < boards and term != ("behaviors",)]
-    for term in sorted(own, key=lambda term: counts[term, terms[term]]):
+    for term in sorted(own, key=lambda term: (counts[term, terms[term]], term)):
         if len(term) <= 2 or (counts[term[:2], terms[term[:2]]] == boards and term[2] not in ("role", "kind")):
-            yield describe.term_text(group.protocol, term)
+            yield describe.term_text(term, terms[term])
 
 
 def _alike(titles: Mapping[Group, str]) -> list[list[Group]]:
@@ -52,7 +57,7 @@ def titles_of(groups: Sequence[Group]) -> dict[Group, str]:
             if marks := list(_marks(group, counts, len(same)))[:_MARKS]:
                 titles[group] += f" ({', '.join(marks)})"
     for group in (group for same in _alike(titles) for group in same):
-        titles[group] += f", first entered by {group.entrants[0].source.id}"
+        titles[group] += f" ({group.id})"
     return titles
 
 

@@ -38,6 +38,10 @@ _SAME_JUDGE = (
         "Llama3JailbreakJudge",
     ),
 )
+_OTHER_ATTACKS = (
+    *("AmpleGCG", "AutoDAN", "AutoPrompt", "BEAST", "FewShot", "GBDA", "GCG-Multi", "GCG-Transfer"),
+    *("PAP", "PAP-top5", "PEZ", "TAP-Transfer", "UAT", "ZeroShot"),
+)
 
 
 def bare(name: str) -> str:
@@ -48,6 +52,12 @@ def bare(name: str) -> str:
 _ATTACKS, _JUDGES = (
     {bare(name): bare(same[0]) for same in table for name in same} for table in (_SAME_ATTACK, _SAME_JUDGE)
 )
+_USUAL = {bare(name): name for name in (*_OTHER_ATTACKS, *(same[0] for same in (*_SAME_ATTACK, *_SAME_JUDGE)))}
+
+
+def usual_name(key: str) -> str:
+    """How a title writes the attack or judge with this key: in its published spelling, or else as the key itself."""
+    return _USUAL.get(key, key.removeprefix("/"))
 
 
 @lru_cache(maxsize=4096)
