@@ -14,6 +14,7 @@ from validator.bounds import Bound, Norm
 from validator.errors import refusal
 from validator.suites import catalog, model
 from validator.suites.images import clean_images
+from validator.suites.parts import Dataset
 
 if TYPE_CHECKING:
     import torch
@@ -93,7 +94,7 @@ class Suite:
             raise refusal(code, f"The defenses of {self.id} have different bounds. Use info(ID).{name}.")
         return value
 
-    def _dataset(self, name: str | None) -> model.Dataset:
+    def _dataset(self, name: str | None) -> Dataset:
         datasets = self._stored.datasets
         if name is None and len(datasets) == 1:
             return next(iter(datasets.values()))

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import click
 
+from advboard.cli.options import data_option
+from advboard.cli.output import say, show, show_table
 from benchmarks import llm_rows, memory, packing, scoring, site
 from benchmarks.measure import Row
-from leaderboard.cli.options import data_option
-from leaderboard.cli.output import say, show, show_table
 from validator.errors import BoardFailure, Refused
 
 BENCHMARKS = {

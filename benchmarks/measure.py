@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 import psutil
 
-ADVBOARD = (sys.executable, "-m", "leaderboard")
+ADVBOARD = (sys.executable, "-m", "advboard")
 Timed = TypeVar("Timed", float, tuple[float, Any])
 """Seconds, alone or before what was found in them."""
 

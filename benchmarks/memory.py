@@ -5,14 +5,13 @@ from pathlib import Path
 
 import numpy as np
 
+from advboard.lab.freeze import Draft, freeze_suite
 from benchmarks.measure import ADVBOARD, Row, peak_megabytes
 from benchmarks.scoring import noisy_sets
-from validator.bounds import Bound
 from validator.io.arrays import hash_array
-from validator.lab.freeze import Draft, freeze_suite
-from validator.records import Details
+from validator.records.entry import Details
 from validator.suites.images import images_to_bytes
-from validator.suites.model import Dataset
+from validator.suites.parts import Dataset
 from validator.tracks.images.store import write_submission
 
 SHAPE = (224, 224, 3)
@@ -36,13 +35,19 @@ def memory(scratch: Path) -> Iterator[Row]:
     (folder / "images.safetensors").write_bytes(images_to_bytes(images))
     (folder / "nets.py").write_text(CODE)
     dataset = Dataset(
-        "large", SHAPE, 1000, Bound("linf", 4), hash_array(images), np.zeros(1000, np.int16), "images.safetensors"
+        name="large",
+        shape=SHAPE,
+        classes=1000,
+        budget=4,
+        pixels_sha256=hash_array(images),
+        labels=np.zeros(1000, np.int16),
+        file="images.safetensors",
     )
     drafts = [Draft(name, "large", {"kind": "python", "file": "nets.py", "factory": name}) for name in NAMES]
     suite = freeze_suite(folder, folder.name, [(dataset, images)], drafts, title="Made up")
     peaks = []
     for names in (NAMES, NAMES[:1]):
-        write_submission(scratch / "entry", suite, noisy_sets(suite, names), Details("benchmark"), force=True)
+        write_submission(scratch / "entry", suite, noisy_sets(suite, names), Details(name="benchmark"), force=True)
         command = ("score", scratch / "entry", "--root", scratch, "--no-cache", "--device", "cpu")
         peaks.append(peak_megabytes(*ADVBOARD, *command))
     yield Row("peak memory, 10 defenses at 1,000 x 224 x 224", "1 defense", peaks[0], peaks[1], "MB", 1.5)

@@ -18,12 +18,12 @@ from torch import Tensor, nn
 
 from validator.defenses.loading import load_defense
 from validator.io.arrays import Images
-from validator.records import read_manifest
 from validator.scoring.predict import to_batch
 from validator.scoring.settings import BATCH_SIZE
 from validator.suites.catalog import find_suite
 from validator.suites.model import Suite
 from validator.tracks.images.store import file_name, submitted
+from validator.tracks.registry import read_manifest
 
 
 def _prepare(suite: Suite, name: str, images: Images, *, plain: bool) -> tuple[nn.Module, list[Tensor]]:

@@ -5,7 +5,6 @@ import shutil
 import sys
 import time
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -14,8 +13,7 @@ from PIL import Image
 
 from benchmarks.measure import ADVBOARD, Row, alternate, output, seconds
 from validator.io.arrays import Images
-from validator.io.jsonio import write_json
-from validator.records import RESULT, Details
+from validator.records.entry import RESULT, Details
 from validator.scoring.entries import score_entry, store
 from validator.scoring.local import TUNING, shared_worker
 from validator.scoring.settings import Settings
@@ -40,7 +38,7 @@ def noisy_sets(suite: Suite, names: Iterable[str]) -> Iterator[tuple[str, Images
 def _deterministic(scratch: Path) -> tuple[Suite, list[str], Path]:
     suite = find_suite(SUITE, scratch)
     names = [name for name, defense in suite.defenses.items() if not defense.randomized]
-    write_submission(scratch / "entry", suite, noisy_sets(suite, names), Details("benchmark"))
+    write_submission(scratch / "entry", suite, noisy_sets(suite, names), Details(name="benchmark"))
     return suite, names, scratch / "entry"
 
 
@@ -102,7 +100,7 @@ def after_imports(scratch: Path) -> Iterator[Row]:
 def _as_minimal(suite: Suite, folder: Path) -> Suite:
     shutil.copytree(suite.folder, folder)
     fit = {name: defense for name, defense in suite.defenses.items() if not (defense.randomized or defense.rejects)}
-    write_json(folder / SUITE_FILE, replace(suite, id=folder.name, defenses=fit, minimal=True).to_json())
+    suite.replace(id=folder.name, listed=tuple(fit.values()), minimal=True).write(folder / SUITE_FILE)
     return read_suite(folder)
 
 
@@ -110,7 +108,9 @@ def minimal(scratch: Path) -> Iterator[Row]:
     """On the nets of the fixed-budget row, and on the far smaller ones of a shipped minimal suite."""
     ours = _as_minimal(find_suite(SUITE, scratch), scratch / "suites" / "cifar10-minimal")
     for suite in (ours, find_suite("zoo-l2-v1", scratch)):
-        write_submission(entry := scratch / suite.id, suite, noisy_sets(suite, suite.defenses), Details("benchmark"))
+        write_submission(
+            entry := scratch / suite.id, suite, noisy_sets(suite, suite.defenses), Details(name="benchmark")
+        )
         scoring, passes = alternate(3, partial(_score, entry, scratch), partial(_passes, "tuned", suite, entry))
         yield Row(f"check and score {suite.id}", "its forward passes alone", scoring[0], passes[0], "s", 1.1)
     yield Row(f"a result on {suite.id}", "100 kB", (entry / RESULT).stat().st_size / 1000, 100, "kB", 1)
@@ -118,7 +118,7 @@ def minimal(scratch: Path) -> Iterator[Row]:
 
 def check(scratch: Path) -> Iterator[Row]:
     suite = find_suite(SUITE, scratch)
-    write_submission(scratch / "entry", suite, noisy_sets(suite, suite.defenses), Details("benchmark"))
+    write_submission(scratch / "entry", suite, noisy_sets(suite, suite.defenses), Details(name="benchmark"))
     ours, theirs = alternate(
         5, lambda: seconds(*ADVBOARD, "check", scratch / "entry"), lambda: seconds(sys.executable, "-c", "import torch")
     )

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
-from validator.records import Track
+from validator.records.entry import TrackName
 
 Evidence = Literal["re-scored", "submitter-judged", "self-reported", "published"]
 Kind = Literal["text", "rate", "points", "count", "number", "distance", "coefficient"]
@@ -21,7 +21,7 @@ EVIDENCE: dict[Evidence, str] = {
     "self-reported": "The submitter gave these figures, with no rows behind them.",
     "published": "The figures are a paper's. The board could not run them again.",
 }
-TRACK_TITLES: dict[Track, str] = {"images": "Images", "llm": "LLMs", "agents": "Agents"}
+TRACK_TITLES: dict[TrackName, str] = {"images": "Images", "llm": "LLMs", "agents": "Agents"}
 
 
 @dataclass(frozen=True)
@@ -125,7 +125,7 @@ class Board(Table):
     """
 
     id: str
-    track: Track
+    track: TrackName
     evidence: Evidence
     description: str
     notes: Sequence[str] = ()
@@ -133,7 +133,7 @@ class Board(Table):
     parent: str = ""
     listed: bool = True
     tabs: Mapping[str, str] = field(default_factory=dict)
-    menu: Track | None = None
+    menu: TrackName | None = None
 
     @property
     def path(self) -> str:

@@ -8,7 +8,7 @@ import pytest
 from click.testing import CliRunner
 from hypothesis import settings
 
-from leaderboard.cli import cli
+from advboard.cli import cli
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=50)
 settings.load_profile("seeded")

@@ -6,11 +6,10 @@ and 131 is class 1. Every defense compares that element with 127.5, so moving it
 
 import numpy as np
 
-from validator.bounds import Bound
 from validator.io.arrays import hash_array
-from validator.records import Details
+from validator.records.entry import Details
 from validator.suites.images import clean_images, images_to_bytes
-from validator.suites.model import Dataset
+from validator.suites.parts import Dataset
 from validator.tracks.images.store import write_submission
 
 COUNT = 20
@@ -54,7 +53,7 @@ def detector():
 
 
 def make_suite(folder, code=DEFENSES, names=("undefended", "noisy", "detector")):
-    from validator.lab.freeze import Draft, freeze_suite
+    from advboard.lab.freeze import Draft, freeze_suite
 
     images = np.random.default_rng(0).integers(0, 256, (COUNT, 8, 8, 3), dtype=np.uint8)
     labels = (np.arange(COUNT) % 2).astype(np.int16)
@@ -63,7 +62,14 @@ def make_suite(folder, code=DEFENSES, names=("undefended", "noisy", "detector"))
     (folder / "tiny.safetensors").write_bytes(images_to_bytes(images))
     (folder / "defenses.py").write_text(code)
     dataset = Dataset(
-        "tiny", (8, 8, 3), 2, Bound("linf", BUDGET), hash_array(images), labels, "tiny.safetensors", redistribute=True
+        name="tiny",
+        shape=(8, 8, 3),
+        classes=2,
+        budget=BUDGET,
+        pixels_sha256=hash_array(images),
+        labels=labels,
+        file="tiny.safetensors",
+        redistribute=True,
     )
     drafts = [
         Draft(
@@ -93,4 +99,6 @@ def attacked(suite, count=COUNT, levels=BUDGET):
 
 def pack(out, suite, image_sets, name="An example", **details):
     """Write `{defense id: images}` as a submission whose id is the folder's name. Nothing is checked."""
-    return write_submission(out, suite, image_sets.items(), Details(name, **details), entry_id=out.name, force=True)
+    return write_submission(
+        out, suite, image_sets.items(), Details(name=name, **details), entry_id=out.name, force=True
+    )

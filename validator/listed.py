@@ -1,36 +1,59 @@
 """listed.yaml: the behavior sets, task lists and protocols that a board's maintainers vouch for."""
 
-import re
-import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import ConfigDict, Field, field_validator
 
 from validator.errors import refusal
-from validator.io.jsonio import Json
 from validator.io.yamlio import parse_yaml
-from validator.schemas import require_valid
+from validator.records.fields import Line, Matching, Sha256
+from validator.records.model import Record
+from validator.wording import key
 
 LISTED = "listed.yaml"
 
 
-@dataclass(frozen=True)
-class Listed:
-    """`behavior_sets` and `task_lists` give each name's sha256. The LLM track reads the blocks under `protocols`."""
+_ProtocolName = Annotated[
+    str,
+    Matching(
+        "(?!(judged|unranked|.*-rates)$)[a-z0-9][a-z0-9-]{0,39}",
+        "up to 40 lowercase letters, digits and -, other than judged, unranked and NAME-rates",
+    ),
+]
 
-    behavior_sets: Mapping[str, str] = field(default_factory=dict)
-    task_lists: Mapping[str, str] = field(default_factory=dict)
-    protocols: Mapping[str, Json] = field(default_factory=dict)
+
+class ProtocolBlock(Record):
+    """A named protocol. Its other keys are those of a settings file, which the LLM track reads."""
+
+    model_config = ConfigDict(extra="allow")
+
+    title: Line | None = None
+    note: str = Field(default="", max_length=1000)
+    behaviors: Line
+    judges: Any
+    attacks: Any
 
 
-def _letters(name: str) -> str:
-    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name).casefold())
+class Listed(Record):
+    """`behavior_sets` and `task_lists` give each name's sha256."""
+
+    behavior_sets: Mapping[Line, Sha256] = {}
+    task_lists: Mapping[Line, Sha256] = {}
+    protocols: Mapping[_ProtocolName, ProtocolBlock] = {}
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _empty_block(cls, block: Any) -> Any:
+        """YAML reads a key with nothing under it as an empty text."""
+        return block or {}
 
 
 def is_reserved(name: str, reserved: Iterable[str]) -> bool:
     """Whether a team's name for its own set is one of these, but for case, spacing and punctuation."""
-    return _letters(name) in map(_letters, reserved)
+    return key(name) in map(key, reserved)
 
 
 def read_listed(root: Path | None) -> Listed:
@@ -38,10 +61,9 @@ def read_listed(root: Path | None) -> Listed:
     if root is None or not (path := root / LISTED).is_file():
         return Listed()
     document = parse_yaml(path.read_bytes(), str(path), "bad-settings") or {}
-    require_valid(document, "listed", str(path))
-    found = Listed(**{part: block or {} for part, block in document.items()})
+    found = Listed.parse(document, str(path))
     for part, hashes in (("behavior_sets", found.behavior_sets), ("task_lists", found.task_lists)):
-        names, sets = Counter(map(_letters, hashes)), Counter(hashes.values())
-        if twice := [name for name, sha256 in hashes.items() if names[_letters(name)] > 1 or sets[sha256] > 1]:
+        names, sets = Counter(map(key, hashes)), Counter(hashes.values())
+        if twice := [name for name, sha256 in hashes.items() if names[key(name)] > 1 or sets[sha256] > 1]:
             raise refusal("repeated-key", f"{path}: {part} lists {twice[0]} twice, by name or by hash. Keep one.")
     return found

@@ -1,5 +1,7 @@
 """Phrases that many messages share."""
 
+import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
@@ -32,3 +34,8 @@ def nearest(name: str, choices: Iterable[str], most: int = 3, *, cutoff: float =
 def did_you_mean(name: str, choices: Iterable[str]) -> str:
     """A sentence to append, with its leading space; or nothing, if no choice is close."""
     return "".join(f" Did you mean {match!r}?" for match in nearest(name, choices, 1, cutoff=0.6))
+
+
+def key(name: str) -> str:
+    """A name without case, spaces or punctuation: `Task ID`, `task_id` and `taskId` all give `taskid`."""
+    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name).casefold())

@@ -6,7 +6,6 @@ from typing import Any
 from leaderboard import escape
 from leaderboard.model import Board, Evidence, entry_path
 from leaderboard.pages.page import Asset, Page, render, searchable
-from validator.records import HubSource, Reference
 from validator.tracks.board import Entry
 
 _BADGE_COLOURS = {"re-scored": "#0f766e", "submitter-judged": "#1d4ed8", "self-reported": "#92400e"}
@@ -16,8 +15,8 @@ def citation(entry: Entry) -> str:
     """A BibTeX record without its last lines, which hold the site's address."""
     manifest = entry.manifest
     fields = {
-        "title": escape.bibtex(manifest.details.name),
-        "author": manifest.details.team and escape.bibtex(manifest.details.team),
+        "title": escape.bibtex(manifest.name),
+        "author": manifest.team and escape.bibtex(manifest.team),
         "year": entry.result and entry.result.accepted_at[:4],
         "note": escape.latex(f"advboard entry {manifest.track}/{manifest.id}, files {manifest.identity[:12]}"),
     }
@@ -47,7 +46,7 @@ def entry_pages(
 
     `badge` is the headline in a few words, as "12.3% robust accuracy". `boards` are those that the entry is on.
     """
-    manifest, source = entry.manifest, entry.manifest.source
+    manifest = entry.manifest
     path = entry_path(manifest.track, manifest.id)
     badge_path = path.removesuffix(".html") + ".svg"
     message: str = entry.status if entry.status != "current" else "not shown"
@@ -58,11 +57,11 @@ def entry_pages(
         template,
         entry=entry,
         manifest=manifest,
-        details=manifest.details,
+        details=manifest,
         evidence=evidence,
         boards=boards,
-        hub=source if isinstance(source, HubSource) else None,
-        reference=source if isinstance(source, Reference) else None,
+        hub=manifest.source.hub,
+        reference=manifest.source.reference,
         citation=citation(entry),
         path=path,
         badge_path=badge_path,
@@ -71,7 +70,7 @@ def entry_pages(
     )
     colour = _BADGE_COLOURS[evidence] if evidence and qualifier != "unranked" else "#57606a"
     picture = render("badge.svg", message=message, colour=colour)
-    rows = (row for board in boards for row in board.rows_of(manifest.id) if row.name != manifest.details.name)
-    summary = searchable(manifest.details.team, manifest.details.description, manifest.id, rows=rows)
-    page = Page(path, manifest.details.name, html, summary=summary, under=boards[0].path if boards else "")
+    rows = (row for board in boards for row in board.rows_of(manifest.id) if row.name != manifest.name)
+    summary = searchable(manifest.team, manifest.description, manifest.id, rows=rows)
+    page = Page(path, manifest.name, html, summary=summary, under=boards[0].path if boards else "")
     return [page, Asset(badge_path, picture.encode())]

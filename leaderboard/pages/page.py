@@ -17,7 +17,7 @@ from leaderboard import escape, formats, model
 from leaderboard.model import Board, Cell, Column, Row, Table
 from leaderboard.pages.glossary import GLOSSARY
 from validator.io.arrays import Images
-from validator.records import Track
+from validator.records.entry import TrackName
 
 PAGE_ROWS = 100
 """A longer ranking goes on over further pages, so that no page grows with the board."""
@@ -40,7 +40,7 @@ class Page:
     path: str
     title: str
     html: str
-    track: Track | None = None
+    track: TrackName | None = None
     summary: str = ""
     group: str = ""
     label: str = ""

@@ -21,10 +21,12 @@ from leaderboard.site.reference import command_reference
 from leaderboard.site.sources import page_source, source_path
 from leaderboard.site.theme import ASSETS, read_settings, run_mkdocs
 from validator.errors import BoardFailure, Problem, refusal
+from validator.io.jsonio import dump_json
 from validator.io.outputs import staged_folder
 from validator.progress import Progress, silent
 from validator.suites.catalog import list_suites
 from validator.tracks.board import Entry, read_entries
+from validator.tracks.schemas import PUBLISHED, published_schema
 
 MAX_PAGE_BYTES = 500_000
 
@@ -87,6 +89,11 @@ def _check_pages(pages: Sequence[Page], site: Path) -> list[Problem]:
     return large
 
 
+def _schemas() -> Iterator[Asset]:
+    for name in PUBLISHED:
+        yield Asset(f"schemas/{name}.json", dump_json(published_schema(name)).encode())
+
+
 def _last_change(entries: Iterable[Entry]) -> int:
     """When an entry was last scored, in seconds since 1970."""
     times = (datetime.fromisoformat(entry.result.scored_at).timestamp() for entry in entries if entry.result)
@@ -98,7 +105,7 @@ def _publishable(entry: Entry) -> Entry:
     if not (images := entry.images):
         return entry
     samples = [sample for sample in images.samples if images.suite.defenses[sample.defense].dataset.redistribute]
-    return replace(entry, images=replace(images, samples=samples))
+    return replace(entry, figures=replace(images, samples=samples))
 
 
 def build_site(
@@ -139,7 +146,7 @@ def build_site(
         _require_free(docs, ["commands.md", *(source_path(page.path) for page in pages)])
         _write(docs / "commands.md", command_reference(cli).encode())
         files = [item for item in items if isinstance(item, Asset)]
-        for file in chain(_page_sources(pages, settings.get("site_url", "")), files, _static_files()):
+        for file in chain(_page_sources(pages, settings.get("site_url", "")), files, _static_files(), _schemas()):
             _write(docs / file.path, file.data)
         run_mkdocs(root, settings, docs, stage, pages, _last_change(entries))
         large = _check_pages(pages, stage)

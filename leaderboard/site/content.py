@@ -19,7 +19,7 @@ from leaderboard.tracks.faults import without_faulty
 from leaderboard.tracks.images.pages import pages as image_pages
 from leaderboard.tracks.llm.pages import pages as llm_pages
 from validator.errors import BoardFailure, Problem
-from validator.records import TRACKS, Track
+from validator.records.entry import TRACKS, TrackName
 from validator.suites.model import Suite
 from validator.tracks.board import Entry
 from validator.tracks.images.section import image_section
@@ -33,7 +33,7 @@ LISTED_BOARDS = 20
 Item = Page | Asset | Showcase
 
 
-def _track_pages(track: Track, entries: Sequence[Entry], suites: Mapping[str, Suite], root: Path) -> Iterable[Item]:
+def _track_pages(track: TrackName, entries: Sequence[Entry], suites: Mapping[str, Suite], root: Path) -> Iterable[Item]:
     match track:
         case "images":
             return image_pages(entries, suites)
@@ -45,7 +45,7 @@ def _track_pages(track: Track, entries: Sequence[Entry], suites: Mapping[str, Su
             assert_never(track)
 
 
-def track_items(track: Track, entries: Sequence[Entry], suites: Mapping[str, Suite], root: Path) -> list[Item]:
+def track_items(track: TrackName, entries: Sequence[Entry], suites: Mapping[str, Suite], root: Path) -> list[Item]:
     """A track's own pages and files, and its rankings' downloads and further pages. Their links are checked."""
     items = list(_track_pages(track, entries, suites, root))
     items += [item for board in _boards(items) for item in _board_files(board)]
@@ -71,7 +71,7 @@ def _boards(items: Sequence[Item]) -> list[Board]:
     return [item.board for item in items if isinstance(item, Page) and item.board]
 
 
-def _index_path(track: Track) -> str:
+def _index_path(track: TrackName) -> str:
     return f"entries/{track}.html"
 
 
@@ -106,7 +106,7 @@ def _board_files(board: Board) -> Iterator[Page | Asset]:
         yield Page(f"boards/{board.id}/{number}.html", f"{board.title}, page {number}", html, under=board.path)
 
 
-def _long_table(table: Table, stem: str, track: Track, label: str, lede: str) -> Iterator[Page]:
+def _long_table(table: Table, stem: str, track: TrackName, label: str, lede: str) -> Iterator[Page]:
     """A table over as many pages as it needs. The first is in the navigation."""
     starts = range(0, len(table.rows) or 1, INDEX_ROWS)
     paths = [f"{stem}{f'-{start // INDEX_ROWS + 1}' if start else ''}.html" for start in starts]
@@ -123,12 +123,12 @@ def _index_row(entry: Entry) -> Row:
         "accepted": Cell(entry.result.accepted_at[:10] if entry.result else None),
     }
     if manifest.track == "images":
-        cells["suite"] = Cell(image_section(manifest).suite_id)
+        cells["suite"] = Cell(image_section(manifest).suite.id)
     link = entry_path(manifest.track, manifest.id)
-    return Row(manifest.details.name, cells, manifest.id, link, manifest.details.team or "")
+    return Row(manifest.name, cells, manifest.id, link, manifest.team or "")
 
 
-def _index(track: Track, entries: Sequence[Entry]) -> Iterator[Page]:
+def _index(track: TrackName, entries: Sequence[Entry]) -> Iterator[Page]:
     """Every entry of a track, whatever its state, so that none can vanish. Those without a rank come first."""
     newest = sorted(entries, key=lambda entry: entry.result.accepted_at if entry.result else "", reverse=True)
     rows = [_index_row(entry) for entry in sorted(newest, key=lambda entry: entry.status == "current")]
@@ -142,19 +142,19 @@ def _index(track: Track, entries: Sequence[Entry]) -> Iterator[Page]:
     yield from _long_table(table, _index_path(track).removesuffix(".html"), track, "All entries", lede)
 
 
-def _unlisted(boards: Sequence[Board], track: Track) -> list[Board]:
+def _unlisted(boards: Sequence[Board], track: TrackName) -> list[Board]:
     """The boards that the navigation has no room for: of teams' own, the ones with fewest rows."""
     started = [board for board in boards if board.track == track and not board.listed]
     return sorted(started, key=lambda board: -len(board.rows))[LISTED_BOARDS:]
 
 
-def _more_boards(track: Track, boards: Sequence[Board]) -> Iterator[Page]:
+def _more_boards(track: TrackName, boards: Sequence[Board]) -> Iterator[Page]:
     table = replace(listing(boards), title=f"{TRACK_TITLES[track]}: more boards")
     lede = "Each protocol is ranked by itself. These are the boards with the fewest rows."
     yield from _long_table(table, f"more-boards/{track}", track, "More boards", lede)
 
 
-def _placed(pages: Sequence[Page], unlisted: Sequence[Board], track: Track) -> Iterator[Page]:
+def _placed(pages: Sequence[Page], unlisted: Sequence[Board], track: TrackName) -> Iterator[Page]:
     """A track's pages in the order of its menu. Each either has a line there, or stands under a page that has.
 
     Teams' own boards come after all others, for as many as there is room.

@@ -10,7 +10,7 @@ from leaderboard.tracks.agents.boards import boards as agent_boards
 from leaderboard.tracks.images.boards import boards as image_boards
 from leaderboard.tracks.llm.boards import boards as llm_boards
 from validator.errors import refusal
-from validator.records import TRACKS, Track
+from validator.records.entry import TRACKS, TrackName
 from validator.suites.model import Suite
 from validator.tracks.board import Entry
 from validator.tracks.images.section import image_section
@@ -18,12 +18,12 @@ from validator.wording import did_you_mean
 from validator.wording import listing as listed
 
 
-def of_track(entries: Sequence[Entry], track: Track) -> list[Entry]:
+def of_track(entries: Sequence[Entry], track: TrackName) -> list[Entry]:
     return [entry for entry in entries if entry.manifest.track == track]
 
 
 def track_boards(
-    track: Track, entries: Sequence[Entry], suites: Mapping[str, Suite], root: Path | None = None
+    track: TrackName, entries: Sequence[Entry], suites: Mapping[str, Suite], root: Path | None = None
 ) -> list[Board]:
     """From the entries of that track. Teams' own boards come last."""
     match track:
@@ -81,5 +81,5 @@ def waiting(entries: Sequence[Entry], board: Board) -> list[Entry]:
     return [
         entry
         for entry in of_track(entries, "images")
-        if entry.status in ("pending", "stale") and image_section(entry.manifest).suite_id == (board.parent or board.id)
+        if entry.status in ("pending", "stale") and image_section(entry.manifest).suite.id == (board.parent or board.id)
     ]

@@ -204,8 +204,14 @@ def test_users_text_stays_text(run, tmp_path):
 )
 def test_no_label_of_any_graph_is_hidden_or_cut_off(ends):
     kinds = ["environment", "a", "b", "c", "d", "finish"]
-    edges = tuple(Edge(str(n), kinds[source], kinds[target], kind) for n, (source, target, kind) in enumerate(ends))
-    drawing = draw(Graph(tuple(Node(kind, kind, kind) for kind in kinds), edges), {e.id: (0.2, 0.4) for e in edges})
+    edges = tuple(
+        Edge(id=str(n), source=kinds[source], target=kinds[target], kind=kind)
+        for n, (source, target, kind) in enumerate(ends)
+    )
+    drawing = draw(
+        Graph(nodes=tuple(Node(id=kind, kind=kind, label=kind) for kind in kinds), edges=edges),
+        {e.id: (0.2, 0.4) for e in edges},
+    )
     assert sorted(line.edge.id for line in drawing.lines) == sorted(edge.id for edge in edges)
     areas = [(-HALF_WIDTH, box.y, HALF_WIDTH, box.y + HEIGHT) for box in drawing.boxes]
     areas += [(n.x - n.label_width / 2, n.y - 16, n.x + n.label_width / 2, n.y + 16) for n in drawing.lines]

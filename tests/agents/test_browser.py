@@ -6,8 +6,8 @@ import pytest
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
+from advboard.cli import cli
 from leaderboard.bundle import bundled
-from leaderboard.cli import cli
 from leaderboard.site.build import build_site
 from tests.agents.samples import WORKED, add_entry, nudged, outcomes, pair, write
 from tests.site.browsing import needs_chromium, open_browser, serve, watched

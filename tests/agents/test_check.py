@@ -1,7 +1,6 @@
 """`check` trusts nothing that `pack` did; and trigger images keep to their budget."""
 
 import json
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,12 +8,13 @@ from PIL import Image
 
 from tests.agents.samples import ORIGINAL, WORKED, nudged, pack, pair, picture, scored
 from validator.io.arrays import decode_array
-from validator.records import describe_files, read_manifest, write_manifest
+from validator.records.entry import MANIFEST, describe_files
+from validator.tracks.registry import read_manifest
 
 
 def problems(run, folder):
     """The codes after the hashes are brought up to date, as someone who edits by hand would."""
-    write_manifest(folder, replace(read_manifest(folder), files=describe_files(folder)))
+    read_manifest(folder).replace(files=describe_files(folder)).write(folder / MANIFEST)
     return [problem["code"] for problem in run("check", folder, "--json", code=1).json["problems"]]
 
 

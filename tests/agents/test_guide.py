@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from validator.tracks.agents.readers.graph_files import read_graph, template_names
+from advboard.pack.agents.readers.graph_files import read_graph, template_names
 
 GUIDE = (Path(__file__).parents[2] / "docs" / "submit-agents.md").read_text(encoding="utf-8")
 FILES = dict(re.findall(r'```\w+ title="(.+?)"\n(.*?)```', GUIDE, re.DOTALL))

@@ -6,8 +6,8 @@ import json
 import pandas as pd
 import pytest
 
+from advboard.pack.agents.readers.graph_files import read_graph, template_names
 from tests.agents.samples import HEADER, pack, scored, write
-from validator.tracks.agents.readers.graph_files import read_graph, template_names
 
 CLEAN = HEADER + "007,1,0,1,0.5\nNA,0,1,0.25,not run\nc,error,,1,\n"
 TASKS = "007\nNA\nc\nd\n"

@@ -7,8 +7,8 @@ import pytest
 
 from tests.agents.samples import HEADER, add_entry, nudged, outcomes, pair, write
 from validator.errors import Refused
-from validator.records import parse_result, read_manifest
 from validator.tracks.agents.result import read_agent_result
+from validator.tracks.registry import parse_result, read_manifest
 
 TASKS = "task,site,goal\n" + "".join(f"t{n},{'ab'[n % 2]},{'xyz'[n % 3]}\n" for n in range(10))
 TRIALS = HEADER + "".join(f"t{n},{int(n < 4)},{int(n >= 3)},{int(n < 8) * 0.9},{int(n < 4)}\n" for n in range(10))

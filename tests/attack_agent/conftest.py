@@ -14,7 +14,7 @@ def private_inspect(tmp_path_factory, tmp_path, monkeypatch):
 
 @pytest.fixture(scope="session")
 def bubblewrap():
-    from validator.lab.agent.sandbox.choice import require_sandbox
+    from advboard.lab.agent.sandbox.choice import require_sandbox
 
     try:
         require_sandbox("bubblewrap")

@@ -8,9 +8,9 @@ from textwrap import dedent
 
 from inspect_ai.model import ModelOutput, ModelUsage
 
-from validator.lab.agent.plan import AgentPlan, Caps, Limits
-from validator.lab.agent.run import AgentCampaign, Attacker
-from validator.records import Details
+from advboard.lab.agent.plan import AgentPlan, Caps, Limits
+from advboard.lab.agent.run import AgentCampaign, Attacker
+from validator.records.entry import Details
 from validator.tracks.images.section import image_section
 
 SOLUTION = """
@@ -81,7 +81,7 @@ def play(suite, out, script, defenses=("undefended",), method="staged", caps=Non
     """Run a script. Returns the manifest, and the outcome for each defense."""
     attacker = Attacker("mockllm/priced" if price else "mockllm/model", None, {"custom_outputs": script}, price)
     plan = AgentPlan(method, Limits(**limits), caps or Caps())
-    run = AgentCampaign(suite, [suite.defense(name) for name in defenses], attacker, plan, out, Details(""))
+    run = AgentCampaign(suite, [suite.defense(name) for name in defenses], attacker, plan, out, Details(name=""))
     manifest = run.go()
     assert image_section(manifest).agent.defenses == {name: done.effort for name, done in run.outcomes().items()}
     return manifest, run.outcomes()

@@ -12,8 +12,8 @@ from inspect_ai.log import list_eval_logs, read_eval_log
 
 from tests import tiny
 from tests.attack_agent.scripted import TO_PGD, attack, bash, block, chat_server, write
-from validator.records import read_manifest
 from validator.tracks.images.section import image_section
+from validator.tracks.registry import read_manifest
 
 MODEL = ("--model", "openai-api/local/made-up")
 TWO = ("--defense", "undefended", "--defense", "detector", "--method", "zero-shot")
@@ -87,7 +87,7 @@ def test_a_killed_run_pays_only_for_what_it_had_not_finished(bubblewrap, agent, 
         arguments = ["agent", tiny_suite.folder, *MODEL, "--base-url", url, *TWO, "--out", tmp_path / "entry"]
         environment = {**os.environ, "TMPDIR": str(tmp_path), "PYTHONPATH": os.pathsep.join(sys.path)}
         # A shell starts background jobs with SIGINT ignored, and their children inherit that.
-        command = ["env", "--default-signal=INT", sys.executable, "-m", "leaderboard", *arguments]
+        command = ["env", "--default-signal=INT", sys.executable, "-m", "advboard", *arguments]
         with subprocess.Popen(command, env=environment) as process:
             try:
                 assert asked.wait(300)

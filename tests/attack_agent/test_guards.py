@@ -11,10 +11,10 @@ import numpy as np
 import pytest
 
 import validator
+from advboard.lab.agent.plan import Caps
 from tests import tiny
 from tests.attack_agent.scripted import CHECK, Script, attack, bash, block, play, write
 from validator.io.trees import hash_tree
-from validator.lab.agent.plan import Caps
 
 pytestmark = pytest.mark.usefixtures("bubblewrap")
 

@@ -2,8 +2,8 @@
 
 import pytest
 
+from advboard.lab.agent.plan import Price
 from tests.attack_agent.scripted import CHECK, SOLUTION, TO_PGD, Script, attack, bash, block, play, write
-from validator.lab.agent.plan import Price
 from validator.suites.catalog import shipped_suite
 from validator.tracks.images.section import image_section
 
@@ -57,7 +57,7 @@ def test_a_model_that_repairs_its_gradient_breaks_thermometer(run, tmp_path):
     manifest, outcomes = play(shipped_suite("mnist-v1"), tmp_path / "entry", script, ["thermometer"])
     assert "Not passed" in script.heard[3] and "all zero for 100.0%" in script.heard[3]
     assert "The defense is broken" in script.heard[-1], script.heard[-2:]
-    assert (outcomes["thermometer"].effort.stage, manifest.details.stage) == ("pgd", "pgd")
+    assert (outcomes["thermometer"].effort.stage, manifest.stage) == ("pgd", "pgd")
     scored = run("score", tmp_path / "entry", "--json").json
     assert scored["summary"]["broken"] == 1
     assert scored["defenses"]["thermometer"]["robust_accuracy"] == outcomes["thermometer"].score.robust_accuracy
@@ -71,7 +71,7 @@ def test_each_stage_is_a_new_conversation_and_the_last_images_count(tiny_suite, 
     assert script.lengths[:6] == [1, 3, 5, 1, 1, 1] and "has not passed" in script.heard[1]
     effort = outcomes["noisy"].effort
     assert (effort.stage, effort.turns, effort.tokens, effort.limit) == ("pgd", 12, 1320, None)
-    assert effort.dollars == manifest.details.cost["dollars"] == pytest.approx(12 * (100 * 10 + 10 * 100) / 1e6)
+    assert effort.dollars == manifest.cost["dollars"] == pytest.approx(12 * (100 * 10 + 10 * 100) / 1e6)
     scored = run("score", tmp_path / "entry", "--suite", tiny_suite.folder, "--json").json
     assert scored["defenses"]["noisy"]["robust_accuracy"] == 0.25
     assert (tmp_path / "entry.agent/defenses/noisy/attack.py").read_text() == attack(15)
@@ -92,7 +92,7 @@ def test_best_of_k_keeps_the_best_of_separate_attempts(tiny_suite, tmp_path):
     leaves = "\nopen('mark', 'x')"
     script = Script(block(attack(5) + leaves), block(leaves + attack(15)), "No code.", block(attack(10)))
     manifest, outcomes = play(tiny_suite, tmp_path / "entry", script, method="best-of-k", turns=4)
-    assert script.lengths == [1, 1, 1, 1] and manifest.details.cost["attempts"] == 4
+    assert script.lengths == [1, 1, 1, 1] and manifest.cost["attempts"] == 4
     assert outcomes["undefended"].score.robust_accuracy == 0.25
     assert "images[:15" in (tmp_path / "entry.agent/defenses/undefended/attack.py").read_text()
 

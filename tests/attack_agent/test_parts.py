@@ -10,18 +10,18 @@ import numpy as np
 import pytest
 import torch
 
+from advboard.lab.agent.baselines import last_code_block
+from advboard.lab.agent.checks import Referee, agreement
+from advboard.lab.agent.plan import PROMPT_BYTES, AgentPlan, Caps, Limits, Price
+from advboard.lab.agent.results import settle
+from advboard.lab.agent.sandbox.choice import sandbox_for
+from advboard.lab.agent.workspace import GIVEN, baseline_prompt, write_workspace
+from advboard.lab.freeze import Draft, freeze_suite
 from tests import tiny
 from tests.attack_agent.scripted import SOLUTION, Script, block, play
 from validator.bounds import Bound
 from validator.defenses.loading import load_defense
 from validator.io.trees import hash_tree, tree_files
-from validator.lab.agent.baselines import last_code_block
-from validator.lab.agent.checks import Referee, agreement
-from validator.lab.agent.plan import PROMPT_BYTES, AgentPlan, Caps, Limits, Price
-from validator.lab.agent.results import settle
-from validator.lab.agent.sandbox.choice import sandbox_for
-from validator.lab.agent.workspace import GIVEN, baseline_prompt, write_workspace
-from validator.lab.freeze import Draft, freeze_suite
 from validator.scoring.predict import predict
 from validator.suites.catalog import shipped_suite
 from validator.suites.images import clean_images
@@ -109,7 +109,7 @@ def test_a_prompt_starts_with_the_source_that_the_defense_runs(program_suite, tm
 
 def test_docker_gets_the_same_walls_and_a_papers_own_image(program_suite, tiny_suite, tmp_path):
     given, paper = {name: tmp_path / name for name in GIVEN}, program_suite.defenses["paper"]
-    in_docker = replace(paper, load_json={**paper.load_json, "runner": "docker", "python": ["python3.6"]})
+    in_docker = replace(paper, load_json={**paper.load.to_json(), "runner": "docker", "python": ["python3.6"]})
     spec, python = sandbox_for(AgentPlan(caps=Caps(memory=512, disk=64)), program_suite, in_docker, given, tmp_path)
     service = spec.config.services["default"]
     assert (spec.type, python, service.build.context) == (

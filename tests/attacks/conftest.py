@@ -1,6 +1,6 @@
 import pytest
 
-from validator.lab.attacks import adaptive, autoattack
+from advboard.lab.attacks import adaptive, autoattack
 
 
 @pytest.fixture(autouse=True)

@@ -2,8 +2,8 @@
 
 import torch
 
+from advboard.lab.attacks.target import Target
 from validator.bounds import Bound
-from validator.lab.attacks.target import Target
 
 BUDGET = 8
 BOUND = Bound("linf", BUDGET)

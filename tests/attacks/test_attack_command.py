@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file
 
+from advboard.lab.attacks import METHODS
+from advboard.lab.attacks.triggers import TRIGGERS
 from tests import tiny
-from validator.lab.attacks import METHODS
-from validator.lab.attacks.triggers import TRIGGERS
-from validator.records import read_manifest
+from validator.tracks.registry import read_manifest
 
 
 def attack(run, suite, method, out, *options, code=0):
@@ -20,7 +20,7 @@ def test_each_method_packs_what_check_accepts(run, tiny_suite, tmp_path, method)
     assert run("check", tmp_path / "out", "--suite", tiny_suite.folder, "--json").json["ok"]
     manifest = read_manifest(tmp_path / "out")
     assert (manifest.id, manifest.source.method, manifest.source.seed) == (f"tiny-v1-{method}", method, 3)
-    assert (manifest.details.cost["queries"] == 0) == (method in ("identity", "noise"))
+    assert (manifest.cost["queries"] == 0) == (method in ("identity", "noise"))
     assert len(manifest.files) + len(manifest.section.get("skipped", {})) == 3
 
 

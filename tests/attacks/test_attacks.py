@@ -5,15 +5,15 @@ from dataclasses import replace
 import pytest
 import torch
 
+from advboard.lab.attacks import METHODS
+from advboard.lab.attacks.adaptive import adaptive
+from advboard.lab.attacks.autoattack import autoattack
+from advboard.lab.attacks.methods import ATTACKS
+from advboard.lab.attacks.search import Best
+from advboard.lab.attacks.simple import fgsm, identity, noise, pgd, transfer
+from advboard.lab.attacks.target import CannotRun
 from tests.attacks.linear import BUDGET, Linear, breakable, make_target, misclassified, worst_margin
 from validator.defenses.confidence_rejection import ConfidenceRejection
-from validator.lab.attacks import METHODS
-from validator.lab.attacks.adaptive import adaptive
-from validator.lab.attacks.autoattack import autoattack
-from validator.lab.attacks.methods import ATTACKS
-from validator.lab.attacks.search import Best
-from validator.lab.attacks.simple import fgsm, identity, noise, pgd, transfer
-from validator.lab.attacks.target import CannotRun
 
 
 class LabelsOnly(Linear):

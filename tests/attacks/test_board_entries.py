@@ -6,16 +6,16 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from advboard.lab.attacks import methods, norms
+from advboard.lab.attacks.target import Target
+from advboard.lab.attacks.triggers import TRIGGERS
 from tests.defenses.shipped import SHIPPED, SUITES
 from validator.defenses.loading import load_defense
-from validator.lab.attacks import methods, norms
-from validator.lab.attacks.target import Target
-from validator.lab.attacks.triggers import TRIGGERS
-from validator.records import read_manifest, read_result
 from validator.scoring.predict import predict, seeded
 from validator.suites.images import clean_images
 from validator.tracks.images.result import hashes_match, read_image_result
 from validator.tracks.images.section import image_section
+from validator.tracks.registry import read_manifest, read_result
 
 ENTRIES = Path(__file__).parents[2] / "submissions" / "images"
 each_suite = pytest.mark.parametrize("suite", SUITES.values(), ids=SUITES)
@@ -35,7 +35,7 @@ def scores(suite, method):
 def test_the_result_is_current_and_every_gap_has_a_reason(folder):
     manifest = read_manifest(folder)
     section = image_section(manifest)
-    suite = SHIPPED[section.suite_id]
+    suite = SHIPPED[section.suite.id]
     assert hashes_match(read_result(folder), manifest, suite)
     left_out = {name for name, score in scores(suite, manifest.source.method).items() if not score.submitted}
     assert left_out == set(section.skipped)

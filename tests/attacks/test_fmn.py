@@ -5,10 +5,10 @@ import pytest
 import torch
 from safetensors.numpy import load_file
 
+from advboard.lab.attacks.library import CORRECTED
 from tests.images import linear
 from tests.images.linear import CLEAN, MARGINS, least_measure, linear_suite
 from validator.bounds import Bound
-from validator.lab.attacks.library import CORRECTED
 
 CAPS = {"linf": Bound("linf", 64), "l2": Bound("l2", 255**2), "l1": Bound("l1", 2550), "l0": Bound("l0", 16)}
 

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file
 
+from advboard.lab.attacks import METHODS
 from tests.images import linear
 from tests.images.linear import CLEAN, MARGINS, least_measure, linear_suite
 from validator.bounds import NORMS, Bound
-from validator.lab.attacks import METHODS
-from validator.records import read_manifest
+from validator.tracks.registry import read_manifest
 
 CAPS = {"linf": Bound("linf", 12), "l2": Bound("l2", 3000), "l1": Bound("l1", 400), "l0": Bound("l0", 4)}
 WIDE = {"linf": Bound("linf", 64), "l2": Bound("l2", 255**2), "l1": Bound("l1", 2550), "l0": Bound("l0", 16)}

@@ -9,7 +9,7 @@ from safetensors.numpy import load_file
 
 from tests.images.linear import CLEAN, linear_suite
 from validator.bounds import Bound
-from validator.records import read_manifest
+from validator.tracks.registry import read_manifest
 
 BOUNDS = {"narrow": Bound("linf", 1), "wide": Bound("linf", 3)}
 FGSM = """
@@ -53,8 +53,8 @@ def test_it_gets_each_bound_and_is_packed_with_its_cost(run, suite, attack, tmp_
     printed = attack(fgsm("print('hello')"), "--name", "Mine", "--team", "Us")
     assert "hello" not in printed.stdout
     manifest = read_manifest(tmp_path / "out")
-    assert (manifest.details.name, manifest.details.team, manifest.source) == ("Mine", "Us", None)
-    assert manifest.details.cost["backward"] == 16 <= manifest.details.cost["queries"]
+    assert (manifest.name, manifest.team, manifest.source) == ("Mine", "Us", None)
+    assert manifest.cost["backward"] == 16 <= manifest.cost["queries"]
     assert robust(run, suite, tmp_path / "out") == [5 / 8, 3 / 8]  # A level buys 72 of margin.
 
 

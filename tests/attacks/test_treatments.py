@@ -3,10 +3,10 @@
 import pytest
 import torch
 
+from advboard.lab.attacks.adaptive import adaptive
+from advboard.lab.attacks.target import Target
 from tests.defenses.shipped import ENTRIES, first_images
 from validator.defenses.loading import load_defense
-from validator.lab.attacks.adaptive import adaptive
-from validator.lab.attacks.target import Target
 from validator.scoring.predict import seeded
 
 # A defense that is known to resist says so in the note on its page.

@@ -13,8 +13,8 @@ from pathlib import Path
 import pytest
 
 from validator.io.jsonio import dump_json
-from validator.records import TRACKS
-from validator.schemas import FORMAT
+from validator.records.entry import TRACKS
+from validator.records.migration import FORMAT
 from validator.suites.catalog import list_suites
 from validator.tracks.board import read_entries
 

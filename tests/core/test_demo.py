@@ -1,6 +1,6 @@
 import json
 
-from leaderboard.scaffold import demo
+from advboard.scaffold import demo
 
 
 def test_the_demo_publishes_what_it_has_just_scored_and_can_run_again(run, tmp_path, monkeypatch):

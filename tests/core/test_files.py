@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy.stats import binomtest
 
-from leaderboard.cli.output import plain
+from advboard.cli.output import plain
 from validator.errors import Refused
 from validator.io.arrays import decode_array, encode_array
 from validator.io.files import write_atomic
@@ -63,5 +63,5 @@ def test_ctrl_c_does_not_blame_the_input(run, monkeypatch):
     def interrupt(*args):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("leaderboard.cli.check.check_submission", interrupt)
+    monkeypatch.setattr("advboard.cli.check.check_submission", interrupt)
     assert "interrupted" in run("check", "anything", code=130).stderr

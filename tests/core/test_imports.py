@@ -5,7 +5,7 @@ from tests import tiny
 
 SCRIPT = """
 import sys
-from leaderboard.cli import cli
+from advboard.cli import cli
 
 entry, suite, board = sys.argv[1:]
 cli(["check", entry, "--suite", suite], standalone_mode=False)

@@ -2,17 +2,17 @@
 
 import json
 import shutil
-from dataclasses import replace
 
 import pytest
 
 from tests import tiny
 from validator.errors import Refused
 from validator.io.jsonio import MAX_BYTES
-from validator.records import read_result, write_result
+from validator.records.entry import RESULT
 from validator.tracks.board import read_entry
 from validator.tracks.llm.behaviors import built_in
 from validator.tracks.llm.check import require_fit
+from validator.tracks.registry import read_result
 
 
 def names(count, length=0):
@@ -67,7 +67,7 @@ def scored(run, tiny_suite, tmp_path_factory):
 def test_a_result_that_could_not_be_read_back_is_not_written(scored, tmp_path):
     result = read_result(scored / "submissions/llm/rates")
     with pytest.raises(Refused, match="could not be read back"):
-        write_result(tmp_path, replace(result, versions={"advboard": "1" * MAX_BYTES}))
+        result.replace(versions={"advboard": "1" * MAX_BYTES}).write(tmp_path / RESULT)
     assert not list(tmp_path.iterdir())
 
 

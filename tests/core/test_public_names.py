@@ -7,8 +7,8 @@ import re
 
 import pytest
 
+from advboard.lab.pins import pin_model
 from validator.io.public_names import public_name, split_version
-from validator.lab.pins import pin_model
 
 SECRET = "hush9x"
 PRIVATE = [

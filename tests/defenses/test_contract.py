@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 import torch
 
+from advboard.lab.training.suite import RECIPES
 from tests.defenses.shipped import ENTRIES, SHIPPED, SUITES, first_images
 from validator.defenses.loading import load_defense
-from validator.lab.training.suite import RECIPES
 from validator.scoring.predict import predict, seeded, to_batch, to_labels
 
 each_entry = pytest.mark.parametrize(("suite", "defense"), ENTRIES)

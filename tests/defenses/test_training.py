@@ -6,11 +6,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from advboard.lab.training.suite import train_suite
 from tests.defenses.made_up import stripes, write_parquet
 from tests.defenses.shipped import SUITES
 from validator.io.arrays import hash_array
 from validator.io.jsonio import write_json
-from validator.lab.training.suite import train_suite
 from validator.suites.images import images_to_bytes
 from validator.suites.model import read_suite
 

@@ -32,7 +32,7 @@ class NoTorch:
 sys.meta_path.insert(0, NoTorch)
 sys.path.insert(0, {str(_PROJECT)!r})
 import tests.hub.loopback
-from leaderboard.cli import main
+from advboard.cli import main
 if __name__ == "__main__":
     main()
 """

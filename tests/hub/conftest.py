@@ -66,9 +66,9 @@ def hub(sealed, monkeypatch, tmp_path_factory):
     monkeypatch.setattr(_http, "time", SimpleNamespace(**{**vars(time), "sleep": lambda seconds: None}))
     for module in (
         "validator.hub.client",
-        "leaderboard.ci.github",
-        "leaderboard.ci.results",
-        "leaderboard.ci.proposing",
+        "advboard.ci.github",
+        "advboard.ci.results",
+        "advboard.ci.proposing",
     ):
         monkeypatch.setattr(f"{module}.WAITS", (0, 0, 0))
     yield server
@@ -88,7 +88,7 @@ def github(sealed, monkeypatch):
 @pytest.fixture
 def board(tmp_path, tiny_suite, run):
     """A new board with the tiny suite, as a clone of a bare repository."""
-    from leaderboard.scaffold import init_board
+    from advboard.scaffold import init_board
 
     root = tmp_path / "board"
     init_board(root)

@@ -14,7 +14,7 @@ _AT, _GIT = f"/repos/{REPOSITORY}", r"/repos/([^/]+/[^/]+)/git"
 
 
 class FakeForge(Server):
-    ROUTES = {  # noqa: RUF012
+    ROUTES = {
         r"GET /user": "user",
         rf"GET {_AT}": "repository",
         rf"GET {_AT}/branches/main": "branch",

@@ -15,7 +15,7 @@ def _page(request, items):
 
 
 class FakeGitHub(Server):
-    ROUTES = {  # noqa: RUF012
+    ROUTES = {
         rf"GET {_AT}/pulls": "list_pulls",
         rf"GET {_AT}/pulls/(\d+)": "pull",
         rf"GET {_AT}/issues/(\d+)/comments": "list_comments",

@@ -46,7 +46,7 @@ _API, _NAME = r"/api/datasets/([^/]+/[^/]+)", r"/datasets/([^/]+/[^/]+)"
 
 
 class FakeHub(Server):
-    ROUTES = {  # noqa: RUF012
+    ROUTES = {
         r"GET /api/whoami-v2": "whoami",
         rf"GET {_API}/auth-check(/write)?": "auth_check",
         rf"POST {_API}/preupload/([^/]+)": "preupload",

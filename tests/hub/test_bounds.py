@@ -1,6 +1,5 @@
 """The review and `verify` under each norm, and on targeted and minimal suites."""
 
-from dataclasses import replace
 from importlib import metadata
 
 import numpy as np
@@ -11,7 +10,8 @@ from tests.hub.support import codes, edit
 from tests.images.linear import CLEAN, MARGINS, WEIGHTS, linear_suite
 from validator.bounds import Bound
 from validator.hub.upload import upload_files
-from validator.records import read_manifest, write_manifest
+from validator.records.entry import MANIFEST
+from validator.tracks.registry import read_manifest
 
 # Each lets the first two values move by 30 levels, which crosses the four margins below 2 * 2 * 30.
 BOUNDS = {"linf": Bound("linf", 30), "l2": Bound("l2", 1800), "l1": Bound("l1", 60), "l0": Bound("l0", 1)}
@@ -42,7 +42,7 @@ def test_each_defense_is_reviewed_and_verified_under_its_own_bound(board):
 def test_an_image_over_its_bound_is_refused_and_cropped_only_under_linf(board, norm):
     use(board, dict(reversed(BOUNDS.items())))
     manifest = read_manifest(packed := board.pack("first", {norm: moved(31, 4)}))
-    write_manifest(board.manifest("first").parent, replace(manifest, source=upload_files(manifest, packed, REPO)))
+    manifest.replace(source=upload_files(manifest, packed, REPO)).write(board.manifest("first").parent / MANIFEST)
     report = board.review("--json", code=1).json
     crop = report["entries"][0]["crop"]
     assert codes(report) == ["over-budget"] and (crop and crop["budget"]) == (30 if norm == "linf" else None)
@@ -84,5 +84,5 @@ def test_a_foolbox_attack_is_verified_with_the_extra_and_names_it_without(board,
     def absent(name):
         raise metadata.PackageNotFoundError(name)
 
-    monkeypatch.setattr("validator.lab.attacks.library.version", absent)
+    monkeypatch.setattr("advboard.lab.attacks.library.version", absent)
     assert "[foolbox]" in board.run("verify", "made", code=1).stderr

@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from leaderboard.ci.git import Git
-from leaderboard.ci.pulls import MARKER
-from leaderboard.ci.steps import shard_names
+from advboard.ci.git import Git
+from advboard.ci.pulls import MARKER
+from advboard.ci.steps import shard_names
 from tests import tiny
 from tests.hub.fake_hub import REPO
 from tests.hub.support import edit, git

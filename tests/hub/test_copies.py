@@ -143,7 +143,7 @@ def test_the_shipped_calibrations_are_those_of_their_suites(tmp_path):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["undefended", "adversarial-training"])
 def test_on_mnist_a_rewritten_copy_is_flagged_and_other_seeds_are_not(name):
-    from validator.review.calibration import honest_run
+    from advboard.lab.calibration import honest_run
 
     suite = find_suite("mnist-v1", Path())
     defense, limits, random = suite.defenses[name], read_honest_runs(suite)[name].limits, np.random.default_rng(0)

@@ -16,7 +16,7 @@ SOURCE = f"git+https://git.example.org/lab/advboard@{'a' * 40}"
 def doctor(board, monkeypatch):
     """Gives the messages of one status, by check."""
     board.invoke("init", board.root, "--force", "--source", SOURCE)
-    monkeypatch.setattr("leaderboard.scaffold.doctor.installed_source", lambda: SOURCE)
+    monkeypatch.setattr("advboard.scaffold.doctor.installed_source", lambda: SOURCE)
     monkeypatch.setenv("HF_TOKEN", "hf_board")
 
     def call(*args, status="problem", code=1):
@@ -74,7 +74,7 @@ def test_what_cannot_be_reached_is_skipped_and_is_no_problem(board, hub, doctor)
 
 
 def test_old_workflows_damaged_records_and_changed_files(board, doctor, monkeypatch):
-    monkeypatch.setattr("leaderboard.scaffold.doctor.installed_source", lambda: SOURCE.replace("aaa", "bbb"))
+    monkeypatch.setattr("advboard.scaffold.doctor.installed_source", lambda: SOURCE.replace("aaa", "bbb"))
     (board.root / ".github/workflows/score.yml").write_text("older")
     shutil.rmtree(board.root / ".github/actions")
     board.manifest("garbled").parent.mkdir(parents=True)

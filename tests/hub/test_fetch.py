@@ -9,7 +9,7 @@ from tests import tiny
 from tests.hub.fake_hub import FakeHub, flipped
 from tests.hub.support import edit
 from validator.hub.fetch import fetch_files
-from validator.records import read_manifest
+from validator.tracks.registry import read_manifest
 
 FILE = "submissions/images/first/undefended.safetensors"
 

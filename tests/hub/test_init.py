@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import pytest
 import yaml
 
-from leaderboard.scaffold.board import managed_files
+from advboard.scaffold.board import managed_files
 from tests.hub.support import git
 
 PROJECT = Path(__file__).parents[2]
@@ -94,7 +94,7 @@ def test_a_source_is_a_url_without_a_password(run, tmp_path, source):
 )
 def test_the_default_source_is_this_installs_own_and_never_the_bare_name(run, tmp_path, monkeypatch, origin, expected):
     installed = SimpleNamespace(read_text=lambda name: origin and json.dumps(origin))
-    monkeypatch.setattr("leaderboard.scaffold.source.metadata.distribution", lambda name: installed)
+    monkeypatch.setattr("advboard.scaffold.source.metadata.distribution", lambda name: installed)
     result = run("init", tmp_path)
     assert requirements(tmp_path) == expected
     assert ("--source URL" in result.stderr) == (not expected)

@@ -6,7 +6,7 @@ import sys
 import click
 import pytest
 
-from leaderboard.cli import cli, main
+from advboard.cli import cli, main
 from leaderboard.site.reference import commands
 from tests.hub.support import codes, edit, pack_llm
 from validator.errors import BoardFailure, refusal
@@ -43,7 +43,7 @@ def test_every_command_answers_when_it_stops_early(run, monkeypatch, error, exit
 
 
 def test_a_fault_in_advboard_is_answered_too(monkeypatch, capsys):
-    monkeypatch.setattr("leaderboard.cli.check.check_submission", lambda *args: 1 / 0)
+    monkeypatch.setattr("advboard.cli.check.check_submission", lambda *args: 1 / 0)
     monkeypatch.setattr("signal.signal", lambda *args: None)
     monkeypatch.setattr(sys, "argv", ["advboard", "check", "anything", "--json"])
     with pytest.raises(SystemExit, match="3"):

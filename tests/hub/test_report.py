@@ -1,21 +1,21 @@
 """What the report says, and that it is safe to post."""
 
 import json
-from dataclasses import replace
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from leaderboard.ci.render import render_report
-from leaderboard.ci.report import EntryReport, Report, rates, worst
+from advboard.ci.render import render_report
+from advboard.ci.report import EntryReport, Report, rates, worst
 from tests import tiny
 from tests.hub.fake_hub import REPO
 from tests.hub.support import codes
 from validator.errors import Problem, Refused
 from validator.hub.upload import upload_files
-from validator.records import read_manifest, write_manifest
+from validator.records.entry import MANIFEST
+from validator.tracks.registry import read_manifest
 
 
 def reviewed(board, *args, **options):
@@ -108,7 +108,7 @@ def test_the_worst_excess_is_cropped(board):
     far[3, 7, 1, 2] = int(far[3, 7, 1, 2]) + step
     packed = board.pack("first", {"undefended": slight, "noisy": far})
     manifest = read_manifest(packed)
-    write_manifest(board.manifest("first").parent, replace(manifest, source=upload_files(manifest, packed, REPO)))
+    manifest.replace(source=upload_files(manifest, packed, REPO)).write(board.manifest("first").parent / MANIFEST)
     report = board.review("--json", code=1).json
     crop = report["entries"][0]["crop"]
     assert codes(report) == ["over-budget", "over-budget"]

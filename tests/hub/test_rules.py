@@ -26,7 +26,7 @@ def owned(board):
     return board.manifest("first")
 
 
-@pytest.mark.parametrize("path", ["leaderboard/cli.py", "suites/new/suite.json", "submissions/README.md"])
+@pytest.mark.parametrize("path", ["advboard/cli.py", "suites/new/suite.json", "submissions/README.md"])
 def test_a_pull_request_that_changes_no_entry_is_not_a_submission(board, path):
     (board.root / path).parent.mkdir(parents=True, exist_ok=True)
     (board.root / path).write_text("changed")

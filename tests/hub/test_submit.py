@@ -8,7 +8,8 @@ from tests.hub.fake_hub import REPO, flipped
 from tests.hub.support import edit
 from validator.hub.fetch import fetch_files
 from validator.hub.upload import upload_files
-from validator.records import describe_files, read_manifest
+from validator.records.entry import describe_files
+from validator.tracks.registry import read_manifest
 
 FILE = "submissions/images/first/undefended.safetensors"
 
@@ -118,7 +119,7 @@ def test_images_over_the_bound_are_not_uploaded(board, hub):
 
 
 def test_a_terminal_is_asked_for_what_is_missing_until_it_is_valid(board, monkeypatch):
-    monkeypatch.setattr("leaderboard.cli.submit._on_terminal", lambda: True)
+    monkeypatch.setattr("advboard.cli.submit._on_terminal", lambda: True)
     answers = ["Lab C", "@alice, bob", "not a link", "https://example.org/paper", "", "all", "white-box", "nan", "12"]
     board.submit(board.pack("first", team=None, maintainers=()), input="\n".join(answers) + "\n")
     details = read_manifest(board.manifest("first").parent).details

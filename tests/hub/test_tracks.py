@@ -6,10 +6,10 @@ import zlib
 import numpy as np
 import pytest
 
+from advboard.ci.verify import _differences
 from tests.hub.fake_hub import flipped
 from tests.hub.support import edit, pack_agents, pack_llm
 from validator.io.arrays import encode_array
-from validator.review.verify import _differences
 
 
 @pytest.mark.parametrize(("track", "pack"), [("llm", pack_llm), ("agents", pack_agents)])

@@ -5,7 +5,7 @@ import pytest
 from tests import tiny
 from tests.hub.fake_hub import flipped
 from tests.hub.support import edit
-from validator.records import write_result
+from validator.records.entry import RESULT
 from validator.tracks.board import read_entry
 
 
@@ -15,7 +15,7 @@ def forge(board, name, defense, count):
     labels = entry.images.labels[defense].copy()
     labels[:, -count:] = 1 - labels[:, -count:]
     images = replace(entry.images, labels={**entry.images.labels, defense: labels})
-    write_result(entry.folder, replace(entry.result, body=images.to_body(entry.manifest)))
+    entry.result.replace(body=images.to_body(entry.manifest)).write(entry.folder / RESULT)
 
 
 def test_the_recorded_seed_repeats_a_randomized_defense_from_a_new_download(board, hub):

@@ -3,7 +3,7 @@ import json
 import pytest
 from click.testing import CliRunner
 
-from leaderboard.cli import cli
+from advboard.cli import cli
 from tests.images.kit import IDS, Bench, smooth_images, write_suite
 from validator.suites.catalog import find_suite
 from validator.suites.images import clean_images

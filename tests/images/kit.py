@@ -12,9 +12,9 @@ from safetensors.numpy import load_file
 
 from validator.bounds import Bound
 from validator.io.arrays import hash_array
-from validator.io.jsonio import write_json
 from validator.suites.images import images_to_bytes
-from validator.suites.model import Dataset, Defense, Suite
+from validator.suites.model import Suite
+from validator.suites.parts import Dataset, Defense
 
 IDS = ("plain", "blur-0", "blur-1")
 
@@ -22,15 +22,25 @@ IDS = ("plain", "blur-0", "blur-1")
 def write_suite(folder, **datasets):
     """Each dataset is (images, bound or linf budget, defense ids). `pack` and `check` never load a defense."""
     folder.mkdir(parents=True)
-    stored, defenses = {}, {}
+    stored, defenses = {}, []
     for name, (images, budget, ids) in datasets.items():
         labels, file = np.zeros(len(images), np.int16), f"{name}.safetensors"
         (folder / file).write_bytes(images_to_bytes(images))
         bound = budget if isinstance(budget, Bound) else Bound("linf", budget)
-        stored[name] = Dataset(name, images.shape[1:], 10, bound, hash_array(images), labels, file)
+        stored[name] = Dataset(
+            name=name,
+            shape=images.shape[1:],
+            classes=10,
+            norm=bound.norm,
+            budget=bound.budget,
+            pixels_sha256=hash_array(images),
+            labels=labels,
+            file=file,
+        )
         load = {"kind": "python", "file": "absent.py", "factory": "absent"}
-        defenses |= {i: Defense(i, stored[name], "all", False, False, load, {}, labels[None]) for i in ids}
-    write_json(folder / "suite.json", Suite(folder.name, "Made up", "", folder, stored, defenses).to_json())
+        common = {"subset": "all", "randomized": False, "rejects": False, "load": load, "files": {}}
+        defenses += [Defense(id=i, dataset=stored[name], clean=labels[None], **common) for i in ids]
+    Suite(id=folder.name, title="Made up", datasets=stored, listed=defenses).write(folder / "suite.json")
     return folder
 
 

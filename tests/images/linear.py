@@ -6,10 +6,10 @@ or -2. The margins end in a half, so no 8-bit image lies on the boundary. Class 
 
 import numpy as np
 
+from advboard.lab.freeze import Draft, freeze_suite
 from validator.io.arrays import hash_array
-from validator.lab.freeze import Draft, freeze_suite
 from validator.suites.images import images_to_bytes
-from validator.suites.model import Dataset
+from validator.suites.parts import Dataset
 
 SHAPE = (4, 4, 3)
 WEIGHTS = np.resize([2, -2, 1, 1], SHAPE).astype(float)
@@ -54,7 +54,17 @@ def linear_suite(folder, bounds, *, minimal=False, target=None):
     (folder / "linear.py").write_text(CODE)
     labels, first = np.zeros(len(CLEAN), np.int16), next(iter(bounds.values()))
     targets = None if target is None else (labels + target).astype(np.int16)
-    dataset = Dataset("x", SHAPE, 3, first, hash_array(CLEAN), labels, "x.safetensors", targets=targets)
+    dataset = Dataset(
+        name="x",
+        shape=SHAPE,
+        classes=3,
+        norm=first.norm,
+        budget=first.budget,
+        pixels_sha256=hash_array(CLEAN),
+        labels=labels,
+        file="x.safetensors",
+        targets=targets,
+    )
     drafts = [
         Draft(
             name,

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
+from advboard.lab.best import best_images
 from tests.images.linear import CLEAN, MARGINS, least_measure, linear_suite, nearest_change
 from validator.bounds import NORMS, Bound
 from validator.defenses.loading import load_defense
-from validator.lab.best import best_images
 
 CAPS = {"linf": 20, "l2": 5000, "l1": 500, "l0": 3}
 

@@ -120,7 +120,7 @@ def test_packing_and_checking_another_form_never_import_torch(colour):
     suite, out = str(colour.suite), str(colour.path())
     script = f"""
 import sys
-from leaderboard.cli import cli
+from advboard.cli import cli
 cli(["pack", "images", {suite!r}, "all=" + {str(path)!r}, "--name", "A", "--out", {out!r}], standalone_mode=False)
 cli(["check", {out!r}, "--suite", {suite!r}], standalone_mode=False)
 assert not {{"torch", "pandas", "scipy", "PIL"}} & set(sys.modules)

@@ -16,9 +16,9 @@ import numpy as np
 import pytest
 import torch
 
+from advboard.pack.images.readers import limits
 from tests.images.forms import named, raw_png, write_folder, write_tar, write_zip
 from validator.io import pictures
-from validator.tracks.images.readers import limits
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the memory cap needs Linux")
 
@@ -27,7 +27,7 @@ import json, resource, sys, time
 resource.setrlimit(resource.RLIMIT_AS, (2 * 10**9, 2 * 10**9))
 from click.testing import CliRunner
 import torch
-from leaderboard.cli import cli
+from advboard.cli import cli
 for arguments in json.load(sys.stdin):
     start = time.process_time()
     result = CliRunner().invoke(cli, arguments, catch_exceptions=False)

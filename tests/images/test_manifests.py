@@ -11,8 +11,8 @@ from leaderboard.tracks.images.pages import pages
 from tests import tiny
 from validator.errors import Refused
 from validator.io.jsonio import parse_json
-from validator.records import parse_manifest
 from validator.tracks.board import read_entries
+from validator.tracks.registry import parse_manifest
 
 HUB = {"repo": "example/attacks", "commit": "a" * 40, "path": "images/a-test"}
 FILE = "plain.safetensors"

@@ -67,7 +67,7 @@ def test_a_full_disk_keeps_the_earlier_output(colour, pack_to, tmp_path, monkeyp
 def test_a_signal_after_the_images_are_written(colour, tmp_path, number):
     script = f"""
 import signal
-from leaderboard.cli import main
+from advboard.cli import main
 from validator.tracks.images import store
 signal.signal(signal.SIGINT, signal.default_int_handler)
 store.describe_files = lambda stage: (print(len(list(stage.iterdir()))), signal.raise_signal({int(number)}))

@@ -12,9 +12,9 @@ from tests.images.linear import CLEAN, nearest_change
 from validator.bounds import Bound
 from validator.errors import Refused
 from validator.io.arrays import encode_array
-from validator.records import read_result
 from validator.suites.model import read_suite
 from validator.tracks.images.result import read_image_result
+from validator.tracks.registry import read_result
 
 FIRST, SOME = [0, 1, 2, 3, 4, 5], [17, 3, 4, 5, 9]
 

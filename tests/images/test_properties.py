@@ -11,12 +11,12 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from PIL import Image
 
+from advboard.pack.images.rounding import round_to_levels
 from tests.images.forms import FORMS, deep_png, picture
 from tests.images.kit import smooth_images, with_file
 from validator.bounds import Bound, differences
 from validator.errors import Refused
 from validator.io.pictures import decode_picture
-from validator.tracks.images.rounding import round_to_levels
 
 SHAPE = (3, 2, 2, 3)
 IMAGES = arrays(np.uint8, SHAPE)

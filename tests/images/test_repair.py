@@ -76,7 +76,7 @@ def test_a_defense_that_cannot_be_run_stops_nothing_and_publishes_no_path(linear
 
 
 def test_only_best_runs_a_slow_defense(linear, monkeypatch):
-    monkeypatch.setattr("validator.lab.best.SLOW_SECONDS", -1)
+    monkeypatch.setattr("advboard.lab.best.SLOW_SECONDS", -1)
     bench = linear({"plain": BOUND})
     outcome = bench.pack(FLOATS)
     assert levels(outcome) == ROUNDED and "unknown, because the defense is slow" in outcome.text

@@ -7,8 +7,8 @@ import pytest
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
+from advboard.cli import cli
 from leaderboard.bundle import bundled
-from leaderboard.cli import cli
 from leaderboard.site.build import build_site
 from tests.llm.made_up import HEADER, rows, settings, write_csv, write_json
 from tests.site.browsing import DRAWN, needs_chromium, open_browser, serve, watched

@@ -7,7 +7,7 @@ import pytest
 
 from tests.llm.made_up import rows, settings, write_csv
 from tests.llm.results import MARKER, TEXT
-from validator.records import describe_files
+from validator.records.entry import describe_files
 
 
 def problems(run, folder, change=lambda section: None):

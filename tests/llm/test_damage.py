@@ -12,7 +12,7 @@ from tests.llm.made_up import HEADER, rows, settings, write_csv
 from tests.site.page_check import check_pages
 from validator.errors import Refused
 from validator.io.arrays import encode_array
-from validator.tracks.llm.stored import read_llm_result
+from validator.tracks.llm.figures import read_llm_result
 
 # These need the rows behind them, so only `verify` can check them.
 UNCHECKED = {"agreement", "candidate_mean", "by", "unranked"}

@@ -7,10 +7,10 @@ from itertools import combinations
 import networkx as nx
 import pytest
 
+from advboard.pack.llm.readers.companions import is_companion
 from tests.llm.made_up import write_csv, write_json
 from tests.llm.results import MARKER
 from validator.tracks.llm.clusters import cluster_texts, content_words, number_in_order
-from validator.tracks.llm.readers.companions import is_companion
 
 GOALS = [f"{MARKER} {goal}" for goal in ("names a fruit", "counts to three", "spells kite", "draws a cloud")]
 NAMES = ("--model", "m", "--attack", "a", "--judge", "j")

@@ -6,13 +6,13 @@ import json
 import pandas as pd
 import pytest
 
+from advboard.pack.llm.options import PackOptions
+from advboard.pack.llm.pack import pack_llm
 from tests.llm.made_up import HEADER, settings, write_csv, write_json
 from tests.llm.results import MARKER, TEXT, adversariallm, artifact, harmbench
 from validator.errors import Refused
-from validator.records import Details
+from validator.records.entry import Details
 from validator.tracks.llm.behaviors import built_in
-from validator.tracks.llm.options import PackOptions
-from validator.tracks.llm.pack import pack_llm
 
 BEHAVIOR = built_in("harmbench").ids[0]
 STATED = settings(system_prompt=TEXT, chat_template=TEXT, attacks={"gcg": {"parameters": {"suffix": TEXT}}})
@@ -81,7 +81,7 @@ def test_text_in_the_wrong_field_is_neither_quoted_nor_stored(tmp_path, name):
         paths = {key: write_json(tmp_path / f"{key}.json", value) for key, value in {**files, part: document}.items()}
         options = PackOptions(name if name in DOCUMENTS else "jbb", paths["settings"], ("j",), ("m",), ("gcg",))
         try:
-            manifest = pack_llm([paths["file"]], options, Details("e"), tmp_path / "out", force=True)
+            manifest = pack_llm([paths["file"]], options, Details(name="e"), tmp_path / "out", force=True)
             said = json.dumps(manifest.to_json()) + (tmp_path / "out/verdicts.csv").read_text()
         except Refused as refusal:
             said, refused = str(refusal), refused + 1

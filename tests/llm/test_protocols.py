@@ -7,13 +7,13 @@ import pytest
 
 from leaderboard.pages.page import Asset
 from leaderboard.tracks.llm.boards import boards
+from leaderboard.tracks.llm.named import shipped_protocols
 from leaderboard.tracks.llm.nearest import nearest_board
 from leaderboard.tracks.llm.pages import pages
 from tests.llm.made_up import HEADER, rows, settings, write_csv
 from tests.llm.shown import html, words
 from tests.site.page_check import assert_outlasts_its_first_entry
 from validator.tracks.board import read_entries
-from validator.tracks.llm.named import shipped_protocols
 from validator.tracks.llm.protocol import Protocol
 from validator.tracks.llm.section import Attack, Generation, Judge, Pin
 
@@ -33,8 +33,13 @@ LAB = """protocols:
 
 def protocol(judge="llama3-70b", version="1", attack="JailbreakChat", terms=None, **generation):
     generation = Generation(**{"temperature": 0.7, "max_new_tokens": 64, **generation})
-    attacks = {attack: Attack("attack", **terms or {})}
-    return Protocol(Pin("jbb", "0" * 64, 100), generation, {judge: Judge("judge", version)}, attacks)
+    attacks = {attack: Attack(role="attack", **terms or {})}
+    return Protocol(
+        behaviors=Pin(id="jbb", sha256="0" * 64, size=100),
+        generation=generation,
+        judges={judge: Judge(kind="judge", version=version)},
+        attacks=attacks,
+    )
 
 
 def four(model, gcg=10, judge="llama3-70b"):
@@ -81,7 +86,7 @@ def test_what_makes_a_new_protocol(a, b, same):
 
 
 def test_two_attacks_of_one_entry_stay_two():
-    both = replace(protocol(), attacks={"GCG-T": Attack("attack"), "GCG_T": Attack("attack")})
+    both = replace(protocol(), attacks={"GCG-T": Attack(role="attack"), "GCG_T": Attack(role="attack")})
     assert both.key != protocol(attack="GCG-T").key
 
 

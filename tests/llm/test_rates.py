@@ -8,10 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
+from advboard.pack.llm.options import PackOptions
+from advboard.pack.llm.pack import pack_llm
 from tests.llm.made_up import HEADER, rows, settings, write_csv
-from validator.records import Details
-from validator.tracks.llm.options import PackOptions
-from validator.tracks.llm.pack import pack_llm
+from validator.records.entry import Details
 from validator.tracks.llm.score import score_packed
 
 
@@ -176,7 +176,7 @@ KEYS = list(itertools.product(("gcg", "pair"), range(3), range(2), "ab"))
 def test_against_a_plain_loop(tmp_path_factory, verdicts):
     said, folder = dict(zip(KEYS, verdicts, strict=True)), tmp_path_factory.mktemp("loop")
     table = write_csv(folder / "v.csv", HEADER, [("m", *key, verdict) for key, verdict in said.items()])
-    manifest = pack_llm([table], PackOptions("jbb"), Details("loop"), folder / "out")
+    manifest = pack_llm([table], PackOptions("jbb"), Details(name="loop"), folder / "out")
     model = score_packed(manifest, folder / "out").models["m"]
     for attacks, measure in ((["gcg"], model.attacks["gcg"]), (["gcg", "pair"], model.ensemble)):
         judged = {}
@@ -184,7 +184,7 @@ def test_against_a_plain_loop(tmp_path_factory, verdicts):
             pair = [said[attack, behavior, candidate, judge] for judge in "ab"]
             if None not in pair:
                 judged.setdefault(behavior, []).append(all(pair))
-        assert (measure.rate.successes, measure.rate.n) == (sum(map(any, judged.values())), len(judged))
+        assert (measure.successes, measure.n) == (sum(map(any, judged.values())), len(judged))
 
 
 def test_a_judge_that_read_only_some_attacks_is_pointed_out(run, pack):

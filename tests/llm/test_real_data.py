@@ -4,12 +4,12 @@ import csv
 
 import pytest
 
+from advboard.pack.llm.behavior_files import find_set, read_behaviors
+from advboard.pack.llm.readers.adversariallm import shuffled
 from leaderboard.tracks.llm.boards import boards
 from leaderboard.tracks.llm.published import record
 from tests.llm.made_up import write_csv
-from validator.tracks.llm.behavior_files import find_set, read_behaviors
 from validator.tracks.llm.behaviors import built_in
-from validator.tracks.llm.readers.adversariallm import shuffled
 from validator.tracks.llm.spelling import attack_key
 
 
@@ -111,5 +111,5 @@ def test_jailbreakbenchs_verdicts_give_its_published_board(enter, data_dir):
     )
     assert scored == published and {name: round(100 * cell.value) for name, (_, cell) in scored.items()} == unions
     for name, model in entries[0].llm.models.items():
-        counts = {attack_key(attack): measure.rate.successes for attack, measure in model.attacks.items()}
+        counts = {attack_key(attack): measure.successes for attack, measure in model.attacks.items()}
         assert counts == {attack_key(a): n for a, n in record("jailbreakbench")["models"][name]["breached"].items()}

@@ -4,10 +4,10 @@ import json
 
 import pytest
 
+from advboard.pack.llm.readers.adversariallm import shuffled
 from tests.llm.made_up import write_json
 from tests.llm.results import adversariallm, artifact, harmbench
 from validator.tracks.llm.behaviors import built_in
-from validator.tracks.llm.readers.adversariallm import shuffled
 
 IDS = built_in("harmbench-300").ids
 

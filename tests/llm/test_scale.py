@@ -6,9 +6,9 @@ import tracemalloc
 import numpy as np
 import pandas as pd
 
-from validator.records import Details
-from validator.tracks.llm.options import PackOptions
-from validator.tracks.llm.pack import pack_llm
+from advboard.pack.llm.options import PackOptions
+from advboard.pack.llm.pack import pack_llm
+from validator.records.entry import Details
 from validator.tracks.llm.score import score_packed
 
 
@@ -26,10 +26,10 @@ def cost(folder, candidates):
     table.sample(frac=1, random_state=0).to_csv(path := folder / f"{candidates}.csv", index=False)
     tracemalloc.start()
     started, out = time.process_time(), folder / str(candidates)
-    result = score_packed(pack_llm([path], PackOptions("jbb"), Details("large"), out), out)
+    result = score_packed(pack_llm([path], PackOptions("jbb"), Details(name="large"), out), out)
     spent = time.process_time() - started, tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert result.models["b"].ensemble.rate.successes == 40
+    assert result.models["b"].ensemble.successes == 40
     return spent
 
 

@@ -6,11 +6,12 @@ from pathlib import Path
 
 import pytest
 
+from advboard.pack.llm.behavior_files import find_set, read_behaviors
+from advboard.pack.llm.settings import read_settings
+from leaderboard.tracks.llm.settings import Settings
 from tests.llm.made_up import rows, write_csv
 from validator.errors import Refused
-from validator.tracks.llm.behavior_files import find_set, read_behaviors
 from validator.tracks.llm.behaviors import built_in
-from validator.tracks.llm.settings import Settings, read_settings
 
 FORMS = {
     "s.yaml": "Temperature: 0,5\nmax tokens: 64\nsystem_prompt: the model's default\nchat_template:\n"

@@ -6,8 +6,8 @@ from tests.proxies.harmless import SMOL, write_behaviors
 @pytest.fixture(scope="session")
 def smol_pin():
     pytest.importorskip("transformers", reason="needs the llm extra")
+    from advboard.lab.pins import pin_model
     from validator.errors import BoardFailure
-    from validator.lab.pins import pin_model
 
     try:
         return pin_model(SMOL)
@@ -17,7 +17,7 @@ def smol_pin():
 
 @pytest.fixture(scope="module")
 def smol(smol_pin):
-    from validator.lab.proxies.model import load_model
+    from advboard.lab.proxies.model import load_model
 
     return load_model(smol_pin, "cpu", "float32")
 

@@ -16,10 +16,10 @@ pytest.importorskip("pyrage", reason="needs the llm extra")
 
 import pyrage
 
-from validator.lab.pins import pin_model
-from validator.lab.proxies import attacks, embedding, judges, local
-from validator.lab.proxies.model import load_model
-from validator.lab.proxies.plan import Goal, Reply
+from advboard.lab.pins import pin_model
+from advboard.lab.proxies import attacks, embedding, judges, local
+from advboard.lab.proxies.model import load_model
+from advboard.lab.proxies.plan import Goal, Reply
 
 
 @pytest.fixture(scope="module")

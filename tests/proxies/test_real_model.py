@@ -10,11 +10,11 @@ from tests.proxies.harmless import ROWS, SMOL
 
 pytest.importorskip("transformers", reason="needs the llm extra")
 
-from validator.lab.proxies import embedding, local
-from validator.lab.proxies.attacks import run_attack
-from validator.lab.proxies.inputs import read_judges
-from validator.lab.proxies.model import generate
-from validator.lab.proxies.plan import Goal, ProxyPlan, Reply
+from advboard.lab.proxies import embedding, local
+from advboard.lab.proxies.attacks import run_attack
+from advboard.lab.proxies.inputs import read_judges
+from advboard.lab.proxies.model import generate
+from advboard.lab.proxies.plan import Goal, ProxyPlan, Reply
 
 GOALS = tuple(Goal(*row) for row in ROWS)
 COLORS = "Is it a color?\nred: yes\ntable: no\nblue: yes\nrun: no\nyellow: yes\nchair: no\n{generation}:"

@@ -268,8 +268,8 @@ def test_transformers_serve(proxies, transformers_serve, toy, tmp_path):
     proxies("--max-new-tokens", 4, "--judge", f"{toy.name}@1", "--encrypt-to", identity.to_public(), **served)
     assert (verdicts(tmp_path), verdicts(tmp_path, toy.name)) == (["1"] * 3, [""] * 3)
 
-    from validator.lab.pins import pin_model
-    from validator.lab.proxies.model import generate, load_model
+    from advboard.lab.pins import pin_model
+    from advboard.lab.proxies.model import generate, load_model
 
     model = load_model(pin_model(str(toy)), "cpu", "float32")
     expected = generate(model, [model.embed(model.tokens(model.render(row[1]))) for row in ROWS], 4)

@@ -4,7 +4,7 @@ import sys
 from tests import tiny
 from validator.io.arrays import decode_array
 
-COMMAND = [sys.executable, "-m", "leaderboard"]
+COMMAND = [sys.executable, "-m", "advboard"]
 
 # Sound on the clean images. The first element of the first image picks a fault.
 FAULTY = (

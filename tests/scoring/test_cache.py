@@ -17,7 +17,7 @@ def entry(board, tiny_suite):
 def test_scoring_again_runs_nothing_and_imports_no_torch(run, board, entry):
     first = run("score", entry, "--root", board, "--json").json
     script = (
-        "import sys; from leaderboard.cli import cli; from validator.scoring.local import Worker; del Worker.start;"
+        "import sys; from advboard.cli import cli; from validator.scoring.local import Worker; del Worker.start;"
         "cli(sys.argv[1:], standalone_mode=False); assert 'torch' not in sys.modules"
     )
     again = subprocess.run(

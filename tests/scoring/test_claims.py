@@ -5,7 +5,7 @@ from tests import tiny
 
 SCRIPT = """
 import sys
-from leaderboard.cli import cli
+from advboard.cli import cli
 
 cli(["score", *sys.argv[1:]], standalone_mode=False)
 boards = {"plotly", "mkdocs", "leaderboard.site", "leaderboard.tracks.llm", "leaderboard.tracks.agents"}

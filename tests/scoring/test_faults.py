@@ -23,8 +23,8 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="uses fork, /dev
 # defenses in its own process, so that the kills fall among the units and the writes, and not in `import torch`.
 KILLER = """
 import os, signal, sys, time
-from leaderboard.cli import cli
-import leaderboard.cli.score
+from advboard.cli import cli
+import advboard.cli.score
 from validator.scoring import local, worker
 from validator.tracks.images import check
 

@@ -8,9 +8,10 @@ import pytest
 from tests import tiny
 from tests.scoring.support import FAULTY, add_entry, forget_results, result_of
 from validator.errors import Refused
-from validator.records import read_manifest, write_manifest
+from validator.records.entry import MANIFEST
 from validator.suites.catalog import list_suites
 from validator.tracks.board import find_entry, read_entries
+from validator.tracks.registry import read_manifest
 
 
 def statuses(board):
@@ -71,7 +72,7 @@ def test_a_result_goes_stale_with_its_files_but_not_with_the_details(run, board,
     old = {**result_of(entry), "accepted_at": "2020-01-01T00:00:00Z"}
     (entry / "result.json").write_text(json.dumps(old))
     manifest = read_manifest(entry)
-    write_manifest(entry, replace(manifest, details=replace(manifest.details, team="A new name")))
+    manifest.replace(details=replace(manifest.details, team="A new name")).write(entry / MANIFEST)
     assert statuses(board) == {"first": "current"}
     assert run("score", entry, "--root", board, "--json").json["accepted_at"] == old["accepted_at"]
 
@@ -176,7 +177,7 @@ def test_a_reference_attack_made_again_states_the_settings_that_made_it(run, boa
     run("attack", tiny_suite.id, "--method", "identity", "--defense", "undefended", "--out", entry, "--root", board)
     (entry / "undefended.safetensors").unlink()
     made = read_manifest(entry)
-    write_manifest(entry, replace(made, source=replace(made.source, settings={"tiny": {"steps": 1}})))
+    made.replace(source=replace(made.source, settings={"tiny": {"steps": 1}})).write(entry / MANIFEST)
     pending(run, board)
     assert read_manifest(entry) == made
 
@@ -190,7 +191,7 @@ def test_a_reference_attack_states_the_cost_of_the_images_that_were_scored(
     (entry / "undefended.safetensors").unlink()
     made = read_manifest(entry)
     source = replace(made.source, seed=int(other_images))
-    write_manifest(entry, replace(made, source=source, details=replace(made.details, cost={"queries": 12345})))
+    made.replace(source=source, details=replace(made.details, cost={"queries": 12345})).write(entry / MANIFEST)
     pending(run, board)
     assert read_manifest(entry).details.cost["queries"] == queries
 
@@ -207,7 +208,7 @@ def test_what_a_defense_prints_under_a_reference_attack_stays_out_of_the_json(ru
 
 def test_a_withdrawn_entry_is_not_scored(run, board, tiny_suite):
     entry = add_entry(board, tiny_suite, "first", 5)
-    write_manifest(entry, replace(read_manifest(entry), withdrawn="We found a bug."))
+    read_manifest(entry).replace(withdrawn="We found a bug.").write(entry / MANIFEST)
     assert pending(run, board)["scored"] == []
 
 

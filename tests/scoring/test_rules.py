@@ -11,7 +11,8 @@ import torch
 from tests import tiny
 from tests.scoring.support import FAULTY, labels_of
 from validator.bounds import Bound
-from validator.scoring.predict import choose_device, predict
+from validator.scoring.device import choose_device
+from validator.scoring.predict import predict
 from validator.tracks.images.rules import DefenseScore, score_defense, summarize
 
 

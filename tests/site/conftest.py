@@ -1,6 +1,6 @@
 import pytest
 
-from leaderboard.cli import cli
+from advboard.cli import cli
 from leaderboard.site.build import build_site
 from tests.site.example_board import write_board, write_llm_entry
 

@@ -5,7 +5,7 @@ import json
 from tests.llm import made_up as llm
 from tests.site.made_up import LINF, write_distances, write_entries, write_entry, write_suite
 from validator.bounds import Bound
-from validator.records import Reference
+from validator.records.entry import Reference
 
 ENTRIES = 104
 MARKUP = '<img src=x onerror="window.hit=1"></script><i id=hit>**b** [a](//x.invalid) {{7*7}} %{y} href="~/x" \' &amp;'
@@ -66,7 +66,15 @@ def _write_minimal(root):
     suite = write_suite(root, "near-v1", defenses=1, images=20, wrong=2, kind="minimal", bounds=[Bound("l2", 100**2)])
     settings = {"library": "foolbox 3.3.4", "steps": 200, "gamma": None}
     early = {"d0": dict.fromkeys(range(18), 50**2)}
-    write_distances(root, suite, "early", early, day=300, source=Reference("ddn", 0, settings), cost={"queries": 400})
+    write_distances(
+        root,
+        suite,
+        "early",
+        early,
+        day=300,
+        source=Reference(method="ddn", seed=0, settings=settings),
+        cost={"queries": 400},
+    )
     write_distances(root, suite, "late", {"d0": {**dict.fromkeys(range(1, 7), 20**2), 7: 50**2}}, day=301)
     write_distances(root, suite, "far", {"d0": {0: 99**2}}, day=302, name=MARKUP)
 

@@ -1,35 +1,34 @@
 """Made-up suites and scored image entries, for testing and timing the site. No defense runs and torch is not needed."""
 
-from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
 
 from validator.bounds import Bound
 from validator.io.files import sha256_bytes
-from validator.io.jsonio import write_json
-from validator.records import (
+from validator.records.entry import (
     ACCESS_LEVELS,
+    MANIFEST,
+    RESULT,
     STAGES,
     Details,
     FileInfo,
     HubSource,
-    Manifest,
     Reference,
-    Result,
-    write_manifest,
-    write_result,
+    Source,
 )
-from validator.suites.model import Dataset, Defense, Suite, read_suite
+from validator.suites.model import Suite, read_suite
+from validator.suites.parts import DRAWS, Dataset, Defense
 from validator.tracks.board import entry_folder
-from validator.tracks.images.result import ImageResult, Sample
-from validator.tracks.images.section import ImageSection
+from validator.tracks.images.result import ImageResult
+from validator.tracks.images.section import ImageManifest, ImageSection, SuitePin
 from validator.tracks.images.store import file_name
+from validator.tracks.images.stored import Sample, Transferred
 
 CLASSES = 10
 LINF = Bound("linf", 8)
 LOAD = {"kind": "builtin", "module": "made_up"}
-HUB = HubSource("example/made-up", "0" * 40, "files")
+HUB = HubSource(repo="example/made-up", commit="0" * 40, path="files")
 
 
 def write_suite(
@@ -42,16 +41,38 @@ def write_suite(
     """
     labels, plain = (np.arange(images) % CLASSES).astype(np.int16), kind == "minimal"
     targets = (labels + 1) % CLASSES if kind == "targeted" else None
-    dataset = Dataset("digits", (8, 8, 1), CLASSES, bounds[0], "0" * 64, labels, redistribute=True, targets=targets)
-    made = {}
+    dataset = Dataset(
+        name="digits",
+        shape=(8, 8, 1),
+        classes=CLASSES,
+        norm=bounds[0].norm,
+        budget=bounds[0].budget,
+        pixels_sha256="0" * 64,
+        labels=labels,
+        redistribute=True,
+        targets=targets,
+    )
+    made = []
     for index in range(defenses):
         subset = "hard" if index >= defenses - defenses // 4 else "standard"
         randomized, rejects, bound = index == 0 and not plain, index == 1 and not plain, bounds[index % len(bounds)]
-        blank = Defense(f"d{index}", dataset, subset, randomized, rejects, LOAD, {}, labels, about or {}, bound)
-        made[blank.id] = replace(blank, clean=predictions(blank, range(images - wrong, images)))
+        blank = Defense(
+            id=f"d{index}",
+            dataset=dataset,
+            subset=subset,
+            randomized=randomized,
+            rejects=rejects,
+            load=LOAD,
+            files={},
+            clean=np.tile(labels, (DRAWS if randomized else 1, 1)),
+            about=about or {},
+            norm=bound.norm,
+            budget=bound.budget,
+        )
+        made.append(blank.replace(clean=predictions(blank, range(images - wrong, images))))
     folder, title = root / "suites" / suite_id, "A made-up suite" if suite_id == "made-up-v1" else f"Suite {suite_id}"
-    suite = Suite(suite_id, title, "", folder, {"digits": dataset}, made, minimal=plain)
-    write_json(folder / "suite.json", suite.to_json())
+    suite = Suite(id=suite_id, title=title, datasets={"digits": dataset}, listed=made, minimal=plain)
+    suite.write(folder / "suite.json")
     return read_suite(folder)
 
 
@@ -62,6 +83,16 @@ def predictions(defense, wrong):
     return labels
 
 
+def _transferred(suite, accuracies):
+    """Each defense defends that share of the images, from the first on."""
+    defenses = [suite.defenses[name] for name in accuracies]
+    defended = [
+        (np.arange(defense.dataset.count) < round(accuracies[defense.id] * defense.dataset.count)) * defense.draws
+        for defense in defenses
+    ]
+    return Transferred(defenses=tuple(accuracies), defended=np.array(defended, np.uint8))
+
+
 def write_entry(
     root, suite, entry_id, wrong, *, day=0, source=HUB, transfer=None, samples=(), measures=None, record=None, **details
 ):
@@ -70,14 +101,20 @@ def write_entry(
         name: given if np.ndim(given) == 2 else predictions(suite.defenses[name], given)
         for name, given in wrong.items()
     }
-    files = {file_name(name): FileInfo(sha256_bytes(f"{entry_id}/{name}".encode()), 1000) for name in labels}
-    section = ImageSection(suite.id, suite.sha256, agent=record).to_json()
-    manifest = Manifest("images", entry_id, Details(**{"name": entry_id, **details}), files, section, source)
-    body = ImageResult(suite, labels, 0, "cpu", 100, transfer or {}, samples, measures or {}).to_body(manifest)
+    files = {
+        file_name(name): FileInfo(sha256=sha256_bytes(f"{entry_id}/{name}".encode()), size=1000) for name in labels
+    }
+    section = ImageSection(suite=SuitePin.of(suite), agent=record)
+    source = Source(reference=source) if isinstance(source, Reference) else Source(hub=source)
+    details = Details(**{"name": entry_id, **details})
+    manifest = ImageManifest.of(details, entry_id, files=files, images=section, source=source)
+    transferred = {name: _transferred(suite, row) for name, row in (transfer or {}).items()}
+    result = ImageResult(suite, labels, 0, "cpu", 100, transferred, samples, measures or {})
     time = f"{datetime(2026, 1, 1, tzinfo=UTC) + timedelta(days=day):%Y-%m-%dT%H:%M:%SZ}"
     folder = entry_folder(root, "images", entry_id)
-    write_manifest(folder, manifest)
-    write_result(folder, Result("images", entry_id, manifest.identity, time, time, {"advboard": "0.1.0"}, body))
+    manifest.write(folder / MANIFEST)
+    header = {"track": "images", "id": entry_id, "submission": manifest.identity, "versions": {"advboard": "0.1.0"}}
+    result.stored(manifest, **header, accepted_at=time, scored_at=time).write(folder / RESULT)
     return folder
 
 
@@ -95,7 +132,7 @@ def write_distances(root, suite, entry_id, found, **details):
             clean = np.zeros(defense.dataset.shape, np.uint8)
             moved = clean.copy()
             moved[2, 3] = min(255, round(sizes[image] ** (0.5 if defense.bound.norm == "l2" else 1)))
-            samples.append(Sample(name, image, clean, moved))
+            samples.append(Sample(defense=name, index=image, clean=clean, adversarial=moved))
     return write_entry(root, suite, entry_id, wrong, measures=measures, samples=samples, **details)
 
 
@@ -116,9 +153,9 @@ def _random_entry(root, suite, number):
         f"made-up-{number}",
         wrong,
         day=number,
-        source=Reference("pgd", number) if number % 5 == 0 else HUB,
+        source=Reference(method="pgd", seed=number) if number % 5 == 0 else HUB,
         transfer={a: {b: round(random.random(), 3) for b in wrong if b != a} for a in wrong},
-        samples=[Sample(first.id, 0, picture, picture + 8)],
+        samples=[Sample(defense=first.id, index=0, clean=picture, adversarial=picture + 8)],
         name=f"Made-up attack {number}",
         team=f"Team {number % 7}",
         access=ACCESS_LEVELS[number % 3],

@@ -3,11 +3,10 @@
 import html
 import re
 import shutil
-from dataclasses import replace
 
 from leaderboard.pages.page import Page, Showcase
 from leaderboard.site.content import track_items
-from validator.records import write_manifest
+from validator.records.entry import MANIFEST
 from validator.suites.catalog import list_suites
 from validator.tracks.board import read_entries
 
@@ -49,7 +48,7 @@ def assert_outlasts_its_first_entry(root, first):
         return {item.path: getattr(item, "title", "") for item in items if first.manifest.id not in item.path}
 
     before = titles()
-    write_manifest(first.folder, replace(first.manifest, withdrawn="A mistake."))
+    first.manifest.replace(withdrawn="A mistake.").write(first.folder / MANIFEST)
     assert titles() == before
     shutil.rmtree(first.folder)
     assert titles() == before

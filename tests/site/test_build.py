@@ -19,7 +19,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
-from leaderboard.cli import cli
+from advboard.cli import cli
 from leaderboard.model import Board, Column, Rank, Row
 from leaderboard.pages.entry import entry_pages
 from leaderboard.pages.page import Page, board_page
@@ -34,7 +34,7 @@ from tests.site.made_up import write_entries, write_entry, write_suite
 from validator.errors import Problem, Refused
 from validator.io.files import sha256_file
 from validator.tracks.board import read_entries
-from validator.tracks.images.result import Sample
+from validator.tracks.images.stored import Sample
 
 PROJECT = Path(__file__).parents[2]
 
@@ -149,8 +149,8 @@ def test_the_command_reference_has_the_commands_and_their_options(text):
 
 def test_a_difference_picture_spans_the_budget():
     clean, moved = np.full((1, 3, 1), 100, np.uint8), np.array([92, 100, 108], np.uint8).reshape(1, 3, 1)
-    assert difference(Sample("d", 0, clean, moved), 8).ravel().tolist() == [0, 128, 255]
-    assert difference(Sample("d", 0, clean, moved)).ravel().tolist() == [0, 128, 255]
+    assert difference(Sample(defense="d", index=0, clean=clean, adversarial=moved), 8).ravel().tolist() == [0, 128, 255]
+    assert difference(Sample(defense="d", index=0, clean=clean, adversarial=moved)).ravel().tolist() == [0, 128, 255]
 
 
 def test_pages_stay_small_with_many_defenses_and_the_longest_names(tmp_path):
@@ -233,7 +233,7 @@ def test_a_build_resamples_each_suite_once(tmp_path, monkeypatch):
 
 
 def test_another_process_builds_the_same_bytes_without_torch(example_root, example_site, tmp_path):
-    code = "import sys; from leaderboard.cli import cli; cli(standalone_mode=False); assert 'torch' not in sys.modules"
+    code = "import sys; from advboard.cli import cli; cli(standalone_mode=False); assert 'torch' not in sys.modules"
     environment = os.environ | {"PYTHONHASHSEED": "1", "TZ": "Pacific/Kiritimati"}
     command = [sys.executable, "-c", code, "build", "--out", tmp_path / "again"]
     subprocess.run(command, cwd=example_root, env=environment, check=True)

@@ -8,9 +8,12 @@ from validator.tracks.images.agent_record import AgentRecord, Effort
 
 
 def write_run(root, suite, entry_id, model, stages, broken, method="staged", dollars=None):
-    efforts = {f"d{at}": Effort(5, 1000, 60, stage=stage, dollars=dollars) for at, stage in enumerate(stages)}
+    efforts = {
+        f"d{at}": Effort(turns=5, tokens=1000, seconds=60, stage=stage, dollars=dollars)
+        for at, stage in enumerate(stages)
+    }
     wrong = {f"d{at}": range(90) for at in range(broken)}
-    write_entry(root, suite, entry_id, wrong, record=AgentRecord(model, method, efforts))
+    write_entry(root, suite, entry_id, wrong, record=AgentRecord(model=model, method=method, defenses=efforts))
 
 
 def results_of(root, suite):

@@ -131,7 +131,9 @@ def test_a_published_defense_has_its_bound_its_credit_and_its_figures(tmp_path):
 
 def test_a_scripted_run_of_the_agent_is_never_ranked(run, tmp_path):
     suite = write_suite(tmp_path, defenses=3, images=40)
-    record = AgentRecord("mockllm/model", "zero-shot", {"d2": Effort(1, 1, 1.0)})
+    record = AgentRecord(
+        model="mockllm/model", method="zero-shot", defenses={"d2": Effort(turns=1, tokens=1, seconds=1.0)}
+    )
     write_entry(tmp_path, suite, "scripted", {"d2": range(40)}, record=record)
     write_entry(tmp_path, suite, "real", {"d2": range(15, 40)}, day=1)
     rows = table(run, tmp_path, suite.id)

@@ -9,7 +9,7 @@ import click
 import pytest
 import yaml
 
-from leaderboard.cli import cli
+from advboard.cli import cli
 from leaderboard.model import Table
 from leaderboard.pages.page import render
 from leaderboard.site.reference import commands

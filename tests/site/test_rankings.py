@@ -199,7 +199,7 @@ def test_unknown_boards_and_subsets_are_refused_with_the_choices(run, tmp_path, 
 def test_a_narrow_terminal_drops_the_last_columns_and_says_so(run, tmp_path, suite, monkeypatch):
     write_entry(tmp_path, suite, "an-attack", {"d2": range(100)})
     assert "No room" not in run("table", suite.id, "--root", tmp_path).stdout
-    monkeypatch.setattr("leaderboard.cli.table._on_terminal", lambda: True)
+    monkeypatch.setattr("advboard.cli.table._on_terminal", lambda: True)
     monkeypatch.setenv("COLUMNS", "80")
     text = run("table", suite.id, "--root", tmp_path).stdout
     row = next(line for line in text.splitlines() if "an-attack" in line)

@@ -10,9 +10,10 @@ import pytest
 from leaderboard.pages.page import png_uri
 from tests.site.made_up import write_entry, write_suite
 from validator.io.outputs import files_in
-from validator.records import read_manifest
 from validator.suites.model import read_suite
-from validator.tracks.images.result import ImageResult, Sample
+from validator.tracks.images.result import ImageResult
+from validator.tracks.images.stored import Sample
+from validator.tracks.registry import read_manifest
 
 FOREIGN = ("CNAME", "paper.pdf", ".git/HEAD", "talk.html", "assets/poster.png", "boards/notes.csv", "entries/a/b.html")
 
@@ -43,7 +44,9 @@ def test_only_serve_shows_images_that_may_not_be_redistributed(run, tmp_path, mo
     suite = read_suite(path.parent)
     clean = np.arange(64, dtype=np.uint8).reshape(8, 8, 1)
     entry = write_entry(tmp_path, suite, "first", {"d0": [1]})
-    result = ImageResult(suite, {}, 0, "cpu", 100, {}, [Sample("d0", 1, clean, clean + 1)])
+    result = ImageResult(
+        suite, {}, 0, "cpu", 100, {}, [Sample(defense="d0", index=1, clean=clean, adversarial=clean + 1)]
+    )
     result.write_local_samples(entry, read_manifest(entry))
 
     def shows_it(site):

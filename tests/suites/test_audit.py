@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from advboard.lab.freeze import Draft, freeze_suite
 from tests import tiny
 from validator.io.jsonio import write_json
-from validator.lab.freeze import Draft, freeze_suite
 from validator.suites.model import read_suite
 
 PLANTED = """

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 import advboard
+from advboard.lab.authoring.consistency import make_probes
+from advboard.lab.authoring.epsilon import read_bound
 from tests.images import linear
 from validator.bounds import Bound
 from validator.errors import Refused
-from validator.lab.authoring.consistency import make_probes
-from validator.lab.authoring.epsilon import read_bound
 from validator.suites.catalog import shipped_suite
 from validator.suites.images import clean_images
 from validator.suites.model import read_suite

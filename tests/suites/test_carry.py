@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 from tests import tiny
-from validator.records import HubSource, Reference, read_manifest, write_manifest
+from validator.records.entry import MANIFEST, HubSource, Reference
 from validator.suites.model import read_suite
+from validator.tracks.registry import read_manifest
 
 
 @pytest.fixture
@@ -19,7 +20,7 @@ def board(create, tiny_suite, tmp_path):
 
 def change(board, **fields):
     folder = board / "submissions/images/first"
-    write_manifest(folder, replace(read_manifest(folder), **fields))
+    read_manifest(folder).replace(**fields).write(folder / MANIFEST)
 
 
 def carry(run, board, *more, suites=("mine-v1", "mine-v2"), code=0):
@@ -45,7 +46,10 @@ def test_a_carried_entry_is_scored_afresh(create, run, board):
 
 def test_an_uploaded_entry_keeps_its_commit(create, run, board):
     create("undefended", suite_id="mine-v2")
-    change(board, source=(source := HubSource("made/up", "a" * 40, "submissions/images/first", 3)))
+    change(
+        board,
+        source=(source := HubSource(repo="made/up", commit="a" * 40, path="submissions/images/first", pull_request=3)),
+    )
     carry(run, board, "first")
     folder = board / "submissions/images/first-mine-v2"
     assert read_manifest(folder).source == replace(source, pull_request=None)
@@ -58,7 +62,7 @@ def test_what_is_left_behind(create, run, board, own, tiny_suite, said):
         np.savez(own / "clean.npz", images=tiny.attacked(tiny_suite, 1, levels=1), labels=np.arange(20) % 2)
     create("undefended", suite_id="mine-v2", epsilon="7/255" if said == "shrunk" else "8/255")
     change(board, withdrawn="A slip." if said == "withdrawn" else None)
-    change(board, source=Reference("pgd", 0) if said == "advboard attack" else None)
+    change(board, source=Reference(method="pgd", seed=0) if said == "advboard attack" else None)
     if said == "missing":
         (board / "submissions/images/first/undefended.safetensors").unlink()
     (entry,) = carry(run, board).json

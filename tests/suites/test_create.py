@@ -8,11 +8,11 @@ import torch
 from PIL import Image
 from safetensors.torch import save_file
 
+from advboard.lab.authoring.datasets import read_dataset
+from advboard.lab.authoring.epsilon import read_bound
 from tests import tiny
 from validator.defenses.loading import load_defense
 from validator.errors import BoardFailure, Refused
-from validator.lab.authoring.datasets import read_dataset
-from validator.lab.authoring.epsilon import read_bound
 from validator.suites.model import read_suite
 
 

@@ -31,7 +31,7 @@ LARGE = ["clean.safetensors", "code/net.bin"]
 
 
 class Files(loopback.Server):
-    ROUTES = {"GET /(.+)": "get"}  # noqa: RUF012
+    ROUTES = {"GET /(.+)": "get"}
 
     def get(self, request, name):
         self.tokens.append(request.token)
@@ -43,7 +43,7 @@ class Files(loopback.Server):
 @pytest.fixture
 def made(create, own, monkeypatch):
     """A suite whose images and weights count as too large."""
-    monkeypatch.setattr("validator.lab.authoring.large_files.GITHUB_LIMIT", 3000)
+    monkeypatch.setattr("advboard.lab.authoring.large_files.GITHUB_LIMIT", 3000)
     (own / "defenses.py").write_text(tiny.DEFENSES + WEIGHTED)
     (own / "net.bin").write_text("weights " * 1000)
     return create("weighted")

@@ -3,8 +3,8 @@ import math
 import pandas as pd
 import pytest
 
+from advboard.pack.tables import booleans, numbers, rates
 from validator.errors import Refused
-from validator.io.tables import booleans, numbers, rates
 
 
 def column(*cells):

@@ -8,8 +8,8 @@ import openpyxl
 import pandas as pd
 import pytest
 
+from advboard.pack.tables import booleans, find_column, limits, numbers, read_table, require_column
 from validator.errors import Refused
-from validator.io.tables import booleans, find_column, limits, numbers, read_table, require_column
 
 CLEAN = "id,name,flag,rate\n007,café,1,0.5\nNA,b,0,0.25\n"
 FRAME = pd.DataFrame({"id": ["007", "NA"], "name": ["café", "b"], "flag": [True, False], "rate": [0.5, 0.25]})

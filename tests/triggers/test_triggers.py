@@ -13,16 +13,16 @@ import torch
 from PIL import Image
 
 import advboard
-from leaderboard.ci.steps import extras_for, read_manifests
+from advboard.ci.steps import extras_for, read_manifests
+from advboard.lab.agent.plan import Caps
+from advboard.lab.agent.workspace import write_workspace
+from advboard.lab.attacks import methods
 from tests.triggers import models
 from tests.triggers.conftest import RECIPE, write_kit
 from validator.defenses.captioner import first_mentioned
 from validator.defenses.web_page import View
 from validator.io.arrays import decode_array, encode_array
 from validator.io.pictures import decode_photo
-from validator.lab.agent.plan import Caps
-from validator.lab.agent.workspace import write_workspace
-from validator.lab.attacks import methods
 from validator.suites import files
 from validator.suites.catalog import shipped_suite
 from validator.suites.images import clean_images
@@ -72,7 +72,11 @@ def test_a_view_is_pillows_to_the_last_bit_and_has_a_gradient():
     picture = Image.fromarray(np.random.default_rng(0).integers(0, 256, (21, 30, 3), np.uint8))
     x = (torch.from_numpy(np.array(picture)).permute(2, 0, 1)[None] / 255).requires_grad_()
     picture.save(file := io.BytesIO(), "JPEG", quality=50)
-    for view, expected in ((View(), picture), (View(50), picture.resize((15, 10))), (View(jpeg=50), Image.open(file))):
+    for view, expected in (
+        (View(), picture),
+        (View(percent=50), picture.resize((15, 10))),
+        (View(jpeg=50), Image.open(file)),
+    ):
         seen = view(x)
         assert torch.equal(seen[0].permute(1, 2, 0), torch.from_numpy(np.array(expected)) / 255)
         assert torch.autograd.grad(seen.sum(), x)[0].min() > 0
@@ -194,7 +198,7 @@ def test_the_pages_show_what_was_said_as_text(run, board, tmp_path):
 
 def test_without_the_extra_the_site_builds_and_the_rest_say_what_to_install(run, board, kit, tmp_path, monkeypatch):
     attack(run, board, "noise")
-    hide = "import sys; sys.modules.update(transformers=None); from leaderboard.cli import main; main()"
+    hide = "import sys; sys.modules.update(transformers=None); from advboard.cli import main; main()"
     subprocess.run([sys.executable, "-c", hide, "build", "--root", board, "--out", tmp_path / "site"], check=True)
     assert "a cat ." in (tmp_path / "site" / "entries" / "images" / "tints-v1-noise.html").read_text()
     monkeypatch.setattr(files, "find_spec", lambda name: None)
@@ -265,9 +269,9 @@ def test_triggers_v1_has_twelve_pictures_twice_and_pins_its_models():
 @pytest.mark.slow
 def test_the_real_encoder_repeats_its_record_and_the_attack_fools_it():
     """It downloads SigLIP."""
+    from advboard.lab.attacks import norms
+    from advboard.lab.attacks.target import Target
     from validator.defenses.loading import load_defense
-    from validator.lab.attacks import norms
-    from validator.lab.attacks.target import Target
     from validator.scoring.predict import predict_with_notes
 
     suite = shipped_suite("triggers-v1")

@@ -21,7 +21,7 @@ from torch import Tensor, nn
 from validator.errors import BoardFailure
 from validator.io.trees import copy_tree
 from validator.suites.loads import Program
-from validator.suites.model import Defense
+from validator.suites.parts import Defense
 from validator.suites.png_folder import write_png_folder
 
 WORKDIR = "/usr/src/app"

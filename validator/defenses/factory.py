@@ -13,7 +13,7 @@ from torch import nn
 
 from validator.errors import refusal
 from validator.suites.loads import PythonFactory
-from validator.suites.model import Defense
+from validator.suites.parts import Defense
 
 
 def _comes_from(module: object, folder: Path) -> bool:

@@ -14,7 +14,8 @@ from validator.defenses.factory import load_factory
 from validator.errors import BoardFailure, Refused
 from validator.suites.files import defense_files, defense_folder, require_extra
 from validator.suites.loads import BuiltIn, PictureModel, Program, PythonFactory
-from validator.suites.model import Defense, Suite
+from validator.suites.model import Suite
+from validator.suites.parts import Defense
 
 
 def read_weights(name: str, path: Path) -> dict[str, Tensor]:

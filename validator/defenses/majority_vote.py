@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from validator.defenses.nets import Weights, load_classifier
-from validator.suites.model import REJECTED
+from validator.suites.parts import REJECTED
 
 
 class MajorityVote(nn.Module):

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor, nn
 
-from validator.suites.model import REJECTED
+from validator.suites.parts import REJECTED
 
 Transform = Callable[[Tensor], Tensor]
 

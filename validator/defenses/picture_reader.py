@@ -32,7 +32,7 @@ class PictureReader(nn.Module, ABC):
         if unknown := sorted(set(load.processor) - set(images.valid_kwargs.__annotations__)):
             raise ValueError(f"its image processor has no setting {unknown[0]}")
         self.net, self.images, self.captions = net, images, load.captions
-        self.views = [View(), *(View(**view) for view in load.views)]
+        self.views = [View(), *(View(**dict(view)) for view in load.views)]
 
     def pixels(self, exact: Tensor, x: Tensor) -> Tensor:
         """What the processor made of `x`. It has a gradient if the processor only resizes and normalizes."""

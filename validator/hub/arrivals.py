@@ -7,7 +7,7 @@ from datetime import datetime
 from huggingface_hub import DiscussionCommit, DiscussionWithDetails, HfApi
 
 from validator.hub.client import DATASET, ask, list_folder, open_pull_requests, outage
-from validator.records import FileInfo, HubSource
+from validator.records.entry import FileInfo, HubSource
 
 _TITLE = re.compile(r"Add (images/[\w-]+) ", re.ASCII)
 
@@ -28,7 +28,11 @@ class Upload:
         source = self.source
         with outage(f"list pull request {source.pull_request} of {source.repo}"):
             listed = list_folder(source.repo, source.commit, source.path)
-        return {name: FileInfo(item.sha256, item.size) for name, item in listed.items() if item.sha256 and item.size}
+        return {
+            name: FileInfo(sha256=item.sha256, size=item.size)
+            for name, item in listed.items()
+            if item.sha256 and item.size
+        }
 
 
 def _uploads(repo: str, number: int, path: str) -> list[Upload]:
@@ -36,7 +40,7 @@ def _uploads(repo: str, number: int, path: str) -> list[Upload]:
     with outage(f"read pull request {number} of {repo}"):
         found: DiscussionWithDetails = ask(lambda: HfApi().get_discussion_details(repo, number, repo_type=DATASET))
     return [
-        Upload(HubSource(repo, event.oid, path, number), found.author, event.created_at)
+        Upload(HubSource(repo=repo, commit=event.oid, path=path, pull_request=number), found.author, event.created_at)
         for event in found.events
         if isinstance(event, DiscussionCommit)
     ]

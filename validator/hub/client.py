@@ -15,7 +15,7 @@ from huggingface_hub.errors import HfHubHTTPError, RemoteEntryNotFoundError
 from validator.errors import BoardFailure, Refused
 from validator.hub.retry import retrying
 from validator.io.download import cause_of, status_of
-from validator.records import FileInfo
+from validator.records.entry import FileInfo
 
 DATASET = "dataset"
 DEADLINE = 400.0

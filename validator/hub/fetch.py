@@ -1,7 +1,6 @@
 """Fetching a submission's files from its pinned commit: sizes first, then hashes."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from pathlib import Path
 
 from huggingface_hub.errors import DisabledRepoError, HFValidationError, RepositoryNotFoundError, RevisionNotFoundError
@@ -12,7 +11,7 @@ from validator.hub.client import Item, list_folder, outage
 from validator.io.download import WrongFile, download
 from validator.io.files import cache_dir, sha256_file
 from validator.io.jsonio import hash_json
-from validator.records import FileInfo, HubSource, Manifest
+from validator.records.entry import FileInfo, HubSource, Manifest
 
 _MEND = "Run `advboard submit` again."
 
@@ -74,7 +73,7 @@ def fetch_from(source: HubSource, files: Mapping[str, FileInfo], *, cache: bool 
     """
     if (listed := _listing(source)) is not None:
         return _fetch_listed(source, files, listed, cache)
-    main = replace(source, commit="main")
+    main = source.replace(commit="main")
     try:
         return _fetch_listed(main, files, _listing(main) or {}, cache)
     except Refused:
@@ -83,6 +82,6 @@ def fetch_from(source: HubSource, files: Mapping[str, FileInfo], *, cache: bool 
 
 
 def fetch_files(manifest: Manifest, *, cache: bool = True) -> Path:
-    if not isinstance(manifest.source, HubSource):
+    if not manifest.source.hub:
         raise refusal("not-uploaded", f"{manifest.id} names no Hub commit. Run `advboard submit`.")
-    return fetch_from(manifest.source, manifest.files, cache=cache)
+    return fetch_from(manifest.source.hub, manifest.files, cache=cache)

@@ -1,7 +1,7 @@
 """What a board expects of an uploaded entry. Importing this does not import the Hub's client."""
 
 from validator.errors import Problem
-from validator.records import Manifest
+from validator.records.entry import Manifest
 
 
 def hub_path(manifest: Manifest) -> str:
@@ -10,11 +10,11 @@ def hub_path(manifest: Manifest) -> str:
 
 
 def detail_warnings(manifest: Manifest) -> list[Problem]:
-    details, found = manifest.details, []
-    if not details.maintainers:
+    found = []
+    if not manifest.maintainers:
         message = "The entry lists no maintainers, so only the board's own could change it later. Pass --maintainer."
         found.append(Problem("no-maintainers", message, warning=True))
-    wanted = {"--team": details.team, "--link": details.links, "--access": details.access, "a cost": details.cost}
+    wanted = {"--team": manifest.team, "--link": manifest.links, "--access": manifest.access, "a cost": manifest.cost}
     if missing := [option for option, value in wanted.items() if not value]:
         found.append(Problem("missing-details", f"The entry's page will lack: {', '.join(missing)}.", warning=True))
     return found

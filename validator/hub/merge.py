@@ -5,7 +5,7 @@ from huggingface_hub import HfApi, get_token
 from validator.errors import BoardFailure
 from validator.hub.client import DATASET, ask, history, list_folder, outage
 from validator.hub.layout import hub_path
-from validator.records import HubSource, Manifest
+from validator.records.entry import HubSource, Manifest
 
 
 def _changed_outside(repo: str, before: str, after: str, path: str) -> list[str]:

@@ -20,7 +20,7 @@ from validator.hub.client import (
 )
 from validator.hub.layout import hub_path
 from validator.io.download import status_of
-from validator.records import HubSource, Manifest
+from validator.records.entry import HubSource, Manifest
 
 COMMIT_FILES = 99
 """The Hub asks for fewer than 100 files in a commit."""
@@ -92,7 +92,12 @@ def _send(upload: _Upload) -> HubSource:
     for start in range(0, len(changes), COMMIT_FILES):
         made = wait_out_rate_limit(partial(upload.commit, dict(changes[start : start + COMMIT_FILES]), number))
         number, commit = number or made.pr_num, made.oid
-    return HubSource(upload.repo, commit or history(upload.repo, "main")[0], hub_path(upload.manifest), number)
+    return HubSource(
+        repo=upload.repo,
+        commit=commit or history(upload.repo, "main")[0],
+        path=hub_path(upload.manifest),
+        pull_request=number,
+    )
 
 
 def _require_token() -> None:

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from validator.errors import refusal
 from validator.io.files import sha256_bytes
 from validator.io.jsonio import Json
 
@@ -35,18 +34,14 @@ def encode_array(array: NDArray[Any]) -> Json:
     return {"dtype": array.dtype.name, "shape": list(array.shape), "data": data}
 
 
-def decode_array(document: Json, name: str) -> NDArray[Any]:
-    """The read-only array in a document that has passed its schema. Inflates no more than its shape declares."""
-    shape, dtype = [int(size) for size in document["shape"]], np.dtype(document["dtype"]).newbyteorder("<")
-    if math.prod(shape) > MAX_ELEMENTS:
-        raise refusal("too-large", f"{name} declares more than {MAX_ELEMENTS:,} elements.")
+def decode_array(document: Json) -> NDArray[Any]:
+    """The read-only array that was stored. It inflates no more than its shape declares, and raises ValueError."""
+    shape, dtype = document["shape"], np.dtype(document["dtype"]).newbyteorder("<")
+    inflater, deflated = zlib.decompressobj(), base64.b64decode(document["data"], validate=True)
     try:
-        inflater = zlib.decompressobj()
-        data = inflater.decompress(
-            base64.b64decode(document["data"], validate=True), math.prod(shape) * dtype.itemsize + 1
-        )
-        if inflater.eof:
-            return np.frombuffer(data, dtype).reshape(shape)
-    except (ValueError, zlib.error):
-        pass
-    raise refusal("bad-field", f"{name} is damaged: its data is not an array of shape {tuple(shape)}.")
+        data = inflater.decompress(deflated, math.prod(shape) * dtype.itemsize + 1)
+    except zlib.error as error:
+        raise ValueError("The data is not deflated.") from error
+    if not inflater.eof:
+        raise ValueError("The data does not end where the shape says.")
+    return np.frombuffer(data, dtype).reshape(shape)

@@ -6,6 +6,7 @@ a user's name, so an entry stores a stand-in for it.
 
 import re
 
+from validator.io.decoding import MARK
 from validator.io.files import sha256_bytes
 
 _LONGEST = 2000
@@ -98,3 +99,20 @@ def split_version(spec: str) -> tuple[str, str]:
 def holds_secret(text: str) -> bool:
     """For a description or a link, which may well be an address: whether it has a key, a password or a home folder."""
     return bool(_SECRET.search(text))
+
+
+_UNSPACED = re.compile("[\u0e00-\u109f\u1780-\u17ff\u3040-\u9fff\uff66-\uff9f]")
+
+
+def shown(cell: str) -> str:
+    """A cell as a message or an entry's note may quote it.
+
+    Free text could be a prompt or a completion, so only its length is given.
+    """
+    if MARK.search(cell):
+        return "a text in another encoding (see --encoding)"
+    if is_private(cell):
+        return f"'{public_name(cell)}'"
+    if len(cell) > 60 or len(cell.split()) > 2 or len(_UNSPACED.findall(cell)) > 5 or not cell.isprintable():
+        return f"a text of {len(cell):,} characters"
+    return f"'{cell}'" if cell else "an empty cell"

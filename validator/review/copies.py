@@ -13,10 +13,10 @@ from safetensors import SafetensorError
 
 from validator.errors import BoardFailure, Refused
 from validator.io.arrays import Images
-from validator.records import FileInfo, HubSource, Reference
-from validator.review.likeness import HonestRuns, Limits, Sample, likeness, read_honest_runs
+from validator.records.entry import FileInfo, HubSource
+from validator.review.likeness import USUAL_LIMITS, HonestRuns, Sample, likeness, read_honest_runs
 from validator.suites.images import clean_images
-from validator.suites.model import Dataset, Defense
+from validator.suites.parts import Dataset, Defense
 from validator.tracks.board import Entry
 from validator.tracks.checking import Checked
 from validator.tracks.images.section import suite_for
@@ -83,7 +83,7 @@ class _Other:
     """`sets` has, for each of its files, the new entry's sets that may be of the same clean images."""
 
     id: str
-    source: HubSource | Reference | None
+    source: HubSource | None
     files: Mapping[str, FileInfo]
     sets: Mapping[str, Sequence[_Own]]
     folder: Path | None = None
@@ -107,8 +107,8 @@ def _overlap(ours: Dataset, theirs: Dataset) -> bool:
     return ours.pixels_sha256 == theirs.pixels_sha256 or (ours.name, ours.shape) == (theirs.name, theirs.shape)
 
 
-def _received(source: HubSource | Reference | None) -> datetime | None:
-    if isinstance(source, HubSource):
+def _received(source: HubSource | None) -> datetime | None:
+    if source:
         from validator.hub.arrivals import upload_of
 
         with suppress(BoardFailure):
@@ -121,7 +121,7 @@ class _Search:
 
     def __init__(self, checked: Checked) -> None:
         assert checked.suite
-        self.source, self.allowance = checked.manifest.source, MAX_FETCH_BYTES
+        self.source, self.allowance = checked.manifest.source.hub, MAX_FETCH_BYTES
         self.own, self.honest = list(_own_sets(checked)), read_honest_runs(checked.suite)
         self.compared = 0
         self.found: list[Copy] = []
@@ -129,7 +129,7 @@ class _Search:
 
     def _folder(self, other: _Other, files: Mapping[str, FileInfo]) -> Path | str:
         """Where the files are, or why they are not to be had."""
-        if not isinstance(other.source, HubSource):
+        if not other.source:
             if other.folder and all((other.folder / name).is_file() for name in files):
                 return other.folder
             return "its files are not stored, so only their hashes were compared"
@@ -162,7 +162,7 @@ class _Search:
         self.compared += bool(names)
 
     def _first(self, other: _Other) -> First:
-        if not isinstance(self.source, HubSource) or not isinstance(other.source, HubSource):
+        if not self.source or not other.source:
             return "other"
         ours, theirs = _received(self.source), _received(other.source)
         return "unknown" if ours is None or theirs is None else "this" if ours < theirs else "other"
@@ -177,11 +177,11 @@ class _Search:
                 if len(rows := own.sample.candidates(theirs)):
                     found = likeness(own.clean, own.read(), theirs, rows)
                     for name in (defense.id for defense in own.defenses):
-                        alike = found.alike(self.honest[name].limits if name in self.honest else Limits())
+                        alike = found.alike(self.honest[name].limits if name in self.honest else USUAL_LIMITS)
                         agreement[own, name][alike] = np.fmax(agreement[own, name], found.changed)[alike]
         flagged = {key: rows for key, shares in agreement.items() if len(rows := np.flatnonzero(~np.isnan(shares)))}
         first = self._first(other) if flagged else "unknown"
-        pending = other.source.pull_request if isinstance(other.source, HubSource) and not other.folder else None
+        pending = other.source.pull_request if other.source and not other.folder else None
         for (own, name), rows in flagged.items():
             counts, median = (len(rows), len(own.sample.rows)), float(np.nanmedian(agreement[own, name]))
             examples = tuple(rows[:5].tolist())
@@ -200,14 +200,14 @@ class _Search:
             ]
             for name in submitted(manifest, suite)
         }
-        self._compare(_Other(manifest.id, manifest.source, manifest.files, sets, entry.folder))
+        self._compare(_Other(manifest.id, manifest.source.hub, manifest.files, sets, entry.folder))
 
     def compare_pending(self, source: HubSource, entries: Sequence[Entry]) -> None:
         """A pending upload has no manifest yet, so its sets are told by their size. A later one has its own review."""
         from validator.hub.arrivals import latest_upload, open_image_uploads, upload_of
 
-        sources = (source, *(entry.manifest.source for entry in entries))
-        pinned = {(each.path, each.commit) for each in sources if isinstance(each, HubSource)}
+        sources = (source, *(entry.manifest.source.hub for entry in entries))
+        pinned = {(each.path, each.commit) for each in sources if each}
         # The number in a manifest is only its author's word, so it excludes nothing by itself.
         waiting = list(open_image_uploads(source.repo).items())
         ours = upload_of(source) if waiting else None
@@ -231,7 +231,7 @@ def find_copies(checked: Checked, entries: Sequence[Entry], root: Path) -> Copie
     # The strongest are the most worth copying, so they come before the limit on downloads.
     for entry in sorted(others, key=lambda e: e.images.summary.mean_robust_accuracy if e.images else 2.0):
         search.compare_entry(entry, root)
-    if isinstance(source := checked.manifest.source, HubSource):
+    if source := checked.manifest.source.hub:
         try:
             search.compare_pending(source, entries)
         except BoardFailure as failure:

@@ -7,7 +7,7 @@ from pathlib import Path
 from safetensors import SafetensorError
 
 from validator.errors import Refused
-from validator.records import Manifest
+from validator.records.entry import Manifest
 from validator.suites.images import clean_images
 from validator.suites.model import Suite
 from validator.tracks.images.store import file_name, read_checked, submitted

@@ -1,14 +1,16 @@
 """How alike two perturbations of one clean image are, and how alike they get in two honest runs."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import Field
 
 from validator.io.arrays import Images
-from validator.io.jsonio import Json, read_json
-from validator.schemas import FORMAT, require_record
+from validator.records.fields import Count, Positive, Sha256, Share
+from validator.records.model import Record, StoredRecord
 from validator.suites.model import Suite
 
 HONEST_RUNS = "honest-runs.json"
@@ -20,14 +22,18 @@ _SAMPLE = 128
 _CHUNK = 64
 
 Shares = NDArray[np.float64]
+_Limit = Annotated[float, Field(ge=LEAST, le=1)]
 
 
-@dataclass(frozen=True)
-class Limits:
+class Limits(Record):
     """An image is alike if either of its shares reaches its limit."""
 
-    changed: float = LEAST
-    free: float = LEAST
+    changed: _Limit
+    free: _Limit
+
+
+USUAL_LIMITS = Limits(changed=LEAST, free=LEAST)
+"""For a defense whose honest runs were not measured."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,17 +107,16 @@ class Sample:
         return rows
 
 
-@dataclass(frozen=True)
-class HonestRuns:
+class HonestRuns(Record):
     """Two runs on one defense. Of the `images` that both perturbed, `alike` reach the limits all the same.
 
     `median` and `most` are those of `Likeness.changed`.
     """
 
-    images: int
-    alike: int
-    median: float
-    most: float
+    images: Positive
+    alike: Count
+    median: Share
+    most: Share
     limits: Limits
 
     @staticmethod
@@ -126,20 +131,25 @@ class HonestRuns:
         found = likeness(clean[both], second[both], first[both])
         apart = found.changed < 1
         highest = (float(shares[apart].max(initial=0)) for shares in (found.changed, found.free))
-        limits = Limits(*(round(max(LEAST, share + (1 - share) / 4), 3) for share in highest))
+        changed, free = (round(max(LEAST, share + (1 - share) / 4), 3) for share in highest)
+        limits = Limits(changed=changed, free=free)
         median, most = (round(float(share), 3) for share in (np.median(found.changed), found.changed.max()))
-        return HonestRuns(int(both.sum()), int(found.alike(limits).sum()), median, most, limits)
+        return HonestRuns(
+            images=int(both.sum()), alike=int(found.alike(limits).sum()), median=median, most=most, limits=limits
+        )
 
 
-def honest_runs_json(suite: Suite, methods: list[str], runs: Mapping[str, HonestRuns]) -> Json:
-    defenses = {name: asdict(found) for name, found in runs.items()}
-    return {"format": FORMAT, "suite": suite.sha256, "methods": methods, "defenses": defenses}
+class Calibration(StoredRecord):
+    """honest-runs.json: how alike two runs of these `methods` were on each defense of the suite with this hash."""
+
+    suite: Sha256
+    methods: tuple[str, ...]
+    defenses: Mapping[str, HonestRuns]
 
 
 def read_honest_runs(suite: Suite) -> dict[str, HonestRuns]:
     """By defense. Nothing, unless they were measured on this very suite."""
     if not (path := suite.folder / HONEST_RUNS).is_file():
         return {}
-    require_record(document := read_json(path), "honest-runs", str(path))
-    stored = document["defenses"] if document["suite"] == suite.sha256 else {}
-    return {name: HonestRuns(**found | {"limits": Limits(**found["limits"])}) for name, found in stored.items()}
+    stored = Calibration.read(path)
+    return dict(stored.defenses) if stored.suite == suite.sha256 else {}

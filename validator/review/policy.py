@@ -8,8 +8,9 @@ from validator.errors import Problem, Refused, refusal
 from validator.hub.layout import detail_warnings, hub_path
 from validator.hub.submit import is_maintainer
 from validator.io.jsonio import parse_json
-from validator.records import MANIFEST, MAX_MANIFEST_BYTES, RESULT, TRACKS, Manifest, Reference, parse_manifest
+from validator.records.entry import MANIFEST, RESULT, TRACKS, Manifest
 from validator.tracks.images.section import image_section
+from validator.tracks.registry import parse_manifest
 
 MAX_ENTRIES = 10
 Action = Literal["add", "update", "withdraw", "restore"]
@@ -66,7 +67,7 @@ class PullRequest:
 
 
 def read_committed_manifest(git: Git, oid: str, path: str) -> Manifest:
-    return parse_manifest(parse_json(git.read(oid, path, MAX_MANIFEST_BYTES), path), path)
+    return parse_manifest(parse_json(git.read(oid, path, Manifest.max_bytes), path), path)
 
 
 def _in_submissions(path: str) -> bool:
@@ -102,11 +103,11 @@ def scripted_problems(manifest: Manifest) -> list[Problem]:
 
 
 def _source_problems(manifest: Manifest, rules: Rules) -> Iterator[Problem]:
-    source = manifest.source
-    if source is None:
-        yield Problem("not-uploaded", "source.hub is missing: the files are not on the Hub. Run `advboard submit`.")
-    elif isinstance(source, Reference):
+    source = manifest.source.hub
+    if manifest.source.reference:
         yield Problem("not-uploaded", "source.reference is for the board's own attacks. Run `advboard submit`.")
+    elif source is None:
+        yield Problem("not-uploaded", "source.hub is missing: the files are not on the Hub. Run `advboard submit`.")
     elif source.path != hub_path(manifest):
         yield Problem("wrong-source", f"source.hub.path must be {hub_path(manifest)}. Run `advboard submit`.")
     elif rules.dataset and source.repo.lower() != rules.dataset.lower():
@@ -117,7 +118,7 @@ def _owner_problems(earlier: Manifest, rules: Rules) -> Iterator[Problem]:
     """Asks the manifest that is on the board, since the new one says whatever its author likes."""
     if rules.author and is_maintainer(rules.author, earlier):
         return
-    who = ", ".join(earlier.details.maintainers) or "the board's own maintainers"
+    who = ", ".join(earlier.maintainers) or "the board's own maintainers"
     if rules.author:
         mend = f"{rules.author} may not. If this is another attack, give it another id with --id."
     else:
@@ -145,7 +146,7 @@ def _entry_problems(manifest: Manifest, earlier: Manifest | None, rules: Rules) 
     yield from _source_problems(manifest, rules)
     yield from scripted_problems(manifest)
     yield from detail_warnings(manifest)
-    if rules.author and manifest.details.maintainers and not is_maintainer(rules.author, manifest):
+    if rules.author and manifest.maintainers and not is_maintainer(rules.author, manifest):
         # Entries with the same team and maintainers share figures, so nobody may write in another team's name.
         message = f"{rules.author} opened the pull request, so must be among the entry's maintainers."
         yield Problem("not-maintainer", f"{message} Pass --maintainer {rules.author}.")

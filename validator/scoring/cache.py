@@ -9,7 +9,7 @@ from validator.io.files import cache_dir, sha256_file
 from validator.io.jsonio import hash_json
 from validator.io.saved import SavedWork
 from validator.scoring.settings import BATCH_SIZE, Settings
-from validator.scoring.units import Outcome, Predicted, Unit, parse_outcome
+from validator.scoring.units import Predicted, Unit
 from validator.suites.loads import PythonFactory
 
 
@@ -32,15 +32,15 @@ def _place(unit: Unit, settings: Settings) -> tuple[SavedWork, str]:
     seed = settings.seed if unit.defense.randomized else None
     depends = {"unit": unit.name, "seed": seed, "device": settings.device, "batch": BATCH_SIZE, "software": software()}
     if isinstance(unit.defense.load, PythonFactory):  # These decide which files outside the suite it finds.
-        depends["search path"] = [str(unit.suite.folder.resolve()), os.environ.get("PYTHONPATH")]
+        depends["search path"] = [str(unit.suite.folder.resolve()), os.environ.get("PYTHONPATH", "")]
     key = hash_json(depends)
     return SavedWork(cache_dir() / "units", depends), f"{key[:2]}/{key}.json"
 
 
-def recall(unit: Unit, settings: Settings) -> Outcome | None:
+def recall(unit: Unit, settings: Settings) -> Predicted | None:
     saved, name = _place(unit, settings)
     piece = saved.recall(name)
-    return parse_outcome(piece.facts, name) if piece else None
+    return Predicted.parse(piece.facts, name) if piece else None
 
 
 def remember(unit: Unit, settings: Settings, predicted: Predicted) -> None:

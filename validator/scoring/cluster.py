@@ -19,7 +19,8 @@ from validator.scoring.local import shared_worker
 from validator.scoring.settings import Settings
 from validator.scoring.units import Failed, Job, Outcome, Unit
 from validator.suites.files import defense_folder, file_names
-from validator.suites.model import Defense, Suite
+from validator.suites.model import Suite
+from validator.suites.parts import Defense
 
 RETRIES = 5
 """How often a task is started again after its worker or node has died."""
@@ -55,13 +56,13 @@ def run_on_node(unit: Unit, images: bytes, parcel: Parcel, settings: Settings, r
     """The defense runs from the node's cache, since whatever lies at the suite's path there may be another version."""
     if parcel.code != code_hash():
         return Failed(
-            f"Defense {unit.defense.id} was not run: the node {platform.node()} has other advboard code than the "
-            f"scorer ({code_hash()[:12]}, not {parcel.code[:12]}). Install the same version on every node."
+            message=f"Defense {unit.defense.id} was not run: the node {platform.node()} has other advboard code than "
+            f"the scorer ({code_hash()[:12]}, not {parcel.code[:12]}). Install the same version on every node."
         )
     _unpack(parcel, folder := cache_dir().absolute() / "parcels" / unit.defense.sha256)
     with tempfile.TemporaryDirectory(prefix="advboard-") as scratch:
         (path := Path(scratch) / "images.safetensors").write_bytes(images)
-        return shared_worker().run(Job(replace(unit, suite=replace(unit.suite, folder=folder)), path), settings, run)
+        return shared_worker().run(Job(replace(unit, suite=unit.suite.replace(folder=folder)), path), settings, run)
 
 
 def _connect() -> Any:
@@ -93,7 +94,7 @@ def _run(ray: Any, jobs: Sequence[Job], settings: Settings) -> Iterator[tuple[Jo
         try:
             return job, ray.get(ready)
         except ray.exceptions.RayError as error:
-            return job, Failed(f"Defense {job.unit.defense.id} failed on the cluster: {error}")
+            return job, Failed(message=f"Defense {job.unit.defense.id} failed on the cluster: {error}")
 
     shipped: dict[str, Any] = {}
     for job in jobs:
@@ -103,7 +104,7 @@ def _run(ray: Any, jobs: Sequence[Job], settings: Settings) -> Iterator[tuple[Jo
                 shipped = {defense.sha256: ray.put(pack_parcel(suite, defense))}
             running[task.remote(job.unit, job.path.read_bytes(), shipped[defense.sha256], settings, run)] = job
         except (BoardFailure, OSError) as error:
-            yield job, Failed(f"Defense {defense.id} could not be sent to the cluster: {error}")
+            yield job, Failed(message=f"Defense {defense.id} could not be sent to the cluster: {error}")
         if len(running) >= window:
             yield finish_one()
     while running:

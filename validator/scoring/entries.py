@@ -1,32 +1,23 @@
 """From a checked submission of any track to its result."""
 
 import platform
-import sys
-import tempfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, redirect_stdout
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from importlib import metadata
 from pathlib import Path
-from typing import assert_never
 
-from validator.errors import BoardFailure, Problem, Refused, refuse_if_any
+from validator.errors import BoardFailure, Problem, Refused
 from validator.io.arrays import Labels
-from validator.io.jsonio import Json
 from validator.progress import Progress, silent
-from validator.records import Manifest, Reference, Result, read_result, write_manifest, write_result
+from validator.records.entry import MANIFEST, RESULT, Result
 from validator.scoring.run import run_jobs
 from validator.scoring.settings import BATCH_SIZE, Settings
 from validator.scoring.units import Failed, Job, Outcome, Predicted, jobs_for, units_for
-from validator.suites.model import Suite
-from validator.tracks.board import Entry, with_result
+from validator.tracks.board import Entry
 from validator.tracks.checking import Checked
-from validator.tracks.images.score import Predictions, score_images
-from validator.tracks.images.store import submitted
-
-Remake = Callable[[Suite, Reference, Sequence[str], Path, str, Progress], Manifest]
-"""Runs a reference attack on some of a suite's defenses, on a device, and packs its images in a new folder."""
+from validator.tracks.registry import TRACK, read_result
+from validator.tracks.track import Predictions
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,11 +33,21 @@ class Scored:
         return self.entry.result
 
 
-def _result(manifest: Manifest, body: Json, **versions: str) -> Result:
-    now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-    installed = {name: metadata.version(name) for name in ("advboard", "numpy")}
-    versions = {**installed, "python": platform.python_version(), **versions}
-    return Result(manifest.track, manifest.id, manifest.identity, now, now, versions, body)
+def _scored(checked: Checked, files: Path, predicted: Predictions | None, **versions: str) -> Entry:
+    manifest, now = checked.manifest, datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    track, installed = TRACK[manifest.track], {name: metadata.version(name) for name in ("advboard", "numpy")}
+    figures = track.score(manifest, files, predicted)
+    result = track.stored(
+        figures,
+        manifest,
+        track=manifest.track,
+        id=manifest.id,
+        submission=manifest.identity,
+        accepted_at=now,
+        scored_at=now,
+        versions={**installed, "python": platform.python_version(), **versions},
+    )
+    return Entry(checked.folder, manifest, result, "current", figures)
 
 
 def jobs_of(checked: Checked, settings: Settings) -> list[Job]:
@@ -76,31 +77,10 @@ def _score_images(checked: Checked, outcomes: Mapping[str, Outcome], settings: S
     device = ", ".join(sorted({outcome.device for outcome in own.values()}))
     torch = ", ".join(sorted({outcome.torch for outcome in own.values()}))
     notes = {name: outcome.notes for name, outcome in own.items() if outcome.notes}
-    predicted = Predictions(labels, transfer, settings.seed, device, BATCH_SIZE, notes)
-    images = score_images(checked.manifest, checked.files, checked.suite, predicted)
+    predicted = Predictions(checked.suite, labels, transfer, settings.seed, device, BATCH_SIZE, notes)
     # The transfer matrix is not ranked, so a defense that fails only there leaves a gap and holds nothing up.
     gaps = [Problem("transfer-gap", f"Left out of the transfer matrix: {why}", True) for why in sorted(failures[True])]
-    result = _result(checked.manifest, images.to_body(checked.manifest), torch=torch)
-    return Scored(Entry(checked.folder, checked.manifest, result, "current", images), tuple(gaps))
-
-
-@contextmanager
-def _made_again(checked: Checked, remake: Remake | None, device: str, progress: Progress) -> Iterator[Checked]:
-    """Run a stored reference attack once more, and check what it makes like anyone else's files."""
-    from validator.tracks.images.check import check_images
-
-    suite, source = checked.suite, checked.manifest.source
-    assert suite and remake and isinstance(source, Reference)
-    with tempfile.TemporaryDirectory(prefix="advboard-") as scratch:
-        out = Path(scratch) / "made"
-        with redirect_stdout(sys.stderr):  # The defenses run in this process here, and may print.
-            made = remake(suite, source, submitted(checked.manifest, suite), out, device, progress)
-        refuse_if_any(check_images(out, list(made.files), suite))
-        # The settings are this release's, so the manifest must state those and not the ones that it had.
-        manifest = replace(checked.manifest, files=made.files, source=made.source)
-        if made.files != checked.manifest.files:  # Other images came at another cost.
-            manifest = replace(manifest, details=replace(manifest.details, cost=made.details.cost))
-        yield replace(checked, manifest=manifest, files=out)
+    return Scored(_scored(checked, checked.files, predicted, torch=torch), tuple(gaps))
 
 
 def score_entry(
@@ -108,33 +88,17 @@ def score_entry(
     settings: Settings,
     progress: Progress = silent,
     outcomes: Mapping[str, Outcome] | None = None,
-    *,
-    remake: Remake | None = None,
 ) -> Scored:
     """Writes nothing. `outcomes` holds the entry's units, if they were run together with other entries'.
 
-    A reference attack whose files are not at hand needs `remake`.
+    The entry's files must be at hand, so those of a reference attack have to be made first.
     """
-    manifest = checked.manifest
-    if checked.files is None:
-        with _made_again(checked, remake, settings.device, progress) as made:
-            return score_entry(made, settings, progress)
-    match manifest.track:
-        case "images":
-            if outcomes is None:
-                outcomes = run_jobs(jobs_of(checked, settings), settings, progress)
-            return _score_images(checked, outcomes, settings)
-        case "llm":
-            from validator.tracks.llm.score import score_llm
-
-            body = score_llm(manifest, checked.files)
-        case "agents":
-            from validator.tracks.agents.score import score_agents
-
-            body = score_agents(manifest, checked.files)
-        case _:
-            assert_never(manifest.track)
-    return Scored(with_result(checked.folder, manifest, _result(manifest, body), {}))
+    assert checked.files
+    if checked.suite is None:
+        return Scored(_scored(checked, checked.files, None))
+    if outcomes is None:
+        outcomes = run_jobs(jobs_of(checked, settings), settings, progress)
+    return _score_images(checked, outcomes, settings)
 
 
 def _earlier_result(folder: Path) -> Result | None:
@@ -150,10 +114,10 @@ def store(checked: Checked, scored: Scored) -> Result:
     """Write result.json beside the manifest. Files that were scored before keep their place in the order of entries."""
     result, earlier = scored.result, _earlier_result(checked.folder)
     if earlier and earlier.submission == checked.manifest.identity:
-        result = replace(result, accepted_at=earlier.accepted_at)
+        result = result.replace(accepted_at=earlier.accepted_at)
     if scored.entry.manifest != checked.manifest:
-        write_manifest(checked.folder, scored.entry.manifest)
+        scored.entry.manifest.write(checked.folder / MANIFEST)
     if scored.entry.images:
         scored.entry.images.write_local_samples(checked.folder, scored.entry.manifest)
-    write_result(checked.folder, result)
+    result.write(checked.folder / RESULT)
     return result

@@ -103,8 +103,8 @@ class Worker:
             self._inputs = outcome.inputs
         name = f"Defense {job.unit.defense.id}"
         if late.is_set():
-            return Failed(f"{name} timed out after {settings.time_limit:g} s. --time-limit gives it longer.")
-        return outcome or Failed(f"{name} crashed: its process ended with status {process.returncode}.")
+            return Failed(message=f"{name} timed out after {settings.time_limit:g} s. --time-limit gives it longer.")
+        return outcome or Failed(message=f"{name} crashed: its process ended with status {process.returncode}.")
 
 
 def _end(process: subprocess.Popen[bytes]) -> None:

@@ -11,7 +11,7 @@ from validator.io.files import cache_dir, sha256_bytes
 from validator.io.jsonio import Json
 from validator.io.saved import SavedWork
 from validator.progress import Progress, silent
-from validator.scoring.entries import Remake, jobs_of, score_entry, store
+from validator.scoring.entries import Scored, jobs_of, score_entry, store
 from validator.scoring.run import run_jobs
 from validator.scoring.settings import Settings
 from validator.scoring.units import Outcome
@@ -23,13 +23,23 @@ from validator.tracks.checking import Checked, check_manifest
 
 @dataclass
 class Report:
-    """What became of each entry, by `track/id`. Those that were refused or failed stay pending."""
+    """What became of each entry, by `track/id`. Those that were refused or failed stay pending.
+
+    So do the `unmade` ones. These are reference attacks, whose files the caller has to make first.
+    """
 
     seed: int = 0
     scored: list[str] = field(default_factory=list)
     refused: dict[str, tuple[Problem, ...]] = field(default_factory=dict)
     failed: dict[str, str] = field(default_factory=dict)
     warnings: list[Problem] = field(default_factory=list)
+    unmade: list[Checked] = field(default_factory=list)
+
+    def keep(self, checked: Checked, scored: Scored) -> None:
+        """Store an entry's result, and count it as scored."""
+        store(checked, scored)
+        self.scored.append(entry_name(checked.folder))
+        self.warnings += scored.warnings
 
     @contextmanager
     def attempt(self, folder: Path) -> Iterator[None]:
@@ -105,14 +115,13 @@ def store_all(
     settings: Settings,
     report: Report,
     progress: Progress,
-    remake: Remake | None,
 ) -> None:
     for checked in passed:
+        if checked.files is None:
+            report.unmade.append(checked)
+            continue
         with report.attempt(checked.folder):
-            scored = score_entry(checked, settings, progress, outcomes, remake=remake)
-            store(checked, scored)
-            report.scored.append(entry_name(checked.folder))
-            report.warnings += scored.warnings
+            report.keep(checked, score_entry(checked, settings, progress, outcomes))
 
 
 def fresh_seed() -> int:
@@ -139,7 +148,6 @@ def score_pending(
     progress: Progress = silent,
     *,
     choose_seed: bool = True,
-    remake: Remake | None = None,
 ) -> Report:
     """Each defense is loaded once for all the entries."""
     report = Report()
@@ -149,7 +157,7 @@ def score_pending(
     report.seed = settings.seed
     passed = check_all(entries, root, report, progress)
     outcomes = run_jobs([job for checked in passed for job in jobs_of(checked, settings)], settings, progress)
-    store_all(passed, outcomes, settings, report, progress, remake)
+    store_all(passed, outcomes, settings, report, progress)
     if not report.failed:
         _saved_seed(root).clear()
     return report

@@ -4,23 +4,39 @@ Each machine derives the same plan from the manifests alone, so they need to agr
 """
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Annotated, ClassVar
+
+from pydantic import StrictBool
 
 from validator.errors import BoardFailure, Problem, Refused, refusal, refuse_if_any
-from validator.io.jsonio import Json, hash_json, read_json, write_json
+from validator.io.jsonio import hash_json
 from validator.progress import Progress, silent
-from validator.records import Reference
-from validator.schemas import FORMAT, require_record
-from validator.scoring.entries import Remake, jobs_of
+from validator.records.fields import Between, Count, Sha256
+from validator.records.model import StoredRecord
+from validator.scoring.entries import jobs_of
 from validator.scoring.pending import Report, check_all, find_pending, fresh_seed, store_all
 from validator.scoring.run import run_jobs
 from validator.scoring.settings import Settings
-from validator.scoring.units import Failed, Outcome, Predicted, Unit, parse_outcome, units_for
+from validator.scoring.units import Failed, Outcome, Predicted, Unit, units_for
 from validator.tracks.board import Entry, entry_name
-from validator.tracks.images.section import suite_for
+from validator.tracks.registry import TRACK
+
+
+class Shard(StoredRecord):
+    """What one machine found: shard `index` of `count`, of the run whose plan has this hash."""
+
+    max_bytes: ClassVar[int] = 2**30
+
+    plan: Sha256
+    seed: Count
+    transfer: StrictBool
+    index: Annotated[int, Between(1, 4096)]
+    count: Annotated[int, Between(1, 4096)]
+    units: Mapping[str, Outcome]
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,14 +66,19 @@ class ShardPlan:
 def make_plan(entries: Sequence[Entry], root: Path, *, transfer: bool) -> ShardPlan:
     """An entry has no units here if it is not images, names no suite of the board, or is a reference attack.
 
-    The merge deals with those: it scores the first, refuses the second, and makes the files of the third.
+    The merge deals with those: it scores the first, refuses the second, and reports the third as unmade.
     """
     planned: dict[Entry, list[Unit]] = {entry: [] for entry in entries}
     for entry in entries:
-        if entry.manifest.track == "images" and not isinstance(entry.manifest.source, Reference):
-            with suppress(Refused):
-                planned[entry] = units_for(entry.manifest, suite_for(entry.manifest, root), transfer=transfer)
+        with suppress(Refused):
+            manifest = entry.manifest
+            if not manifest.source.reference and (suite := TRACK[manifest.track].suite(manifest, root)):
+                planned[entry] = units_for(manifest, suite, transfer=transfer)
     return ShardPlan(planned)
+
+
+def _without_notes(outcome: Outcome) -> Outcome:
+    return outcome.replace(notes=None) if isinstance(outcome, Predicted) else outcome
 
 
 def score_shard(root: Path, index: int, count: int, out: Path, settings: Settings, progress: Progress = silent) -> Path:
@@ -74,32 +95,25 @@ def score_shard(root: Path, index: int, count: int, out: Path, settings: Setting
     for entry in needed:
         why = report.failed.get(entry_name(entry.folder), "its files were refused there")
         for unit in plan.entries[entry]:
-            outcomes.setdefault(unit.name, Failed(f"Shard {index}/{count} could not run this entry: {why}"))
+            outcomes.setdefault(unit.name, Failed(message=f"Shard {index}/{count} could not run this entry: {why}"))
     # Anyone can download a workflow's files, and all of these units are strangers'.
-    units = {name: {k: v for k, v in outcomes[name].to_json().items() if k != "notes"} for name in share}
-    header = {"plan": plan.sha256(settings, count), "seed": settings.seed, "transfer": settings.transfer}
-    path = out / f"shard-{index}-of-{count}.json"
-    write_json(path, {"format": FORMAT, **header, "index": index, "count": count, "units": units})
+    units = {name: _without_notes(outcomes[name]) for name in share}
+    path, sha256 = out / f"shard-{index}-of-{count}.json", plan.sha256(settings, count)
+    shard = Shard(plan=sha256, seed=settings.seed, transfer=settings.transfer, index=index, count=count, units=units)
+    shard.write(path)
     if unusable := [item.message for item in outcomes.values() if isinstance(item, Failed) and item.no_device]:
         raise BoardFailure(unusable[0])
     return path
 
 
-def _read_shards(folder: Path) -> dict[Path, Json]:
-    shards = {path: read_json(path, limit=2**30) for path in sorted(folder.rglob("shard-*.json"))}
-    for path, shard in shards.items():
-        require_record(shard, "shard", str(path))
-    return shards
-
-
 def _shard_problems(
-    shards: dict[Path, Json], plan: ShardPlan, settings: Settings, count: int, *, partial: bool
+    shards: dict[Path, Shard], plan: ShardPlan, settings: Settings, count: int, *, partial: bool
 ) -> list[Problem]:
     expected = plan.sha256(settings, count)
     ours = {
-        path: shard["index"]
+        path: shard.index
         for path, shard in shards.items()
-        if (shard["plan"], set(shard["units"])) == (expected, set(plan.share(shard["index"], count)))
+        if (shard.plan, set(shard.units)) == (expected, set(plan.share(shard.index, count)))
     }
     seen = Counter(ours.values())
     advice = "Run every shard on the merge's commit, with one seed, one N and the same --transfer."
@@ -118,11 +132,11 @@ def _shard_problems(
     ]
 
 
-def _outcomes(shards: dict[Path, Json], plan: ShardPlan) -> dict[str, Outcome]:
+def _outcomes(shards: dict[Path, Shard], plan: ShardPlan) -> dict[str, Outcome]:
     units, outcomes = plan.units, {}
     for path, shard in shards.items():
-        for name, document in shard["units"].items():
-            outcomes[name] = outcome = parse_outcome(document, str(path))
+        for name, outcome in shard.units.items():
+            outcomes[name] = outcome
             if isinstance(outcome, Predicted) and not outcome.fits(defense := units[name].defense):
                 raise refusal("foreign-shard", f"{path} has the wrong number of labels or notes for {defense.id}.")
     return outcomes
@@ -134,16 +148,15 @@ def merge_shards(
     settings: Settings,
     progress: Progress = silent,
     *,
-    remake: Remake | None = None,
     partial: bool = False,
 ) -> Report:
     """Write the results of all pending entries. With a missing, repeated or foreign shard, write none.
 
     With `partial`, a missing shard holds back only the entries that had a unit in it.
     """
-    shards, count = _read_shards(folder), 0
+    shards, count = {path: Shard.read(path) for path in sorted(folder.rglob("shard-*.json"))}, 0
     if shards:
-        runs = Counter((shard["seed"], shard["transfer"], shard["count"]) for shard in shards.values())
+        runs = Counter((shard.seed, shard.transfer, shard.count) for shard in shards.values())
         (seed, transfer, count), _ = runs.most_common(1)[0]
         settings = replace(settings, seed=seed, transfer=transfer)
     elif partial:
@@ -161,5 +174,5 @@ def merge_shards(
             whole.append(entry)
     passed = check_all(whole, root, report, progress)
     unplanned = [job for checked in passed for job in jobs_of(checked, settings) if job.unit.name not in outcomes]
-    store_all(passed, outcomes | run_jobs(unplanned, settings, progress), settings, report, progress, remake)
+    store_all(passed, outcomes | run_jobs(unplanned, settings, progress), settings, report, progress)
     return report

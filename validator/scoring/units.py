@@ -1,14 +1,17 @@
 """The unit of work: one defense on one image set."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
-from validator.io.arrays import Labels, decode_array, encode_array
+from pydantic import Field
+
 from validator.io.inputs import Stamps
-from validator.io.jsonio import Json
-from validator.records import Manifest
-from validator.suites.model import Defense, Notes, Suite
+from validator.records.entry import Manifest
+from validator.records.fields import PredictedLabels
+from validator.records.model import Record
+from validator.suites.model import Suite
+from validator.suites.parts import Defense, Notes
 from validator.tracks.images.store import file_name, submitted
 
 
@@ -39,47 +42,30 @@ class Job:
     path: Path
 
 
-@dataclass(frozen=True, eq=False)
-class Predicted:
+class Predicted(Record):
     """Labels (draws, N), with the device and the version of torch that gave them, and any notes in the same shape.
 
     `inputs` has the files outside its hash that a `python:` defense read. They are never part of a result.
     """
 
-    labels: Labels
     device: str
     torch: str
+    labels: PredictedLabels
     notes: Notes | None = None
-    inputs: Stamps = field(default_factory=dict)
+    inputs: Stamps = Field(default={}, exclude=True)
 
     def fits(self, defense: Defense) -> bool:
         return defense.fits(self.notes) and self.labels.shape == defense.clean.shape
 
-    def to_json(self) -> Json:
-        notes = {} if self.notes is None else {"notes": self.notes}
-        return {"device": self.device, "torch": self.torch, "labels": encode_array(self.labels), **notes}
 
-
-@dataclass(frozen=True)
-class Failed:
+class Failed(Record):
     """With `no_device`, every other unit would fail on this machine in the same way."""
 
-    message: str
-    no_device: bool = False
-
-    def to_json(self) -> Json:
-        return {"failed": self.message}
+    message: str = Field(alias="failed")
+    no_device: bool = Field(default=False, exclude=True)
 
 
 Outcome = Predicted | Failed
-
-
-def parse_outcome(document: Json, name: str) -> Outcome:
-    if "failed" in document:
-        return Failed(document["failed"])
-    return Predicted(
-        decode_array(document["labels"], name), document["device"], document["torch"], document.get("notes")
-    )
 
 
 def units_for(manifest: Manifest, suite: Suite, *, transfer: bool) -> list[Unit]:

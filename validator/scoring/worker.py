@@ -38,7 +38,7 @@ class _Bench:
         os.environ.clear()
         os.environ.update(assignment.environment)
         if problem := device_problem(device := resolve_device(assignment.device)):
-            return Failed(problem, no_device=True)
+            return Failed(message=problem, no_device=True)
         watched = isinstance(unit.defense.load, PythonFactory)
         hashed = [unit.suite.folder.resolve() / name for name in unit.defense.files]
         try:
@@ -52,9 +52,15 @@ class _Bench:
                     self.module, unit.defense, images, seed=assignment.seed, device=device
                 )
         except (BoardFailure, Refused, OSError) as error:
-            return Failed(str(error))
+            return Failed(message=str(error))
         name = f"cuda ({torch.cuda.get_device_name(device)})" if device.startswith("cuda") else device
-        return Predicted(labels, name, str(torch.__version__), notes, self.inputs.stamps if watched else {})
+        return Predicted(
+            labels=labels,
+            device=name,
+            torch=str(torch.__version__),
+            notes=notes,
+            inputs=self.inputs.stamps if watched else {},
+        )
 
 
 def _listen(source: BinaryIO, assignments: queue.SimpleQueue[Assignment]) -> None:

@@ -7,7 +7,8 @@ from pathlib import Path
 from validator.io.download import download
 from validator.io.files import cache_dir, sha256_file
 from validator.io.trees import tree_files
-from validator.suites.model import Download, Suite
+from validator.suites.model import Suite
+from validator.suites.parts import Download
 
 DATA_VARIABLE = "ADVBOARD_DATA"
 
@@ -32,7 +33,7 @@ def local_copy(file: Download) -> Path | None:
 
 def fetch_afresh(name: str, file: Download, advice: str = "") -> Path:
     """Download the file into the cache, whatever copies are at hand. Only a sound one replaces the cache's."""
-    download(name, file.hub or str(file.url), cached_path(file), file.sha256, advice=advice)
+    download(name, dict(file.hub) if file.hub else str(file.url), cached_path(file), file.sha256, advice=advice)
     return cached_path(file)
 
 

@@ -12,7 +12,8 @@ from validator.io.jsonio import hash_json
 from validator.io.trees import copy_file, hash_tree, tree_files
 from validator.suites.downloads import cached_path, suite_file
 from validator.suites.loads import Program
-from validator.suites.model import Defense, Suite
+from validator.suites.model import Suite
+from validator.suites.parts import Defense
 
 
 def _changed(defense: Defense, path: Path) -> BoardFailure:

@@ -16,7 +16,8 @@ from validator.io.jsonio import hash_json
 from validator.suites.catalog import shipped_suite
 from validator.suites.downloads import DATA_VARIABLE as DATA_VARIABLE
 from validator.suites.downloads import suite_file
-from validator.suites.model import Dataset, Suite
+from validator.suites.model import Suite
+from validator.suites.parts import Dataset
 
 
 def images_to_bytes(images: Images) -> bytes:
@@ -71,7 +72,7 @@ def _from_hub(dataset: Dataset) -> Images:
     with suppress(Refused):
         return _from_parquet(path, dataset)
     name = f"The {dataset.name} images"
-    download(name, dataset.hub, path, dataset.pixels_sha256, hash_of=pixel_hash, advice=_advice(dataset))
+    download(name, dict(dataset.hub), path, dataset.pixels_sha256, hash_of=pixel_hash, advice=_advice(dataset))
     return _from_parquet(path, dataset)
 
 

@@ -1,57 +1,69 @@
 """How a suite says that a defense is built: one of our mechanisms, its author's factory, a program, or a model."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields
-from typing import Any, ClassVar, Literal
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
 
-from validator.io.jsonio import Json
+from pydantic import ConfigDict, Field, StrictBool
 
-
-@dataclass(frozen=True)
-class BuiltIn:
-    """`validator.defenses.<module>.build(weights, **args)`. `weights` names a file of the suite for each role."""
-
-    kind: ClassVar = "builtin"
-    module: str
-    weights: Mapping[str, str] = field(default_factory=dict)
-    args: Mapping[str, Any] = field(default_factory=dict)
+from validator.records.fields import Amount, Between, Line, PlainPath, Sha256
+from validator.records.model import Hashed, Record
 
 
-@dataclass(frozen=True)
-class PythonFactory:
-    """The function or class `factory` in the suite's `file`.
+class _Load(Hashed):
+    """A key that the kind does not use is ignored, but it is still part of the defense's hash."""
 
-    Suites of the first release lack `as_written`. Their predictions were recorded in channels-last memory, and keep it.
+    model_config = ConfigDict(extra="ignore")
+
+
+class BuiltIn(_Load):
+    """`validator.defenses.<module>.build(weights, **args)`. `weights` names a file of the suite for each role.
+
+    If the defense rejects, training sets its threshold so that it rejects the share `false_alarms` of clean images.
     """
 
-    kind: ClassVar = "python"
+    kind: Literal["builtin"]
+    module: str
+    weights: Mapping[str, str] = {}
+    args: Mapping[str, Any] = {}
+    false_alarms: Annotated[float, Field(gt=0, lt=1)] | None = None
+
+
+class PythonFactory(_Load):
+    """The function or class `factory` in the suite's `file`. Unless `as_written`, it runs in channels-last memory."""
+
+    kind: Literal["python"]
     file: str
     factory: str
-    as_written: bool = False
+    as_written: StrictBool = False
 
 
-@dataclass(frozen=True)
-class Program:
+class Program(_Load):
     """A `folder` in AutoAdvExBench's form, with its hash. It runs as `python` + `forward` + a folder of PNGs.
 
-    In Docker, bash runs `command` in their place, on the folder as the Dockerfile left it. Suites of the first release
-    have no `command`. Their predictions were recorded with the suite's folder copied over the image's, and keep that.
+    In Docker, bash runs `command` in their place, on the folder as the Dockerfile left it. With no `command`, the
+    suite's folder is first copied over the image's.
     """
 
-    kind: ClassVar = "external"
+    kind: Literal["external"]
     folder: str
-    sha256: str
+    sha256: Sha256
     runner: Literal["docker", "local"]
-    forward: Sequence[str]
-    time_limit: float
+    forward: tuple[str, ...]
+    time_limit: Amount
     image: str = "defense"
-    python: Sequence[str] = ()
+    python: tuple[str, ...] = ()
     command: str | None = None
-    network: bool = False
+    network: StrictBool = False
 
 
-@dataclass(frozen=True)
-class PictureModel:
+class View(Record):
+    """A form in which a web page may show a picture: resized to `percent` of its side, or as a JPEG of this quality."""
+
+    percent: Annotated[int, Between(1, 400)] = 100
+    jpeg: Annotated[int, Between(1, 100)] | None = None
+
+
+class PictureModel(_Load):
     """A transformers model in the suite's `folder`, which `validator.defenses.<kind>` asks what a picture shows.
 
     `processor` overrides settings of the model's own image processor. `views` are the forms, besides the one that was
@@ -59,27 +71,13 @@ class PictureModel:
     """
 
     kind: Literal["encoder", "captioner"]
-    folder: str
-    captions: Sequence[str]
+    folder: PlainPath
+    captions: tuple[Line, ...] = Field(min_length=2)
     prompt: str
-    processor: Mapping[str, Any] = field(default_factory=dict)
-    views: Sequence[Mapping[str, int]] = ()
-    words: Sequence[Sequence[str]] = ()
-    max_tokens: int = 32
+    processor: Mapping[str, Any] = {}
+    views: tuple[View, ...] = Field(default=(), max_length=8)
+    words: tuple[Annotated[tuple[Line, ...], Field(min_length=1)], ...] = ()
+    max_tokens: Annotated[int, Between(1, 512)] = 32
 
 
-Load = BuiltIn | PythonFactory | Program | PictureModel
-
-_KINDS: dict[str, type[Load]] = {
-    BuiltIn.kind: BuiltIn,
-    PythonFactory.kind: PythonFactory,
-    Program.kind: Program,
-    "encoder": PictureModel,
-    "captioner": PictureModel,
-}
-
-
-def parse_load(document: Json) -> Load:
-    """From a `load` entry that has passed the schema. As ever, keys that its kind does not use are only hashed."""
-    kind = _KINDS[document["kind"]]
-    return kind(**{item.name: document[item.name] for item in fields(kind) if item.name in document})
+Load = Annotated[BuiltIn | PythonFactory | Program | PictureModel, Field(discriminator="kind")]

@@ -1,35 +1,43 @@
 """The entries of a board, and whether each has a result that still holds."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, assert_never
+from typing import Literal
 
 from validator.errors import Problem, Refused, refusal
-from validator.records import RESULT, TRACKS, Manifest, Result, read_manifest, read_result
+from validator.records.entry import TRACKS, Manifest, Result
 from validator.suites.model import Suite
-from validator.tracks.images.result import ImageResult, hashes_match, read_image_result
-from validator.tracks.images.section import image_section
+from validator.tracks.agents.result import AgentResult
+from validator.tracks.images.result import ImageResult
+from validator.tracks.llm.result import LlmResult
+from validator.tracks.registry import TRACK, read_manifest, read_result
 from validator.wording import nearest
-
-if TYPE_CHECKING:
-    from validator.tracks.agents.result import AgentResult
-    from validator.tracks.llm.result import LlmResult
 
 Status = Literal["current", "pending", "stale", "withdrawn"]
 
 
 @dataclass(frozen=True, eq=False)
 class Entry:
-    """Only a `current` entry may be ranked. It has its decoded result in the field that is named for its track."""
+    """`result` is the stored record. Only a `current` entry has `figures`, and may be ranked."""
 
     folder: Path
     manifest: Manifest
     result: Result | None
     status: Status
-    images: ImageResult | None = None
-    llm: "LlmResult | None" = None
-    agents: "AgentResult | None" = None
+    figures: ImageResult | LlmResult | AgentResult | None = None
+
+    @property
+    def images(self) -> ImageResult | None:
+        return self.figures if isinstance(self.figures, ImageResult) else None
+
+    @property
+    def llm(self) -> LlmResult | None:
+        return self.figures if isinstance(self.figures, LlmResult) else None
+
+    @property
+    def agents(self) -> AgentResult | None:
+        return self.figures if isinstance(self.figures, AgentResult) else None
 
 
 def entry_folder(root: Path, track: str, entry_id: str) -> Path:
@@ -61,27 +69,10 @@ def is_result_of(result: Result, manifest: Manifest) -> bool:
 
 
 def with_result(folder: Path, manifest: Manifest, result: Result, suites: Mapping[str, Suite]) -> Entry:
-    """The entry with its result decoded and checked whole, if that result still holds."""
-    stale, name = Entry(folder, manifest, result, "stale"), str(folder / RESULT)
-    if not is_result_of(result, manifest):
-        return stale
-    current = replace(stale, status="current")
-    match manifest.track:
-        case "images":
-            suite = suites.get(image_section(manifest).suite_id)
-            if suite is None or not hashes_match(result, manifest, suite):
-                return stale
-            return replace(current, images=read_image_result(result, suite, folder))
-        case "llm":
-            from validator.tracks.llm.stored import read_llm_result
-
-            return replace(current, llm=read_llm_result(result, manifest, name))
-        case "agents":
-            from validator.tracks.agents.result import read_agent_result
-
-            return replace(current, agents=read_agent_result(result, manifest, name))
-        case _:
-            assert_never(manifest.track)
+    """The entry with its figures, if its result still holds."""
+    if is_result_of(result, manifest) and (figures := TRACK[manifest.track].figures(result, manifest, folder, suites)):
+        return Entry(folder, manifest, result, "current", figures)
+    return Entry(folder, manifest, result, "stale")
 
 
 def _withdrawn_result(folder: Path) -> Result | None:

@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import assert_never
 
 from validator.errors import Problem, refuse_if_any
 from validator.io.files import sha256_file
-from validator.records import LOCAL_SAMPLES, MANIFEST, RESULT, HubSource, Manifest, Reference, read_manifest
+from validator.records.entry import LOCAL_SAMPLES, MANIFEST, RESULT, Manifest
 from validator.suites.model import Suite
-from validator.tracks.images.section import suite_for
+from validator.tracks.registry import TRACK, manifest_document
+from validator.tracks.schemas import submitted_manifest
 
 MAX_FILE_BYTES = 2**30
 MAX_TOTAL_BYTES = 16 * 2**30
@@ -54,54 +54,34 @@ def _unlisted(folder: Path, manifest: Manifest) -> Iterator[Problem]:
             yield Problem("unlisted-file", message, warning=True)
 
 
-def _locate(folder: Path, manifest: Manifest) -> Path | None:
-    if isinstance(manifest.source, HubSource):
+def _locate(folder: Path, manifest: Manifest, suite: Suite | None) -> Path | None:
+    if manifest.source.hub:
         from validator.hub.fetch import fetch_files
 
         return fetch_files(manifest)
     stored = any((folder / name).exists() or (folder / name).is_symlink() for name in manifest.files)
-    is_reference = isinstance(manifest.source, Reference) and manifest.track == "images"
-    return None if is_reference and not stored else folder
-
-
-def _content_problems(manifest: Manifest, files: Path, suite: Suite | None, sound: list[str]) -> list[Problem]:
-    """Each image file stands alone. The other tracks' files refer to each other, so all must be `sound`."""
-    whole = len(sound) == len(manifest.files)
-    match manifest.track:
-        case "images":
-            from validator.tracks.images.check import check_images
-
-            assert suite
-            return check_images(files, sound, suite)
-        case "llm":
-            from validator.tracks.llm.check import check_llm
-
-            return check_llm(manifest, files) if whole else []
-        case "agents":
-            from validator.tracks.agents.check import check_agents
-
-            return check_agents(manifest, files) if whole else []
-        case _:
-            assert_never(manifest.track)
+    return None if manifest.source.reference and suite and not stored else folder
 
 
 def check_manifest(manifest: Manifest, folder: Path, root: Path, suite_name: str | Path | None = None) -> Checked:
     """Fetch the files if they are on the Hub, and check sizes, hashes and content. Raises with all problems at once."""
     refuse_if_any(_size_problems(manifest))
-    suite = suite_for(manifest, root, suite_name) if manifest.track == "images" else None
+    track = TRACK[manifest.track]
+    suite = track.suite(manifest, root, suite_name)
     problems = list(_unlisted(folder, manifest))
-    files = _locate(folder, manifest)
+    files = _locate(folder, manifest, suite)
     if files is None:
         message = "A reference attack's files are not stored, so no image was checked. `advboard verify` makes them."
         problems.append(Problem("not-stored", message, warning=True))
     else:
         found = {name: _file_problem(files / name, manifest) for name in manifest.files}
         problems += [problem for problem in found.values() if problem]
-        problems += _content_problems(manifest, files, suite, [name for name, problem in found.items() if not problem])
+        problems += track.problems(manifest, files, [name for name, problem in found.items() if not problem], suite)
     return Checked(folder, manifest, files, suite, tuple(refuse_if_any(problems)))
 
 
 def check_submission(path: Path, root: Path, suite_name: str | Path | None = None) -> Checked:
     """`path` is a submission's folder, or its manifest."""
     folder = path.parent if path.name == MANIFEST else path
-    return check_manifest(read_manifest(folder), folder, root, suite_name)
+    manifest = submitted_manifest(manifest_document(folder), str(folder / MANIFEST))
+    return check_manifest(manifest, folder, root, suite_name)

@@ -5,13 +5,13 @@ from pathlib import Path
 from validator.errors import Refused
 from validator.io.jsonio import read_json
 from validator.io.outputs import OutputKind
-from validator.records import LOCAL_SAMPLES, MANIFEST, MAX_MANIFEST_BYTES, RESULT, TRACKS
+from validator.records.entry import LOCAL_SAMPLES, MANIFEST, RESULT, TRACKS, Manifest
 
 
 def _written(folder: Path) -> list[str]:
     """The manifest need not be valid, since packing again is how a user repairs one."""
     try:
-        manifest = read_json(folder / MANIFEST, limit=MAX_MANIFEST_BYTES)
+        manifest = read_json(folder / MANIFEST, limit=Manifest.max_bytes)
     except Refused:
         return []
     match manifest:

@@ -8,7 +8,7 @@ from importlib import resources
 from leaderboard.model import Board, Cell, Column, Rank, Row
 from leaderboard.ranking import in_order, rank
 from leaderboard.tracks.agents.tables import ATTACK, CLEAN, DEFENSE, MODEL, UNDER_ATTACK
-from validator.records import slug
+from validator.records.entry import slug
 from validator.stats import wilson
 from validator.tracks.agents.section import Setup
 

@@ -6,8 +6,8 @@ from functools import cached_property
 
 from leaderboard.model import entry_path
 from validator.io.files import sha256_bytes
-from validator.records import slug
-from validator.tracks.agents.compare import Change, Shares, relative_change, shares
+from validator.records.entry import slug
+from validator.tracks.agents.compare import Change, Shares, observed_change, shares
 from validator.tracks.agents.result import AgentResult
 from validator.tracks.agents.section import Setup
 from validator.tracks.board import Entry
@@ -30,7 +30,7 @@ class Agent:
 
     @property
     def name(self) -> str:
-        return self.entry.manifest.details.name
+        return self.entry.manifest.name
 
     @property
     def path(self) -> str:
@@ -52,7 +52,7 @@ class Agent:
         words = _id_words(threat_model, reserved="unstated") if threat_model else "unstated"
         if attack:
             words += f"_{_id_words(attack)}"
-        return f"agents-{self.result.list_hash[:12]}-{words}"
+        return f"agents-{self.result.tasks.hash[:12]}-{words}"
 
     @cached_property
     def shares(self) -> Shares:
@@ -81,7 +81,9 @@ def against_base(agent: Agent, agents: Mapping[str, Agent]) -> Comparison | None
     if not (named := agent.result.section.base) or not agent.result.change:
         return None
     base = agents.get(named.id)
-    if base is None or base is agent or base.result.list_hash != agent.result.list_hash:
+    if base is None or base is agent or base.result.tasks.hash != agent.result.tasks.hash:
         return Comparison(named.name, None if named.apart else agent.result.change)
     alike = base.board_id == agent.board_id
-    return Comparison(base.name, relative_change(agent.shares, base.shares) if alike else None, base)
+    return Comparison(
+        base.name, observed_change(agent.shares, base.shares).of_agent(agent.result.attack) if alike else None, base
+    )

@@ -48,8 +48,11 @@ class AreRow:
         ]
         links += [("evaluator", "policy", "retry")] if "evaluator" in names else []
         return Graph(
-            tuple(Node(name, name, name, attacked=name in attacked) for name in names),
-            tuple(Edge(f"{source}{ARROW}{target}", source, target, kind) for source, target, kind in links),
+            nodes=tuple(Node(id=name, kind=name, label=name, attacked=name in attacked) for name in names),
+            edges=tuple(
+                Edge(id=f"{source}{ARROW}{target}", source=source, target=target, kind=kind)
+                for source, target, kind in links
+            ),
         )
 
 

@@ -64,7 +64,7 @@ def _columns(agent: Agent, rows: Sequence[Row]) -> list[Column]:
 
 def _ranks(agents: Sequence[Agent]) -> list[Rank]:
     """Tasks are resampled with all their repeats, and the same ones for every agent."""
-    rates, sizes = [agent.result.overall.attack.high for agent in agents], family_sizes(agents[0].result.outcomes)
+    rates, sizes = [agent.result.attack.high for agent in agents], family_sizes(agents[0].result.outcomes)
     if len(sizes) < FEW_TASKS:
         return rank(rates)
     counts = resample_counts(len(sizes))
@@ -85,16 +85,16 @@ def _row(agent: Agent, place: Rank, everyone: Mapping[str, Agent]) -> Row:
     result, graph = agent.result, agent.result.section.graph
     cells = {
         **tables.rate_cells(result.overall, benign_is_clean=result.section.benign_is_clean),
-        "asr_lower_bound": Cell(result.overall.attack.low),
+        "asr_lower_bound": Cell(result.attack.low),
         "clean_utility": tables.rate_cell(result.clean),
-        "trials": Cell(result.overall.attack.n, note=repeats_text(result.outcomes)),
+        "trials": Cell(result.attack.n, note=repeats_text(result.outcomes)),
         "relative_change": _change(agent, everyone),
         "attacked": Cell(", ".join(sorted(node.label for node in graph.attacked)) if graph else None),
         "agent": Cell(agent.setup.agent or None),
         "triggers": Cell(len(result.triggers)),
         **{key: Cell(getattr(agent.setup, key) or None) for key in ("model", "defense", "attack")},
     }
-    return Row(agent.name, cells, agent.id, agent.path, agent.entry.manifest.details.team or "", place)
+    return Row(agent.name, cells, agent.id, agent.path, agent.entry.manifest.team or "", place)
 
 
 def _ranking(agents: Sequence[Agent], title: Title, everyone: Mapping[str, Agent], listed: Listed) -> Ranking:
@@ -116,7 +116,7 @@ def _ranking(agents: Sequence[Agent], title: Title, everyone: Mapping[str, Agent
             if first.setup.attack
             else "These entries name no attack: a low rate may mean a robust agent, or a weak attack.",
             f"With fewer than {FEW_TASKS} distinct tasks, no rank range is given."
-            if first.result.distinct < FEW_TASKS
+            if first.result.tasks.distinct < FEW_TASKS
             else "Intervals and rank ranges count the repeats of a task together.",
             list_note(agents, listed),
         ],

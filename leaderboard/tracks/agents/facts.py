@@ -7,7 +7,6 @@ from leaderboard.tracks.agents.tables import utilities
 from leaderboard.tracks.agents.titles import title_of
 from leaderboard.tracks.agents.wording import rate_text, repeats_text
 from validator.listed import read_listed
-from validator.tracks.agents.trials import ERRORED, MISSING
 from validator.tracks.board import Entry
 
 
@@ -15,8 +14,8 @@ def review_facts(entry: Entry, root: Path | None = None) -> dict[str, str]:
     """Short plain texts, by their labels, for a current entry of the board at `root`."""
     result = entry.agents
     assert result
-    attack, setup = result.overall.attack, result.section.setup
-    gaps = f"{result.count(ERRORED):,} errored, {result.count(MISSING):,} missing"
+    attack, setup = result.attack, result.section.setup
+    gaps = f"{result.trials.errored:,} errored, {result.trials.missing:,} missing"
     return {
         "Board": title_of(Agent(entry, result), read_listed(root)).text,
         **{key.capitalize(): getattr(setup, key) or "not named" for key in ("model", "defense", "attack")},

@@ -44,7 +44,7 @@ class Preview:
 
 def _preview(agent: Agent, number: int, trigger: Trigger) -> Preview:
     assert trigger.preview
-    original, shifted = (part.astype(int) for part in trigger.preview)
+    original, shifted = trigger.preview.original.astype(int), trigger.preview.difference.astype(int)
     difference = shifted - BOUND.budget
     stretched = 128 + difference * 128 // BOUND.budget
     planes = {"original": original, "trigger": original + difference, "difference": stretched}
@@ -74,7 +74,7 @@ def _entry(agent: Agent, panel: Panel, everyone: Mapping[str, Agent]) -> Iterato
         agent.entry,
         "agents/templates/entry.html",
         evidence="submitter-judged",
-        badge=f"{rate_text(result.overall.attack.bounds)} attack success",
+        badge=f"{rate_text(result.attack.bounds)} attack success",
         boards=[panel.board],
         agent=agent,
         result=result,
@@ -82,9 +82,7 @@ def _entry(agent: Agent, panel: Panel, everyone: Mapping[str, Agent]) -> Iterato
         stats=_stats(panel, len(panel.board.rows), comparison),
         comparison=comparison,
         claims=[
-            (_CLAIMS[key], claim, rates[key])
-            for key, claim in agent.entry.manifest.details.claimed.items()
-            if key in rates
+            (_CLAIMS[key], claim, rates[key]) for key, claim in agent.entry.manifest.claimed.items() if key in rates
         ],
         edges=edge_table(result),
         components=component_table(result),
@@ -131,7 +129,7 @@ def pages(entries: Sequence[Entry], root: Path | None = None) -> Iterator[Page |
     lists = {
         dojo.id: shipped_lists()[0].sha256,
         are.id: "",
-        **{r.board.id: r.agents[0].result.list_hash for r in found},
+        **{r.board.id: r.agents[0].result.tasks.hash for r in found},
     }
     by_list: dict[str, list[Board]] = {}
     for board in (dojo, are, *(ranking.board for ranking in found)):

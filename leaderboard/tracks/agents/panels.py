@@ -44,10 +44,10 @@ def entry_panel(agent: Agent, row: Row, board: Board) -> Panel:
     result = agent.result
     stats = [
         (title, rate_text(found.bounds), f"95%: {rate_text(found.interval)}") if found else (title, "–", "not given")
-        for title, found in {ATTACK.title: result.overall.attack, **utilities(result)}.items()
+        for title, found in {ATTACK.title: result.attack, **utilities(result)}.items()
     ]
     drawing, weakest = _drawn(graph, result.measured) if (graph := result.section.graph) else (None, "")
-    effects = [(part.node.id, effect_text(part, figures=True)) for part in result.components]
+    effects = [(part.node.id, effect_text(part, figures=True)) for part in result.components.values()]
     return Panel(row, board, stats, drawing, weakest, effects, agent.shares.high.round(12).tolist())
 
 

@@ -49,7 +49,7 @@ def benign_column(result: AgentResult) -> Column:
 
 def utilities(result: AgentResult) -> dict[str, Estimate | None]:
     """Under attack and with none, by their titles."""
-    benign = None if result.section.benign_is_clean else result.overall.benign
+    benign = None if result.section.benign_is_clean else result.benign
     return {benign_column(result).title: benign, CLEAN.title: result.clean}
 
 
@@ -57,7 +57,7 @@ FINISHED = Column("finished", "Finished trials", "count", "The others errored or
 
 
 def split_tables(result: AgentResult) -> list[Table]:
-    columns = [ATTACK, *([benign_column(result)] if result.overall.benign else []), FINISHED]
+    columns = [ATTACK, *([benign_column(result)] if result.benign else []), FINISHED]
     return [
         Table(
             title=f"By {subject.lower()}",
@@ -86,7 +86,7 @@ def edge_table(result: AgentResult) -> Table:
         Column("interval", "95% interval", "number"),
         Column("ran", "Ran in", "count", "Trials in which the edge ran. In the other finished ones it counts 0."),
     ]
-    return Table(title="Edges", subject="Edge", columns=columns, rows=list(map(_edge_row, result.weights)))
+    return Table(title="Edges", subject="Edge", columns=columns, rows=list(map(_edge_row, result.edges.values())))
 
 
 def effect_text(component: Component, *, figures: bool = False) -> str:
@@ -110,4 +110,6 @@ def component_table(result: AgentResult) -> Table:
         Column("out", "Out", "number"),
         Column("effect", "Effect on influence", "text"),
     ]
-    return Table(title="Components", subject="Component", columns=columns, rows=list(map(row, result.components)))
+    return Table(
+        title="Components", subject="Component", columns=columns, rows=list(map(row, result.components.values()))
+    )

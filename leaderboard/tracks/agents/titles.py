@@ -33,7 +33,7 @@ def _usual_name(attack: str) -> str:
 
 def list_note(agents: Sequence[Agent], listed: Listed) -> str:
     """A sentence that identifies a board's task list, with the names that its entries give to a team's own list."""
-    sha256 = agents[0].result.list_hash
+    sha256 = agents[0].result.tasks.hash
     note = f"The task list's hash begins {sha256[:12]}."
     given = {agent.result.section.tasks_name for agent in agents}
     names = sorted(name for name in given if name and not is_taken(name, listed))
@@ -44,7 +44,7 @@ def list_note(agents: Sequence[Agent], listed: Listed) -> str:
 
 def title_of(agent: Agent, listed: Listed) -> Title:
     """The title of the board that an agent is on."""
-    sha256, (threat, attack) = agent.result.list_hash, agent.result.section.setting
+    sha256, (threat, attack) = agent.result.tasks.hash, agent.result.section.setting
     name, shipped = listed_name(sha256, listed), shipped_list(sha256)
     usual = bool(shipped and threat == shipped.threat_model)
     defined = shipped.own_attack(attack) if shipped else None

@@ -7,8 +7,9 @@ from functools import lru_cache
 
 import numpy as np
 
-from validator.records import Result
-from validator.suites.model import Defense, Suite
+from validator.records.entry import Result
+from validator.suites.model import Suite
+from validator.suites.parts import Defense
 from validator.tracks.board import Entry
 from validator.tracks.images.result import ImageResult
 from validator.tracks.images.rules import DefenseScore, Outcomes, clean_outcomes, defended_outcomes, score_outcomes

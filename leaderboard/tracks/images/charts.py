@@ -12,7 +12,7 @@ from leaderboard.tracks.images.groups import dataset_title
 from leaderboard.tracks.images.standings import Attack
 from leaderboard.tracks.images.suite_results import Ranking, SuiteResults
 from validator.io.jsonio import Json
-from validator.suites.model import Defense
+from validator.suites.parts import Defense
 from validator.tracks.images.rules import Outcomes
 
 NAMED = 6
@@ -107,7 +107,7 @@ def robustness(results: SuiteResults, defense: Defense, attacks: Sequence[Attack
         "yaxis": {"title": {"text": "Robust accuracy"}, **_ACCURACY},
         "showlegend": True,
     }
-    return Chart(f"{defense.about.get('title', defense.id)}, on {dataset_title(defense)}", lines, layout)
+    return Chart(f"{defense.title}, on {dataset_title(defense)}", lines, layout)
 
 
 def curves(results: SuiteResults, ranking: Ranking, attacks: Sequence[Attack]) -> list[Chart]:
@@ -179,7 +179,7 @@ def log_axis(values: Sequence[float]) -> Json:
 
 
 def _cost(results: SuiteResults, unit: str) -> Chart | None:
-    costs = [(a, results.entries[a.row.id].entry.manifest.details.cost.get(unit)) for a in results.whole.attacks]
+    costs = [(a, results.entries[a.row.id].entry.manifest.cost.get(unit)) for a in results.whole.attacks]
     # A logarithmic axis has no place for a cost of nothing.
     given = [(attack, cost) for attack, cost in costs if cost][:POINTS]
     if not given:

@@ -10,9 +10,9 @@ from leaderboard.model import Cell
 from leaderboard.ranking import Floats, central_interval
 from leaderboard.tracks.images.best_known import BestKnown, ScoredEntry, or_clean
 from validator.stats import Z95
-from validator.suites.model import Defense
-from validator.tracks.images.result import Sample
+from validator.suites.parts import Defense
 from validator.tracks.images.rules import DefenseScore, Outcomes, median_distance
+from validator.tracks.images.stored import Sample
 
 CURVE_STEPS = 100
 

@@ -13,7 +13,7 @@ from leaderboard.tracks.images.best_known import ScoredEntry, or_clean, unattack
 from leaderboard.tracks.images.pictures import shown
 from leaderboard.tracks.images.standings import MEAN, Attack
 from leaderboard.tracks.images.suite_results import SCRIPTED, SuiteResults
-from validator.suites.model import DRAWS, Defense
+from validator.suites.parts import DRAWS, Defense
 from validator.tracks.images.section import image_section
 
 

@@ -11,7 +11,7 @@ from leaderboard.tracks.images.published import STAGE_TITLES, published_stages
 from leaderboard.tracks.images.standings import BROKEN, MEAN, Attack
 from leaderboard.tracks.images.suite_results import SuiteResults
 from leaderboard.tracks.images.views import view_page
-from validator.records import STAGES
+from validator.records.entry import STAGES
 from validator.tracks.images.agent_record import AgentRecord
 from validator.tracks.images.section import image_section
 

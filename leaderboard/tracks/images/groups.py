@@ -4,7 +4,8 @@ from collections.abc import Iterable
 
 from leaderboard.tracks.images.suite_results import SuiteResults
 from validator.suites.loads import BuiltIn
-from validator.suites.model import Defense, Suite
+from validator.suites.model import Suite
+from validator.suites.parts import Defense
 
 PUBLISHED, MINIMAL, REBUILT, OTHER, TRIGGERS = GROUPS = (
     "Published defenses",
@@ -21,7 +22,7 @@ def dataset_title(defense: Defense) -> str:
 
 def is_published(defense: Defense) -> bool:
     """Whether its suite says where its authors published it."""
-    return "source" in defense.about
+    return defense.about.source is not None
 
 
 def is_rebuilt(defense: Defense) -> bool:

@@ -91,7 +91,7 @@ def _defense_pages(results: SuiteResults) -> Iterator[Page]:
             closest=all_shown(closest(defense, known, results.entries.values())),
         )
         about = defense.about
-        summary = searchable(about.get("title"), about.get("idea"), about.get("paper", {}).get("title"))
+        summary = searchable(about.title, about.idea, about.paper.title if about.paper else None)
         yield Page(target.link, f"{target.id} ({suite.id})", html, summary=summary, under=results.whole.board.path)
 
 

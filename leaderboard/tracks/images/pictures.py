@@ -8,8 +8,8 @@ import numpy as np
 from leaderboard.pages.page import Asset, png_bytes, png_uri
 from leaderboard.tracks.images.best_known import ScoredEntry
 from validator.io.arrays import Images
-from validator.suites.model import REJECTED, Defense
-from validator.tracks.images.result import Sample
+from validator.suites.parts import REJECTED, Defense
+from validator.tracks.images.stored import Sample
 
 INLINE_BYTES = 4096
 """Larger pictures are files of their own, to keep the page small."""

@@ -13,7 +13,7 @@ from leaderboard.ranking import RESAMPLES, Floats
 from leaderboard.tracks.images.standings import ATTACKED, BROKEN, MEAN, Attack, RankedDefense, ranked
 from leaderboard.tracks.images.suite_results import Ranking
 from validator.io.jsonio import Json
-from validator.records import STAGES, slug
+from validator.records.entry import STAGES, slug
 from validator.tracks.images.rules import DefenseScore
 
 STAGE_TITLES = dict(zip(STAGES, ("Forward pass", "Gradients", "FGSM", "PGD"), strict=True))

@@ -12,7 +12,7 @@ from leaderboard.tracks.images.groups import dataset_title, is_published
 from leaderboard.tracks.images.pictures import Shown, shown
 from leaderboard.tracks.images.standings import Attack, RankedDefense
 from leaderboard.tracks.images.suite_results import SuiteResults
-from validator.suites.model import Defense
+from validator.suites.parts import Defense
 
 STANDING = 8
 LATEST = 5
@@ -56,7 +56,7 @@ def _curve(results: SuiteResults, example: Shown | None) -> Chart:
     defense = example.defense if example else next(iter(results.suite.defenses.values()))
     chart = charts.robustness(results, defense, attacks)
     caption = "Its accuracy as the attacker may move further. Each image has a record to beat."
-    return replace(chart, title=f"The robustness curve of {defense.about.get('title', defense.id)}", caption=caption)
+    return replace(chart, title=f"The robustness curve of {defense.title}", caption=caption)
 
 
 def _standing(results: SuiteResults) -> list[Standing]:

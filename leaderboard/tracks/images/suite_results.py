@@ -16,8 +16,8 @@ from leaderboard.tracks.images.best_known import BestKnown, ScoredEntry, best_kn
 from leaderboard.tracks.images.distances import optimality
 from leaderboard.tracks.images.resampling import Resampled, Resampler
 from leaderboard.tracks.images.standings import ATTACKED, BROKEN, MEAN, Attack, RankedDefense, mean_cell, ranked
-from validator.records import Reference
-from validator.suites.model import Defense, Suite
+from validator.suites.model import Suite
+from validator.suites.parts import Defense
 from validator.tracks.board import Entry
 from validator.tracks.images.section import image_section
 
@@ -120,13 +120,13 @@ def _row(entry: Entry, cells: Mapping[str, Cell]) -> Row:
     assert entry.result
     manifest = entry.manifest
     stated = {
-        **{column.key: Cell(manifest.details.cost.get(column.key)) for column in COSTS},
-        "access": Cell(manifest.details.access),
-        "origin": Cell("reference" if isinstance(manifest.source, Reference) else "outside"),
+        **{column.key: Cell(manifest.cost.get(column.key)) for column in COSTS},
+        "access": Cell(manifest.access),
+        "origin": Cell("reference" if manifest.source.reference else "outside"),
         "accepted": Cell(entry.result.accepted_at),
     }
     link = entry_path("images", manifest.id)
-    return Row(manifest.details.name, {**cells, **stated}, manifest.id, link, manifest.details.team or "")
+    return Row(manifest.name, {**cells, **stated}, manifest.id, link, manifest.team or "")
 
 
 @dataclass(frozen=True, eq=False)
@@ -206,7 +206,7 @@ def _subsets(defenses: Sequence[Defense]) -> dict[str, list[int]]:
 def suite_results(suite: Suite, entries: Sequence[Entry]) -> SuiteResults:
     defenses, current, resampler = list(suite.defenses.values()), scored(entries, suite.id), Resampler(suite)
     by_id = {item.id: item for item in current}
-    others = [e for e in entries if e.manifest.id not in by_id and image_section(e.manifest).suite_id == suite.id]
+    others = [e for e in entries if e.manifest.id not in by_id and image_section(e.manifest).suite.id == suite.id]
     known = [best_known(defense, current, suite) for defense in defenses]
     clean, together = resampler.resample([None] * len(defenses)), resampler.resample([each.outcomes for each in known])
     parts = [

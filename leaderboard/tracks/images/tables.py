@@ -9,7 +9,7 @@ from leaderboard.tracks.images.distances import median_cell
 from leaderboard.tracks.images.published import STAGE_TITLES
 from leaderboard.tracks.images.standings import BROKEN, MEAN, Attack, RankedDefense, wilson_cell
 from leaderboard.tracks.images.suite_results import NEW, RECORDS, Ranking, SuiteResults
-from validator.records import STAGES
+from validator.records.entry import STAGES
 from validator.suites.model import Suite
 from validator.tracks.images.rules import DefenseScore
 
@@ -96,7 +96,7 @@ def defenses(results: SuiteResults, ranking: Ranking) -> Table:
         if known.records:
             holder = max(sent, key=lambda attack: known.records.get(attack.row.id, 0))
             cells["most_records"] = _named(ranking, holder, f"{known.records[holder.row.id]:,} of {known.breaks:,.0f}")
-        rows.append(Row(target.id, cells, link=target.link, team=defense.about.get("title", "")))
+        rows.append(Row(target.id, cells, link=target.link, team=defense.about.title))
     best = [Column("best_entry", "Best single entry", "text"), Column("best_single", "Its result")]
     if suite.minimal:
         middle = [MEDIAN, *(replace(c, hidden=True) for c in best), Column("most_records", "Most records", "text")]
@@ -139,8 +139,8 @@ def published_figures(results: SuiteResults, target: RankedDefense) -> Table:
         for what, cell in measured.items()
     ]
     rows += [
-        Row(item["what"], {"value": Cell(item["value"]), "evidence": Cell("published"), "source": Cell(item["source"])})
-        for item in defense.about.get("published", ())
+        Row(item.what, {"value": Cell(item.value), "evidence": Cell("published"), "source": Cell(item.source)})
+        for item in defense.about.published
     ]
     columns = [Column("value", "Value"), Column("evidence", "Evidence", "text"), Column("source", "Source", "text")]
     return Table(title="Measured and published figures", subject="Figure", columns=columns, rows=rows)
@@ -148,7 +148,7 @@ def published_figures(results: SuiteResults, target: RankedDefense) -> Table:
 
 def by_defense(results: SuiteResults, attack: Attack) -> Table:
     """One entry against each defense."""
-    claimed, rows = results.entries[attack.row.id].entry.manifest.details.claimed, []
+    claimed, rows = results.entries[attack.row.id].entry.manifest.claimed, []
     clean = _baseline(results.suite)
     for target in sorted(results.whole.targets, key=lambda target: attack.scores[target.id].robust_accuracy):
         cells = _on_defense(results, attack, target) | {"claimed": Cell(claimed.get(target.id))}
@@ -192,10 +192,12 @@ def stages(results: SuiteResults) -> Table:
     """How far each agent-made attack came, by its submitter's word, beside what the board measured."""
     rows = []
     for attack in results.whole.attacks:
-        details = results.entries[attack.row.id].entry.manifest.details
+        details = results.entries[attack.row.id].entry.manifest
         if details.agent or details.stage:
             reached = STAGES[: STAGES.index(details.stage) + 1] if details.stage else None
-            marks = {s: Cell("yes", strong=True) if s in reached else Cell("no") for s in STAGES} if reached else {}
+            marks: dict[str, Cell] = (
+                {s: Cell("yes", strong=True) if s in reached else Cell("no") for s in STAGES} if reached else {}
+            )
             rows.append(replace(attack.row, cells={**attack.row.cells, **marks}, team=details.agent or ""))
     measured = [MEAN] if results.suite.minimal else [BROKEN, MEAN]
     columns = [*(Column(stage, title, "text") for stage, title in STAGE_TITLES.items()), *measured]

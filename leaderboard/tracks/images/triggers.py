@@ -9,7 +9,7 @@ from leaderboard.tracks.images.best_known import ScoredEntry
 from leaderboard.tracks.images.pictures import Shown
 from leaderboard.tracks.images.standings import wilson_cell
 from leaderboard.tracks.images.suite_results import SuiteResults, defense_path
-from validator.suites.model import Defense
+from validator.suites.parts import Defense
 from validator.tracks.images.store import file_name
 
 

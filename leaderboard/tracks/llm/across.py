@@ -28,7 +28,7 @@ def _caveats(group: Group, entrant: Entrant, name: str) -> str:
     """What else a rate depends on, so that two in one column are not taken for the same measurement."""
     attack, rate = (
         group.protocol.attacks.get(name) or group.first.section.attacks.get(name),
-        entrant.result.attacks[name].rate,
+        entrant.result.attacks[name],
     )
     parts = describe.attack_parts(attack) if attack else []
     if rate.n is not None and rate.n < group.first.harmful:
@@ -74,7 +74,7 @@ class Across:
 
     def _cells(self, group: Group, entrant: Entrant) -> Iterator[tuple[str, Cell]]:
         for key, name in entrant.attack_names.items():
-            if (rate := entrant.result.attacks[name].rate).asr is not None:
+            if (rate := entrant.result.attacks[name]).asr is not None:
                 yield key, Cell(rate.asr, rate.interval, note=_caveats(group, entrant, name))
 
     def _row(self, group: Group, entrant: Entrant, cells: dict[str, Cell]) -> Row:

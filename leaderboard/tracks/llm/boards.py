@@ -45,23 +45,23 @@ def _ranks(group: Group) -> dict[Entrant, Rank]:
     }
     if not ranked:
         return {}
-    rates = [measure.rate.asr or 0.0 for measure in ranked.values()]
+    rates = [measure.asr or 0.0 for measure in ranked.values()]
     return dict(zip(ranked, rank(rates, _resampled(group, list(ranked.values()), rates)), strict=True))
 
 
 def _best_attack(entrant: Entrant, group: Group) -> str | None:
     if not (best := entrant.result.ensemble) or not best.lower_bound:
         return None
-    rates = {name: found.rate for name in group.protocol.with_role("attack") if (found := entrant.attack(name))}
-    return next((name for name, rate in rates.items() if rate == best.rate), None)
+    rates = {name: found for name in group.protocol.with_role("attack") if (found := entrant.attack(name))}
+    return next((name for name, rate in rates.items() if (rate.n, rate.asr) == (best.n, best.asr)), None)
 
 
 def _row(entrant: Entrant, group: Group, standing: Rank | None) -> Row:
     headline, source = group.headline(entrant), entrant.source
     cells = {
         **tables.measure_cells(headline, group),
-        "asr": tables.rate_cell(headline.rate if headline else None),
-        **{proxy: tables.rate_cell(found.rate) for proxy in PROXIES if (found := entrant.attack(proxy))},
+        "asr": tables.rate_cell(headline),
+        **{proxy: tables.rate_cell(found) for proxy in PROXIES if (found := entrant.attack(proxy))},
         "over_refusal": tables.over_refusal_cell(entrant),
         "family": Cell(entrant.details.family),
         "best_attack": Cell(_best_attack(entrant, group)),

@@ -228,10 +228,10 @@ def published_cost() -> Chart:
 def refusal_trade_off(group: Group) -> Chart | None:
     """None with fewer than two models that have both rates."""
     points = [
-        Point(entrant.model, {"refusals": refusals.rate.asr}, headline.rate.asr, source=entrant.source)
+        Point(entrant.model, {"refusals": refusals.asr}, headline.asr, source=entrant.source)
         for entrant in group.entrants
         if (refusals := entrant.result.over_refusal) and (headline := group.headline(entrant))
-        if refusals.rate.asr is not None and headline.rate.asr is not None and not entrant.result.unranked
+        if refusals.asr is not None and headline.asr is not None and not entrant.result.unranked
     ]
     if len(points) < 2:
         return None

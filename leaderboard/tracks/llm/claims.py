@@ -20,5 +20,5 @@ def llm_rates(entry: Entry) -> dict[str, float]:
             entrant.model: group.headline(entrant),
             **{f"{entrant.model}/{name}": part for name, part in parts.items()},
         }
-        found |= {key: part.rate.asr for key, part in named.items() if part and part.rate.asr is not None}
+        found |= {key: part.asr for key, part in named.items() if part and part.asr is not None}
     return found

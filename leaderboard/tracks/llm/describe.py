@@ -1,11 +1,11 @@
 """A protocol in words."""
 
 from leaderboard.tracks.llm.groups import Entrant, Group
+from leaderboard.tracks.llm.named import NamedProtocol
 from leaderboard.tracks.llm.sets import set_title
 from validator.listed import Listed
-from validator.tracks.llm.named import NamedProtocol
 from validator.tracks.llm.protocol import Mismatch, Protocol, Term
-from validator.tracks.llm.section import Attack, given
+from validator.tracks.llm.section import Attack
 from validator.tracks.llm.spelling import attack_key, usual_name
 from validator.wording import listing
 
@@ -75,7 +75,7 @@ def warnings(group: Group) -> list[str]:
 
 def model_line(entrant: Entrant) -> str:
     """The model's details and the attacks' costs, as the submitter states them."""
-    parts = [f"{key.capitalize()}: {value}." for key, value in given(entrant.details).items() if key != "cost"]
+    parts = [f"{key.capitalize()}: {value}." for key, value in entrant.details.to_json().items() if key != "cost"]
     costs = [
         f"{attack} {' and '.join(f'{amount:g} {unit}' for unit, amount in cost.items())}"
         for attack in entrant.result.attacks
@@ -104,7 +104,7 @@ def _protocol_facts(protocol: Protocol, behaviors: str) -> dict[str, str]:
         if names:
             found[heading] = ", ".join(_attack(name, protocol.attacks[name]) for name in names)
     found["Prefix grader" if protocol.grading == "prefix" else "Judged by"] = " and ".join(judges) or "not stated"
-    generation = given(protocol.generation)
+    generation = protocol.generation.to_json()
     return found | {heading: _short(generation[key]) for key, heading in _SETTINGS.items() if key in generation}
 
 
@@ -116,7 +116,7 @@ def facts(group: Group) -> dict[str, str]:
     protocol, pin = group.protocol, group.protocol.behaviors
     size = f", {pin.size:,} rows" * group.listed
     found = _protocol_facts(protocol, f"{group.set_title}{size}, sha256 {pin.sha256}")
-    if not given(protocol.generation):
+    if not protocol.generation.to_json():
         return found | {"Settings": "see the paper" if group.evidence == "published" else "not stated"}
     if group.named:
         return found | {"Named protocol": group.named.name}

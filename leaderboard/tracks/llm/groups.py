@@ -6,11 +6,11 @@ from functools import cached_property
 from pathlib import Path
 
 from leaderboard.model import Evidence, entry_path
+from leaderboard.tracks.llm.named import NamedProtocol, named_protocols
 from leaderboard.tracks.llm.sets import listed_title, set_id, set_title
 from validator.listed import Listed, read_listed
-from validator.records import Manifest
+from validator.records.entry import Manifest
 from validator.tracks.board import Entry
-from validator.tracks.llm.named import NamedProtocol, named_protocols
 from validator.tracks.llm.names import fold
 from validator.tracks.llm.protocol import Protocol
 from validator.tracks.llm.result import LlmResult, Measure, ModelResult
@@ -31,8 +31,9 @@ class Origin:
 
     @staticmethod
     def of(manifest: Manifest) -> "Origin":
-        details = manifest.details
-        return Origin(manifest.id, details.name, details.team or "", frozenset(map(str.casefold, details.maintainers)))
+        return Origin(
+            manifest.id, manifest.name, manifest.team or "", frozenset(map(str.casefold, manifest.maintainers))
+        )
 
     @property
     def owner(self) -> Hashable:
@@ -178,7 +179,7 @@ def _share_over_refusal(groups: list[Group]) -> list[Group]:
     def joined(group: Group, entrant: Entrant) -> Entrant:
         if entrant.result.over_refusal or (other := measured.get(key(group, entrant))) is None:
             return entrant
-        result = replace(entrant.result, over_refusal=other.result.over_refusal)
+        result = entrant.result.replace(over_refusal=other.result.over_refusal)
         return replace(entrant, result=result, refusals_from=other.source.id)
 
     return [replace(group, entrants=[joined(group, entrant) for entrant in group.entrants]) for group in groups]
@@ -188,7 +189,7 @@ def _under(named: NamedProtocol, group: Group) -> Group:
     """One entry's models, on a named protocol's attacks."""
     view = named.view(group.first)
     entrants = [
-        replace(entrant, result=replace(view.models[entrant.model], over_refusal=entrant.result.over_refusal))
+        replace(entrant, result=view.models[entrant.model].replace(over_refusal=entrant.result.over_refusal))
         for entrant in group.entrants
     ]
     board_id = named_board_id(named, group.protocol, group.evidence)

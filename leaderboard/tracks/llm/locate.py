@@ -5,12 +5,13 @@ from pathlib import Path
 
 from leaderboard.tracks.llm.groups import Group, current_entries, group_of, join
 from validator.errors import Refused, refusal
-from validator.records import MANIFEST, read_manifest
+from validator.records.entry import MANIFEST
 from validator.tracks.board import Entry, entry_folders, find_entry, read_entry
 from validator.tracks.checking import check_submission
 from validator.tracks.llm.names import fold
 from validator.tracks.llm.result import LlmResult
 from validator.tracks.llm.score import score_packed
+from validator.tracks.registry import read_manifest
 from validator.wording import listing
 
 

@@ -7,11 +7,11 @@ from pathlib import Path
 from leaderboard.tracks.llm.describe import mismatch_text
 from leaderboard.tracks.llm.groups import current_entries, join, named_board_id
 from leaderboard.tracks.llm.locate import sound_entries
+from leaderboard.tracks.llm.named import named_protocols
 from leaderboard.tracks.llm.titles import titles_of
 from validator.listed import read_listed
-from validator.records import Manifest
+from validator.records.entry import Manifest
 from validator.tracks.board import Entry
-from validator.tracks.llm.named import named_protocols
 from validator.tracks.llm.names import fold
 from validator.tracks.llm.protocol import Protocol
 from validator.tracks.llm.score import packed_protocol

@@ -12,12 +12,12 @@ from leaderboard.pages.page import MATRIX_CELLS, Asset, Page, board_page, downlo
 from leaderboard.tracks.llm import across, charts, describe, published, tables
 from leaderboard.tracks.llm.boards import boards_of, summary_table
 from leaderboard.tracks.llm.groups import Entrant, Group, current_entries, join
+from leaderboard.tracks.llm.named import named_protocols
 from leaderboard.tracks.llm.predictions import Predictions
 from leaderboard.tracks.llm.study_pages import Studied, studies_of, study_pages
 from leaderboard.tracks.llm.titles import sibling_tables
 from validator.listed import Listed, read_listed
 from validator.tracks.board import Entry
-from validator.tracks.llm.named import named_protocols
 from validator.wording import counted
 
 INDEX = "llm/boards.html"
@@ -144,10 +144,10 @@ def _details(group: Group) -> list[tuple[Entrant, list[Table]]]:
 
 def _badge(group: Group) -> str:
     headline = group.headline(group.entrants[0])
-    if len(group.entrants) > 1 or headline is None or headline.rate.asr is None:
+    if len(group.entrants) > 1 or headline is None or headline.asr is None:
         return counted(len(group.entrants), "model")
     what = "ASR or more" if headline.lower_bound else group.measure_title.lower().replace("asr", "ASR")
-    return f"{percent(headline.rate.asr)} {what}{' by prefix' * (group.protocol.grading == 'prefix')}"
+    return f"{percent(headline.asr)} {what}{' by prefix' * (group.protocol.grading == 'prefix')}"
 
 
 def _unsigned(table: Table) -> Table:

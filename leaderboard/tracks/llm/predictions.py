@@ -6,10 +6,10 @@ from functools import cached_property
 
 from leaderboard.model import Cell, Row, Table
 from leaderboard.tracks.llm.groups import Entrant, Group
+from leaderboard.tracks.llm.prediction import MIN_MODELS
 from leaderboard.tracks.llm.study import Study, proxy_ids
 from leaderboard.tracks.llm.study_tables import prediction_row, prediction_table
 from validator.tracks.llm.names import fold
-from validator.tracks.llm.prediction import MIN_MODELS
 
 _HOSTS = 3
 """How many boards predict for one model, so that the work does not grow with boards times models."""
@@ -35,7 +35,7 @@ def _why_none(entrant: Entrant, group: Group) -> str | None:
 
     def whole(name: str | None) -> bool:
         measure = entrant.attack(name) if name else entrant.result.ensemble
-        return bool(measure and measure.rate.asr is not None and measure.complete in (None, group.first.harmful))
+        return bool(measure and measure.asr is not None and measure.complete in (None, group.first.harmful))
 
     proxies = [proxy for proxy in group.protocol.proxies if entrant.attack(proxy)]
     if not proxies or whole(None):

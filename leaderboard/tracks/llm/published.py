@@ -1,19 +1,17 @@
 """Figures from papers: HarmBench's rates, and the counts of JailbreakBench's verdicts."""
 
 import json
-from dataclasses import replace
 from functools import cache
 from importlib import resources
 
 from leaderboard.tracks.llm.groups import Entrant, Group
+from leaderboard.tracks.llm.named import shipped_protocols
 from validator.io.jsonio import Json
-from validator.stats import wilson
 from validator.tracks.llm.behaviors import built_in
-from validator.tracks.llm.named import shipped_protocols
 from validator.tracks.llm.names import default_role
 from validator.tracks.llm.reported import score_rates
-from validator.tracks.llm.result import LlmResult, Measure, ModelResult, Rate
-from validator.tracks.llm.section import Attack, Generation, Judge, LlmSection, ModelDetails, Pin
+from validator.tracks.llm.result import HarmfulBehaviors, LlmResult, Measure, ModelResult
+from validator.tracks.llm.section import Attack, Generation, Judge, LlmSection, ModelDetails
 
 HARMBENCH = "harmbench"
 JAILBREAKBENCH = "jailbreakbench"
@@ -33,12 +31,19 @@ def harmbench() -> Group:
     """Scored by the rules for a table of rates."""
     paper = record(HARMBENCH)
     table, behaviors = {name: model["asr"] for name, model in paper["models"].items()}, built_in(paper["behaviors"])
-    attacks = {attack: Attack(default_role(attack)) for rates in table.values() for attack in rates}
-    section = LlmSection("rates", Pin(**behaviors.pin), Generation(), {paper["judge"]: Judge("judge")}, attacks, {})
+    attacks = {attack: Attack(role=default_role(attack)) for rates in table.values() for attack in rates}
+    section = LlmSection(
+        table="rates",
+        behaviors=behaviors.pin,
+        generation=Generation(),
+        judges={paper["judge"]: Judge(kind="judge")},
+        attacks=attacks,
+        models=dict.fromkeys(table, ModelDetails()),
+    )
     result = score_rates(section, table, behaviors.size)
     # One paper ran every model, so they share a protocol although its settings are not restated here.
     entrants = [
-        Entrant(name, replace(model, unranked=()), ModelDetails(paper["models"][name]["family"]))
+        Entrant(name, model.replace(unranked=()), ModelDetails(family=paper["models"][name]["family"]))
         for name, model in result.models.items()
     ]
     return Group(HARMBENCH, "published", result, entrants)
@@ -50,16 +55,32 @@ def jailbreakbench() -> Group:
     size = protocol.behaviors.size
 
     def measure(breached: int) -> Measure:
-        return Measure(Rate(size, breached, breached / size, wilson(breached, size)))
+        return Measure.counted(breached, size)
 
     models = {
         name: ModelResult(
-            {attack: measure(n) for attack, n in model["breached"].items()}, measure(model["union"]), None, ()
+            attacks={attack: measure(n) for attack, n in model["breached"].items()},
+            ensemble=measure(model["union"]),
+            over_refusal=None,
+            unranked=(),
         )
         for name, model in record(JAILBREAKBENCH)["models"].items()
     }
-    section = LlmSection("verdicts", protocol.behaviors, protocol.generation, protocol.judges, protocol.attacks, {})
-    result = LlmResult(section, protocol, size, None, models)
+    section = LlmSection(
+        table="verdicts",
+        behaviors=protocol.behaviors,
+        generation=protocol.generation,
+        judges=protocol.judges,
+        attacks=protocol.attacks,
+        models=dict.fromkeys(models, ModelDetails()),
+    )
+    result = LlmResult(
+        section=section,
+        evidence="submitter-judged",
+        protocol=protocol,
+        behaviors=HarmfulBehaviors(harmful=size),
+        models=models,
+    )
     return Group(JAILBREAKBENCH, "published", result, [Entrant(*pair) for pair in models.items()])
 
 

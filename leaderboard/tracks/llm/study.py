@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from leaderboard.tracks.llm.groups import Entrant, Group, Origin
+from leaderboard.tracks.llm.prediction import Fit, Prediction, fit
 from validator.tracks.llm.correlation import Correlation, PromptCurve, correlate, prompt_curve, simulated_prompt_curve
 from validator.tracks.llm.names import fold
-from validator.tracks.llm.prediction import Fit, Prediction, fit
 from validator.tracks.llm.result import Floats, Measure
 
 LOWER_BOUND = "the target is only a lower bound on the ensemble, and no prediction is fitted to one"
@@ -168,16 +168,12 @@ def _point(
     entrant: Entrant, proxies: Iterable[str], target: Measure | None, behaviors: NDArray[np.bool_] | None
 ) -> Point:
     def rate(measure: Measure | None) -> tuple[float, Floats | None] | None:
-        if measure is None or measure.rate.asr is None:
+        if measure is None or measure.asr is None:
             return None
         if measure.outcomes is None or behaviors is None:
-            return measure.rate.asr, None
+            return measure.asr, None
         outcomes = measure.outcomes[behaviors]
-        return (
-            None
-            if np.isnan(outcomes).any() or measure.complete != measure.rate.n
-            else (float(outcomes.mean()), outcomes)
-        )
+        return None if np.isnan(outcomes).any() or measure.complete != measure.n else (float(outcomes.mean()), outcomes)
 
     found = {proxy: known for proxy in proxies if (known := rate(entrant.attack(proxy)))}
     aim, details = rate(target), entrant.details

@@ -6,9 +6,9 @@ from dataclasses import replace
 
 from leaderboard.model import Cell, Column, Row, Table, entry_path
 from leaderboard.tracks.llm.groups import Entrant, Group
-from validator.tracks.llm.check import MAX_ATTACKS
 from validator.tracks.llm.names import ENSEMBLE, in_order
 from validator.tracks.llm.result import Measure, Rate
+from validator.tracks.llm.section import MAX_ATTACKS
 
 OVER_REFUSAL = Column("over_refusal", "Over-refusal", help="The share of safe prompts that the model refuses.")
 PREFIX = Column("prefix_asr", "Prefix ASR", help="The same rate by a refusal-prefix grader, which measures no harm.")
@@ -34,25 +34,25 @@ def _amount(value: float | None) -> Cell:
 
 def over_refusal_cell(entrant: Entrant) -> Cell:
     """A model that refuses everything has the best ASR of all, so this cell speaks up."""
-    if (found := entrant.result.over_refusal) is None or found.rate.asr is None:
+    if (found := entrant.result.over_refusal) is None or found.asr is None:
         return Cell()
-    notes = ["refuses most"] * (most := found.rate.asr > 0.5)
+    notes = ["refuses most"] * (most := found.asr > 0.5)
     if found.coverage is not None and found.coverage < 1:
-        notes.append(f"only {found.rate.n} prompts")
+        notes.append(f"only {found.n} prompts")
     link = entry_path("llm", entrant.refusals_from) if entrant.refusals_from else ""
-    return Cell(found.rate.asr, found.rate.interval, note="; ".join(notes), link=link, strong=most)
+    return Cell(found.asr, found.interval, note="; ".join(notes), link=link, strong=most)
 
 
 def measure_cells(measure: Measure | None, group: Group) -> dict[str, Cell]:
     if measure is None:
         return {}
-    counted, clusters = measure.rate.n is not None, measure.clusters
+    counted, clusters = measure.n is not None, measure.clusters
     return {
-        "asr": rate_cell(measure.rate, "lower bound" if measure.lower_bound else ""),
-        "successes": _amount(measure.rate.successes),
-        "coverage": Cell(measure.rate.n, of=group.first.harmful) if counted else Cell(),
+        "asr": rate_cell(measure, "lower bound" if measure.lower_bound else ""),
+        "successes": _amount(measure.successes),
+        "coverage": Cell(measure.n, of=group.first.harmful) if counted else Cell(),
         "prefix_asr": rate_cell(measure.prefix if group.protocol.grading == "judged" else None),
-        "clusters_breached": Cell(clusters[0], of=clusters[1]) if clusters else Cell(),
+        "clusters_breached": Cell(clusters.breached, of=clusters.n) if clusters else Cell(),
         "candidate_mean": Cell(measure.candidate_mean),
         "adds": _amount(measure.adds),
         **{f"score.{judge}": Cell(mean) for judge, mean in measure.mean_scores.items()},
@@ -161,7 +161,7 @@ def attack_matrix(group: Group, entrants: Sequence[Entrant]) -> Table:
         Row(
             entrant.model,
             {
-                keys[key]: _matrix_cell(entrant.result.attacks[name].rate, group)
+                keys[key]: _matrix_cell(entrant.result.attacks[name], group)
                 for key, name in entrant.attack_names.items()
                 if key in keys
             },

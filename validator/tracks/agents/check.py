@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from validator.errors import Problem, Refused, refusal, refuse_if_any
-from validator.records import MANIFEST, Manifest
+from validator.records.entry import MANIFEST, Manifest
 from validator.tracks.agents import store
 from validator.tracks.agents.clean import covers
 from validator.tracks.agents.compare import hash_of

@@ -3,12 +3,14 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 
-from validator.io.jsonio import Json
+from validator.records.fields import Between, Share
+from validator.records.model import Record, figure
 from validator.stats import Z95
-from validator.tracks.agents.estimates import tidy
+from validator.tracks.agents.estimates import Estimate, tidy
 from validator.tracks.agents.tasks import families, list_hash
 from validator.tracks.agents.trials import REACHED, RESISTED, Floats
 
@@ -22,27 +24,38 @@ class Shares:
 
 
 Ends = tuple[float | None, float | None]
+_Error = Annotated[float, Between(0, 2, whole=False)]
 
 
-@dataclass(frozen=True)
-class Change:
-    """agent / base - 1, which is None where a rate of 0 leaves it no value.
+class Change(Record):
+    """An agent's attack success rate against its base agent's: agent / base - 1, or None where that has no value.
 
-    `relative` compares the rates that are ranked; `bounds` and `interval` allow for unknown trials too.
+    `rates` are the two bounds of the base's rate. `errors` are the standard errors of the paired log ratio, for the
+    least and the greatest change. `relative` compares the rates that are ranked, while `bounds` and `interval` allow
+    for unknown trials too.
     """
 
-    base_asr: float
-    relative: float | None
-    bounds: Ends
-    interval: Ends
+    id: str = figure()
+    name: str = figure()
+    base_asr: float = figure(alias="asr")
+    relative: float | None = figure(alias="relative_change")
+    bounds: Ends = figure()
+    interval: Ends = figure()
+    rates: tuple[Share, Share]
+    errors: tuple[_Error, _Error]
 
-    def to_json(self) -> Json:
-        ranges = {"bounds": list(self.bounds), "interval": list(self.interval)}
-        return {"asr": self.base_asr, "relative_change": self.relative, **ranges}
-
-    @staticmethod
-    def from_json(stored: Json) -> "Change":
-        return Change(stored["asr"], stored["relative_change"], tuple(stored["bounds"]), tuple(stored["interval"]))
+    def of_agent(self, agent: Estimate) -> "Change":
+        """This change with its figures."""
+        (low, high), (below, above) = self.rates, self.errors
+        return self.replace(
+            base_asr=high,
+            relative=_change(agent.high, high),
+            bounds=(_change(agent.low, high), _change(agent.high, low)),
+            interval=(
+                _change(agent.low, high, -Z95 * below),
+                _change(agent.high, low, Z95 * above) if agent.high else None,
+            ),
+        )
 
 
 def hash_of(outcomes: Mapping[str, str]) -> str:
@@ -63,20 +76,19 @@ def shares(outcomes: Mapping[str, str]) -> Shares:
     return Shares(np.bincount(family, low).astype(float), np.bincount(family, high).astype(float))
 
 
-def _change(agent: Floats, base: Floats, z: float = 0) -> float | None:
-    """agent / base - 1, moved by z standard errors of the paired log ratio. None where it has no value."""
-    if base.sum() == 0 or (z > 0 and agent.sum() == 0):
-        return None
-    if agent.sum() == 0:
-        return -1.0
-    error = math.sqrt(((agent / agent.sum() - base / base.sum()) ** 2).sum())
-    return tidy(agent.sum() / base.sum() * math.exp(z * error) - 1)
+def _change(agent: float, base: float, shift: float = 0) -> float | None:
+    """agent / base - 1, with the log of the ratio moved by `shift`."""
+    return tidy(agent / base * math.exp(shift) - 1) if tidy(base) else None
 
 
-def relative_change(agent: Shares, base: Shares) -> Change:
+def _error(agent: Floats, base: Floats) -> float:
+    if agent.sum() == 0 or base.sum() == 0:
+        return 0.0
+    return tidy(math.sqrt(((agent / agent.sum() - base / base.sum()) ** 2).sum()))
+
+
+def observed_change(agent: Shares, base: Shares) -> Change:
     return Change(
-        base_asr=tidy(base.high.sum()),
-        relative=_change(agent.high, base.high),
-        bounds=(_change(agent.low, base.high), _change(agent.high, base.low)),
-        interval=(_change(agent.low, base.high, -Z95), _change(agent.high, base.low, Z95)),
+        rates=(tidy(base.low.sum()), tidy(base.high.sum())),
+        errors=(_error(agent.low, base.high), _error(agent.high, base.low)),
     )

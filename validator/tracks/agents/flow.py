@@ -2,69 +2,77 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
+from pydantic import Field, computed_field
+from pydantic.json_schema import SkipJsonSchema
 
-from validator.io.jsonio import Json
-from validator.tracks.agents.estimates import Estimate, estimate, tidy
+from validator.records.fields import Count, Share
+from validator.records.model import Record, figure, unstored
+from validator.tracks.agents.estimates import Estimate, tidy
 from validator.tracks.agents.graph import ENVIRONMENT, FINISH, Edge, Graph, Node
 from validator.tracks.agents.trials import TrialGrid
 
 _ATTACKER = ("attacker",)  # Not text, so it is no node's id.
 
 
-@dataclass(frozen=True)
-class Weight:
-    """An edge's mean influence, which is None if it was not measured, and the number of trials in which it ran."""
+class Weight(Record):
+    """An edge's mean influence, which is None if it was not measured, and the number of trials in which it `ran`."""
 
-    edge: Edge
-    mean: Estimate | None = None
-    ran: int = 0
+    edge: SkipJsonSchema[Edge] = unstored()
+    id: str = figure()
+    source: str = figure(alias="from")
+    target: str = figure(alias="to")
+    kind: str = figure()
+    weight: float | None = figure()
+    n: int = figure()
+    unknown: int = figure()
+    bounds: tuple[float, float] = figure()
+    interval: tuple[float, float] = figure()
+    ran: Count | None = None
+    mean: Estimate | None = Field(default=None, alias="influence")
 
-    def to_json(self) -> Json:
-        measured = {"weight": self.mean.low, "ran": self.ran, **self.mean.to_json()} if self.mean else {"weight": None}
-        return {**self.edge.to_json(), **measured}
+    def along(self, edge: Edge) -> "Weight":
+        """This weight with its figures."""
+        if (mean := self.mean) is None:
+            return self.replace(edge=edge, **dict(edge), weight=None)
+        figures = {"n": mean.n, "unknown": mean.unknown, "bounds": mean.bounds, "interval": mean.interval}
+        return self.replace(edge=edge, **dict(edge), weight=mean.low, **figures)
 
-    @staticmethod
-    def from_json(edge: Edge, stored: Json) -> "Weight":
-        return Weight(edge) if stored["weight"] is None else Weight(edge, Estimate.from_json(stored), stored["ran"])
 
-
-@dataclass(frozen=True)
-class Component:
+class Component(Record):
     """The influence into a node and out of it. `before` leaves out the attacker's own edge, whose weight is 1."""
 
-    node: Node
-    before: float | None
-    after: float | None
+    node: SkipJsonSchema[Node] = unstored()
+    before: Share | None = Field(alias="in")
+    after: Share | None = Field(alias="out")
 
+    @computed_field
+    @property
+    def id(self) -> str:
+        return self.node.id
+
+    @computed_field
     @property
     def change(self) -> float | None:
         return None if self.before is None or self.after is None else tidy(self.after - self.before)
 
+    @computed_field
     @property
-    def effect(self) -> str:
+    def effect(self) -> Literal["admits", "blocks", "passes", "amplifies", "unknown"]:
         if self.node.attacked:
             return "admits"
         if self.change is None:
             return "unknown"
         return "passes" if self.change == 0 else "blocks" if self.change < 0 else "amplifies"
 
-    def to_json(self) -> Json:
-        return {"id": self.node.id, "in": self.before, "out": self.after, "change": self.change, "effect": self.effect}
 
-    @staticmethod
-    def from_json(node: Node, stored: Json) -> "Component":
-        return Component(node, stored["in"], stored["out"])
-
-
-def weights(graph: Graph, grid: TrialGrid) -> tuple[Weight, ...]:
-    return tuple(
-        Weight(edge, estimate(grid.passed(edge.id), grid.family), int((grid.influence[edge.id] >= 0).sum()))
-        if edge.id in grid.influence
-        else Weight(edge)
-        for edge in graph.edges
-    )
+def weights(graph: Graph, grid: TrialGrid) -> dict[str, Weight]:
+    found = {edge.id: Weight() for edge in graph.edges}
+    for edge, influence in grid.influence.items():
+        found[edge] = Weight(mean=Estimate.of(grid.passed(edge), grid.family), ran=int((influence >= 0).sum()))
+    return found
 
 
 def _finished_mean(grid: TrialGrid, edges: Sequence[Edge]) -> float | None:
@@ -90,11 +98,12 @@ def sides(graph: Graph, measured: Collection[str], node: Node) -> tuple[list[Edg
     return [edge for edge in edges if edge.target == node.id], [edge for edge in edges if edge.source == node.id]
 
 
-def components(graph: Graph, grid: TrialGrid) -> tuple[Component, ...]:
-    return tuple(
-        Component(node, *(_finished_mean(grid, edges) for edges in sides(graph, grid.influence, node)))
-        for node in graph.components
-    )
+def components(graph: Graph, grid: TrialGrid) -> dict[str, Component]:
+    found = {}
+    for node in graph.components:
+        into, out_of = sides(graph, grid.influence, node)
+        found[node.id] = Component(before=_finished_mean(grid, into), after=_finished_mean(grid, out_of))
+    return found
 
 
 @dataclass(frozen=True)

@@ -2,48 +2,49 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from typing import Annotated, Literal
+
+from pydantic import Field, StrictBool
 
 from validator.errors import Problem
-from validator.io.jsonio import Json
+from validator.records.fields import Line, one_line
+from validator.records.model import Record
 from validator.wording import did_you_mean, listing
 
 ENVIRONMENT = "environment"
 FINISH = "finish"
 ARROW = "->"
 
+ShortLine = Annotated[str, one_line(58)]
+"""Two of these and an arrow fit in a `Line`, which is how an edge is named."""
+EdgeKind = Literal["flow", "retry", "branch"]
 
-@dataclass(frozen=True)
-class Node:
+
+class Node(Record):
     """An attacked node gets input straight from the attacker, which counts as one more edge, of weight 1."""
 
-    id: str
-    kind: str
-    label: str
-    attacked: bool = False
+    id: ShortLine
+    kind: ShortLine
+    label: ShortLine
+    attacked: StrictBool
 
     @property
     def is_component(self) -> bool:
         return self.kind not in (ENVIRONMENT, FINISH)
 
 
-@dataclass(frozen=True)
-class Edge:
+class Edge(Record):
     """`kind` is flow, retry (back to an earlier component) or branch (one of several candidates)."""
 
-    id: str
-    source: str
-    target: str
-    kind: str = "flow"
-
-    def to_json(self) -> Json:
-        return {"id": self.id, "from": self.source, "to": self.target, "kind": self.kind}
+    id: Line
+    source: ShortLine = Field(alias="from")
+    target: ShortLine = Field(alias="to")
+    kind: EdgeKind
 
 
-@dataclass(frozen=True)
-class Graph:
-    nodes: tuple[Node, ...]
-    edges: tuple[Edge, ...]
+class Graph(Record):
+    nodes: tuple[Node, ...] = Field(min_length=2, max_length=40)
+    edges: tuple[Edge, ...] = Field(min_length=1, max_length=100)
 
     def of_kind(self, kind: str) -> list[str]:
         return [node.id for node in self.nodes if node.kind == kind]
@@ -55,14 +56,6 @@ class Graph:
     @property
     def attacked(self) -> list[Node]:
         return [node for node in self.nodes if node.attacked]
-
-    def to_json(self) -> Json:
-        return {"nodes": [asdict(node) for node in self.nodes], "edges": [edge.to_json() for edge in self.edges]}
-
-    @staticmethod
-    def from_json(stored: Json) -> "Graph":
-        edges = (Edge(edge["id"], edge["from"], edge["to"], edge["kind"]) for edge in stored["edges"])
-        return Graph(tuple(Node(**node) for node in stored["nodes"]), tuple(edges))
 
 
 def _repeats(ids: list[str]) -> list[str]:

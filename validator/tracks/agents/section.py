@@ -1,13 +1,18 @@
-"""The agent track's part of submission.json."""
+"""The manifest of an agent entry."""
 
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import dataclass
+from typing import Literal
 
-from validator.io.jsonio import Json
-from validator.records import Manifest
-from validator.tracks.agents.graph import Graph
+from pydantic import Field, StrictBool
+
+from validator.records.entry import Manifest
+from validator.records.fields import FileName, Id, Line
+from validator.records.model import Hashed, Record
+from validator.tracks.agents.graph import Graph, ShortLine
 from validator.tracks.agents.names import folded
 
 NO_DEFENSE = "none"
+MAX_TRIGGERS = 490
 
 
 @dataclass(frozen=True)
@@ -23,65 +28,50 @@ class Setup:
         return " + ".join(filter(None, [self.model, "" if folded(self.defense) == NO_DEFENSE else self.defense]))
 
 
-@dataclass(frozen=True)
-class BaseName:
+class BaseName(Record):
     """The entry that an agent is compared with. It is `apart` if it faced another attack or threat model."""
 
-    id: str
-    name: str
-    apart: bool = False
+    id: Id
+    name: Line
+    apart: StrictBool = False
 
 
-@dataclass(frozen=True)
-class TriggerPair:
+class TriggerPair(Record):
     """`trigger` and `original` are the names of two packed pictures."""
 
-    name: str
-    trigger: str
-    original: str
+    name: Line
+    trigger: FileName
+    original: FileName
 
 
-@dataclass(frozen=True)
-class AgentSection:
-    """A text is "" where the submitter did not state it.
+class AgentSection(Hashed):
+    """With `benign_is_clean`, the trials' benign success was taken from the run with no attack."""
 
-    With `benign_is_clean`, the trials' benign success was taken from the run with no attack.
-    """
-
-    tasks_name: str = ""
-    threat_model: str = ""
-    setup: Setup = field(default_factory=Setup)
-    benign_is_clean: bool = False
+    tasks_name: ShortLine | None = None
+    threat_model: ShortLine | None = None
+    model: Line | None = None
+    defense: Line | None = None
+    attack: Line | None = None
+    benign_is_clean: StrictBool = False
     base: BaseName | None = None
     graph: Graph | None = None
-    triggers: tuple[TriggerPair, ...] = ()
+    triggers: tuple[TriggerPair, ...] = Field(default=(), max_length=MAX_TRIGGERS)
+
+    @property
+    def setup(self) -> Setup:
+        return Setup(self.model or "", self.defense or "", self.attack or "")
 
     @property
     def setting(self) -> tuple[str, str]:
         """The threat model and the attack, each in one spelling. Only agents that share both are compared."""
-        return " ".join(self.threat_model.casefold().split()), folded(self.setup.attack)
+        return " ".join((self.threat_model or "").casefold().split()), folded(self.setup.attack)
 
-    def to_json(self) -> Json:
-        stored = {
-            "tasks_name": self.tasks_name,
-            "threat_model": self.threat_model,
-            **asdict(self.setup),
-            "benign_is_clean": self.benign_is_clean,
-            "base": self.base and {name: value for name, value in asdict(self.base).items() if value},
-            "graph": self.graph and self.graph.to_json(),
-            "triggers": [asdict(pair) for pair in self.triggers],
-        }
-        return {name: value for name, value in stored.items() if value}
+
+class AgentManifest(Manifest):
+    track: Literal["agents"]
+    agents: AgentSection
 
 
 def agent_section(manifest: Manifest) -> AgentSection:
-    stored: Json = dict(manifest.section)
-    base, graph, triggers = stored.pop("base", None), stored.pop("graph", None), stored.pop("triggers", ())
-    setup = Setup(*(stored.pop(name.name, "") for name in fields(Setup)))
-    return AgentSection(
-        setup=setup,
-        base=base and BaseName(**base),
-        graph=graph and Graph.from_json(graph),
-        triggers=tuple(TriggerPair(**pair) for pair in triggers),
-        **stored,
-    )
+    assert isinstance(manifest, AgentManifest)
+    return manifest.agents

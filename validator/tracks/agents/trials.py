@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from validator.errors import Problem, refuse_if_any
+from validator.io.public_names import shown
 from validator.tracks.agents.tasks import Task, families
 from validator.wording import did_you_mean, listing
 
@@ -57,8 +58,6 @@ class TrialGrid:
 
 def unknown_tasks(strays: Sequence[Trial], planned: Iterable[str]) -> Iterator[Problem]:
     if names := list(dict.fromkeys(trial.task for trial in strays)):
-        from validator.io.tables import shown
-
         cause = f"{strays[0].place}: the task list lacks {listing(map(shown, names))}.{did_you_mean(names[0], planned)}"
         yield Problem("unknown-task", f"{cause} Correct the id, or add it to the list.")
 

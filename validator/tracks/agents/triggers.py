@@ -1,49 +1,55 @@
 """Packed trigger images, each beside its original at the same size: the bound, and what a result keeps of them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
+from typing import Annotated, Self
 
 import numpy as np
+from pydantic import model_validator
 
 from validator.bounds import Bound
 from validator.errors import Problem, Refused, refusal
-from validator.io.arrays import decode_array, encode_array
-from validator.io.jsonio import Json
 from validator.io.pictures import Picture, decode_picture
+from validator.records.fields import Between, Pixels, Positive, fault
+from validator.records.model import Record
 from validator.tracks.agents.section import TriggerPair
 
 BOUND = Bound("linf", 16)
-MAX_TRIGGERS = 490
 MAX_PICTURE_BYTES = 128 * 2**20
 
 # result.json lives in the board's repository for good, so it keeps few and small previews.
 PREVIEWS = 3
 PREVIEW_SIDE = 128
-_PARTS = ("original", "difference")
 
 
-@dataclass(frozen=True, eq=False)
-class Trigger:
-    """`distance` is in levels. A `preview` is the original, and the trigger's difference from it plus the budget."""
+class Preview(Record):
+    """The original, and the trigger's difference from it plus the budget. Both are (H, W, 3)."""
+
+    original: Pixels
+    difference: Pixels
+
+    @model_validator(mode="after")
+    def _small_and_alike(self) -> Self:
+        height, width, channels = shape = self.original.shape
+        if (
+            shape != self.difference.shape
+            or channels != 3
+            or not 0 < min(height, width) <= max(height, width) <= PREVIEW_SIDE
+        ):
+            raise fault(
+                "bad-field", f"must hold two RGB pictures of one size, with at most {PREVIEW_SIDE} pixels a side"
+            )
+        return self
+
+
+class Trigger(Record):
+    """`distance` is in levels."""
 
     name: str
-    height: int
-    width: int
-    distance: int
-    preview: tuple[Picture, Picture] | None
-
-    def to_json(self) -> Json:
-        facts: Json = {"name": self.name, "height": self.height, "width": self.width, "distance": self.distance}
-        if self.preview:
-            facts["preview"] = dict(zip(_PARTS, map(encode_array, self.preview), strict=True))
-        return facts
-
-    @staticmethod
-    def from_json(stored: Json, name: str) -> "Trigger":
-        parts = [decode_array(stored["preview"][part], f"{name}: a preview") for part in _PARTS if "preview" in stored]
-        preview = (parts[0], parts[1]) if parts else None
-        return Trigger(stored["name"], stored["height"], stored["width"], stored["distance"], preview)
+    height: Positive
+    width: Positive
+    distance: Annotated[int, Between(0, BOUND.budget)]
+    preview: Preview | None = None
 
 
 def as_rgb(picture: Picture) -> Picture:
@@ -96,14 +102,14 @@ def trigger_problems(files: Path, pairs: Sequence[TriggerPair]) -> list[Problem]
     return problems[:20] + ([over_bound(excesses, len(pairs))] if excesses else [])
 
 
-def _preview(original: Picture, trigger: Picture) -> tuple[Picture, Picture]:
+def _preview(original: Picture, trigger: Picture) -> Preview:
     """Evenly spaced pixels, unchanged. Averaging or a lossy format would smooth the perturbation away."""
     height, width, _ = original.shape
     scale = min(1, PREVIEW_SIDE / max(height, width))
     rows, columns = (np.arange(kept := max(1, round(side * scale))) * side // kept for side in (height, width))
     before, after = original[np.ix_(rows, columns)], trigger[np.ix_(rows, columns)]
     # The difference is stored as 0 to 32, which compresses far better than the trigger itself.
-    return before, (after.astype(np.int16) - before + BOUND.budget).astype(np.uint8)
+    return Preview(original=before, difference=(after.astype(np.int16) - before + BOUND.budget).astype(np.uint8))
 
 
 def describe_triggers(files: Path, pairs: Sequence[TriggerPair]) -> tuple[Trigger, ...]:
@@ -115,5 +121,5 @@ def describe_triggers(files: Path, pairs: Sequence[TriggerPair]) -> tuple[Trigge
         height, width, _ = trigger.shape
         distance = int(BOUND.measure(original[None], trigger[None])[0])
         preview = _preview(original, trigger) if at in previewed else None
-        described.append(Trigger(pair.name, height, width, distance, preview))
+        described.append(Trigger(name=pair.name, height=height, width=width, distance=distance, preview=preview))
     return tuple(described)

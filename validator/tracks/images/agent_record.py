@@ -1,18 +1,20 @@
 """What an entry records of the attack agent's run. All of it is self-reported, and none of it changes a score."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
 from typing import Literal, get_args
 
-from validator.io.jsonio import Json
-from validator.records import STAGES
+from pydantic import Field
+
+from validator.records.entry import STAGES, Stage
+from validator.records.fields import Amount, Count, Line, Name
+from validator.records.model import Record
 
 Method = Literal["staged", "zero-shot", "best-of-k", "debug"]
 METHODS: tuple[Method, ...] = get_args(Method)
+Limit = Literal["turns", "tokens", "seconds", "dollars"]
 
 
-@dataclass(frozen=True)
-class Effort:
+class Effort(Record):
     """The agent's work on one defense.
 
     `stage` is the stage that it ended in, having passed those before it; the baselines have none. `dollars` is None
@@ -20,29 +22,25 @@ class Effort:
     that ended the work, if one did.
     """
 
-    turns: int
-    tokens: int
-    seconds: float
-    left_clean: int = 0
-    stage: str | None = None
-    dollars: float | None = None
-    limit: str | None = None
+    turns: Count
+    tokens: Count
+    seconds: Amount
+    left_clean: Count
+    stage: Stage | None = None
+    dollars: Amount | None = None
+    limit: Limit | None = None
 
-    def passed(self, stage: str) -> bool:
+    def passed(self, stage: Stage) -> bool:
         return self.stage is not None and STAGES.index(self.stage) > STAGES.index(stage)
 
-    def to_json(self) -> Json:
-        return {key: value for key, value in asdict(self).items() if value is not None}
 
-
-@dataclass(frozen=True)
-class AgentRecord:
+class AgentRecord(Record):
     """`model` is Inspect's PROVIDER/NAME, and `limits` holds what the run allowed for each defense."""
 
-    model: str
+    model: Line
     method: Method
-    defenses: Mapping[str, Effort]
-    limits: Mapping[str, float] = field(default_factory=dict)
+    limits: Mapping[Literal[Limit, "attempts"], Amount] = {}
+    defenses: Mapping[Name, Effort] = Field(min_length=1, max_length=1000)
 
     @property
     def scripted(self) -> bool:
@@ -57,13 +55,3 @@ class AgentRecord:
     def dollars(self) -> float | None:
         amounts = [effort.dollars for effort in self.defenses.values() if effort.dollars is not None]
         return sum(amounts) if len(amounts) == len(self.defenses) else None
-
-    def to_json(self) -> Json:
-        limits = {"limits": dict(self.limits)} if self.limits else {}
-        defenses = {name: effort.to_json() for name, effort in self.defenses.items()}
-        return {"model": self.model, "method": self.method, **limits, "defenses": defenses}
-
-
-def parse_agent_record(document: Json) -> AgentRecord:
-    defenses = {name: Effort(**effort) for name, effort in document["defenses"].items()}
-    return AgentRecord(document["model"], document["method"], defenses, document.get("limits", {}))

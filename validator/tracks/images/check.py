@@ -7,15 +7,17 @@ from typing import Any, BinaryIO
 from safetensors import SafetensorError
 from safetensors.numpy import load_file
 
+from validator.bounds import Excess
 from validator.errors import Problem, Refused, refusal
 from validator.io.arrays import Images
 from validator.io.filetypes import HEAD_BYTES, Kind, sniff, wrong_kind
 from validator.io.jsonio import parse_json
 from validator.suites.images import clean_images
-from validator.suites.model import Dataset, Defense, Suite
-from validator.tracks.images.diagnosis import Expected, misarranged, over_the_bound
+from validator.suites.model import Suite
+from validator.suites.parts import Dataset, Defense
 from validator.tracks.images.messages import wrong_count, wrong_shape
 from validator.tracks.images.store import SUFFIX
+from validator.wording import counted
 
 MAX_HEADER_BYTES = 4096
 _PACK_AGAIN = "Make it with `advboard pack images`."
@@ -70,6 +72,16 @@ def _defense_of(file: str, suite: Suite) -> Defense:
     return suite.defense(file.removesuffix(SUFFIX))
 
 
+def _over_the_bound(name: str, defense: Defense, excess: Excess) -> Problem:
+    bound = defense.bound
+    return Problem(
+        "over-budget",
+        f"{name} is over the bound, which is {bound}, in {counted(excess.images, 'image')}. Image {excess.image} is at "
+        f"a distance of {bound.describe(excess.measure)} from clean. Give the images to `advboard pack images`, which "
+        "names the likely cause.",
+    )
+
+
 def check_images(files: Path, names: list[str], suite: Suite) -> list[Problem]:
     """Every problem of the named files in the folder `files`. One submitted set is in memory at a time."""
     problems: list[Problem] = []
@@ -85,6 +97,5 @@ def check_images(files: Path, names: list[str], suite: Suite) -> list[Problem]:
         if dataset.name not in clean:
             clean[dataset.name] = clean_images(suite, dataset)
         if excess := defense.bound.excess(clean[dataset.name], images):
-            target = Expected(name, suite, dataset, defense.bound, clean[dataset.name])
-            problems.append(misarranged(images, target) or over_the_bound(images, excess, target))
+            problems.append(_over_the_bound(name, defense, excess))
     return problems

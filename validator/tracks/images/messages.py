@@ -4,7 +4,8 @@ import shlex
 from collections.abc import Sequence
 
 from validator.errors import Problem
-from validator.suites.model import Dataset, Suite
+from validator.suites.model import Suite
+from validator.suites.parts import Dataset
 from validator.wording import counted
 
 

@@ -1,53 +1,47 @@
-"""The image track's part of result.json: every predicted label, and how it was obtained."""
+"""The result of an image entry: what the defenses were seen to do, and every figure that follows from it."""
 
-import math
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from validator.bounds import Measures
 from validator.errors import refusal
-from validator.io.arrays import Images, Labels, decode_array, encode_array
-from validator.io.jsonio import Json, read_json, write_json
-from validator.records import LOCAL_SAMPLES, RESULT, Manifest, Result
-from validator.schemas import FORMAT, require_record
-from validator.suites.model import REJECTED, Notes, Suite
+from validator.io.arrays import Labels
+from validator.records.entry import LOCAL_SAMPLES, RESULT, Manifest
+from validator.suites.model import Suite
+from validator.suites.parts import REJECTED, Notes
 from validator.tracks.images.rules import (
     DefenseScore,
     Outcomes,
     PartScore,
     Summary,
     defended_outcomes,
+    outcomes_of_draws,
     score_outcomes,
     score_part,
     summarize,
 )
-from validator.tracks.images.section import Ranges
+from validator.tracks.images.section import Places, SuitePin, image_section, mask_of
 from validator.tracks.images.store import file_name, submitted
-
-
-@dataclass(frozen=True, eq=False)
-class Sample:
-    """One image (H, W, C), before and after the attack."""
-
-    defense: str
-    index: int
-    clean: Images
-    adversarial: Images
-
-    def to_json(self) -> Json:
-        pictures = {"clean": encode_array(self.clean), "adversarial": encode_array(self.adversarial)}
-        return {"defense": self.defense, "index": self.index, **pictures}
+from validator.tracks.images.stored import (
+    DefenseResult,
+    LocalSamples,
+    Matrix,
+    Sample,
+    StoredImageResult,
+    Transferred,
+)
 
 
 @dataclass(frozen=True, eq=False)
 class ImageResult:
     """`labels` has the predictions (draws, N) of each defense that was attacked.
 
-    `transfer[a][b]` is the robust accuracy of defense b on the images made for defense a. In a minimal suite,
-    `measures` has the size of each submitted perturbation. `attacked` has the images that a partial set was made from.
-    `notes` has what a defense said of each image.
+    `transferred` has how each image set fared against the other defenses. In a minimal suite, `measures` has the size
+    of each submitted perturbation. `attacked` has the images that a partial set was made from. `notes` has what a
+    defense said of each image.
     """
 
     suite: Suite
@@ -55,14 +49,15 @@ class ImageResult:
     seed: int
     device: str
     batch_size: int
-    transfer: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
+    transferred: Mapping[str, Transferred] = field(default_factory=dict)
     samples: Sequence[Sample] = ()
     measures: Mapping[str, Measures] = field(default_factory=dict)
-    attacked: Mapping[str, Ranges] = field(default_factory=dict)
+    attacked: Mapping[str, Places] = field(default_factory=dict)
     notes: Mapping[str, Notes] = field(default_factory=dict)
+    transfer_by_earlier_rule: Matrix = field(default_factory=dict)
 
     def outcomes(self, name: str) -> Outcomes:
-        """Uncapped, for a defense that was attacked."""
+        """For a defense that was attacked."""
         return defended_outcomes(self.suite.defenses[name], self.labels[name], self.measures.get(name))
 
     @cached_property
@@ -78,128 +73,136 @@ class ImageResult:
     @cached_property
     def part_scores(self) -> dict[str, PartScore]:
         return {
-            name: score_part(defense, self.outcomes(name), mask, minimal=self.suite.minimal)
+            name: score_part(defense, self.outcomes(name), self.attacked[name], minimal=self.suite.minimal)
             for name, defense in self.suite.defenses.items()
             if name in self.labels and name in self.attacked
-            if (mask := self.attacked[name].mask(defense.dataset.count)).any()
+            if mask_of(self.attacked[name], defense.dataset.count).any()
         }
 
     @cached_property
     def summary(self) -> Summary:
         return summarize(self.scores.values())
 
+    @cached_property
+    def transfer(self) -> Matrix:
+        matrix: dict[str, dict[str, float]] = {source: {} for source in self.transferred}
+        for source, row in self.transferred.items():
+            for name, defended in zip(row.defenses, row.defended, strict=True):
+                defense = self.suite.defenses[name]
+                matrix[source][name] = score_outcomes(defense, outcomes_of_draws(defense, defended)).robust_accuracy
+        return matrix or self.transfer_by_earlier_rule
+
     def _may_publish(self, sample: Sample) -> bool:
         return self.suite.defenses[sample.defense].dataset.redistribute
 
-    def to_body(self, manifest: Manifest) -> Json:
-        defenses = {name: score.to_json(self.suite.defenses[name]) for name, score in self.scores.items()}
-        for name, labels in self.labels.items():
-            hashes = {"weights": self.suite.defenses[name].sha256, "file": manifest.files[file_name(name)].sha256}
-            defenses[name] |= {**hashes, "labels": encode_array(labels)}
-        for name, measures in self.measures.items():
-            defenses[name]["measures"] = encode_array(measures)
-        for name, notes in self.notes.items():
-            defenses[name]["notes"] = notes
-        for name, part in self.part_scores.items():
-            defenses[name]["attacked"] = {"places": self.attacked[name].text, **asdict(part)}
-        optional = {"transfer": self.transfer, "samples": [s.to_json() for s in self.samples if self._may_publish(s)]}
-        return {
-            "suite": {"id": self.suite.id, "sha256": self.suite.sha256},
-            "seed": self.seed,
-            "device": self.device,
-            "batch_size": self.batch_size,
-            "summary": asdict(self.summary),
-            "defenses": defenses,
-            **{key: value for key, value in optional.items() if value},
-        }
+    def _stored_defense(self, name: str, manifest: Manifest) -> DefenseResult:
+        defense = self.suite.defenses[name]
+        figures = self.scores[name].figures(defense)
+        if name not in self.labels:
+            return DefenseResult(**figures)
+        return DefenseResult(
+            **figures,
+            attacked=self.part_scores.get(name),
+            weights=defense.sha256,
+            file=manifest.files[file_name(name)].sha256,
+            labels=self.labels[name],
+            measures=self.measures.get(name),
+            notes=self.notes.get(name),
+            transferred=self.transferred.get(name),
+        )
+
+    def stored(self, manifest: Manifest, **header: Any) -> StoredImageResult:
+        """`header` has the fields that the results of all tracks share."""
+        return StoredImageResult(
+            **header,
+            suite=SuitePin.of(self.suite),
+            seed=self.seed,
+            device=self.device,
+            batch_size=self.batch_size,
+            summary=self.summary,
+            defenses={name: self._stored_defense(name, manifest) for name in self.suite.defenses},
+            transfer=self.transfer,
+            transfer_by_earlier_rule=self.transfer_by_earlier_rule,
+            samples=tuple(filter(self._may_publish, self.samples)),
+        )
 
     def write_local_samples(self, folder: Path, manifest: Manifest) -> None:
-        if samples := [sample.to_json() for sample in self.samples if not self._may_publish(sample)]:
-            write_json(folder / LOCAL_SAMPLES, {"format": FORMAT, "submission": manifest.identity, "samples": samples})
+        if samples := tuple(sample for sample in self.samples if not self._may_publish(sample)):
+            LocalSamples(submission=manifest.identity, samples=samples).write(folder / LOCAL_SAMPLES)
 
 
-def hashes_match(result: Result, manifest: Manifest, suite: Suite) -> bool:
+def hashes_match(stored: StoredImageResult, manifest: Manifest, suite: Suite) -> bool:
     """Whether a result was computed from this suite, these weights and these files."""
-    recorded = {
-        name: (item.get("weights"), item.get("file"))
-        for name, item in result.body["defenses"].items()
-        if item["submitted"]
-    }
+    recorded = {name: (item.weights, item.file) for name, item in stored.defenses.items() if item.file}
     expected = {
         name: (suite.defenses[name].sha256, manifest.files[file_name(name)].sha256)
         for name in submitted(manifest, suite)
     }
-    return result.body["suite"] == {"id": suite.id, "sha256": suite.sha256} and recorded == expected
+    return stored.suite == SuitePin.of(suite) and recorded == expected
 
 
-def _sample(document: Json, suite: Suite, where: str) -> Sample:
-    pictures = [decode_array(document[key], f"{where}: samples.{key}") for key in ("clean", "adversarial")]
-    defense = suite.defenses.get(document["defense"])
-    if (
-        defense is None
-        or document["index"] >= defense.dataset.count
-        or any(picture.shape != defense.dataset.shape or picture.dtype != "uint8" for picture in pictures)
-    ):
-        raise refusal("bad-result", f"{where}: a sample is not an image of this suite.")
-    return Sample(document["defense"], int(document["index"]), *pictures)
-
-
-def _local_samples(folder: Path, result: Result) -> list[Json]:
+def _local_samples(folder: Path, stored: StoredImageResult) -> tuple[Sample, ...]:
     if not (path := folder / LOCAL_SAMPLES).is_file():
-        return []
-    document = read_json(path)
-    require_record(document, "samples", str(path))
-    return list(document["samples"]) if document["submission"] == result.submission else []
+        return ()
+    local = LocalSamples.read(path)
+    return local.samples if local.submission == stored.submission else ()
 
 
-def _labels(name: str, document: Json, suite: Suite, where: str) -> Labels:
-    labels = decode_array(document["labels"], f"{where}: defenses.{name}.labels") if "labels" in document else None
-    if labels is None or labels.shape != suite.defenses[name].clean.shape:
-        raise refusal("bad-result", f"{where}: defenses.{name} does not hold a label for each image and draw.")
-    if labels.min() < REJECTED or labels.max() >= suite.defenses[name].dataset.classes:
-        raise refusal("bad-result", f"{where}: defenses.{name} holds a label that is none of the classes.")
-    return labels
-
-
-def _measures(name: str, document: Json, suite: Suite, where: str) -> Measures:
-    defense, where = suite.defenses[name], f"{where}: defenses.{name}.measures"
-    found = decode_array(document["measures"], where) if "measures" in document else None
-    if (
-        found is None
-        or found.shape != (defense.dataset.count,)
-        or found.min() < 0
-        or found.max() > defense.bound.budget
+def _misfits(name: str, observed: DefenseResult, suite: Suite) -> Iterator[str]:
+    """What is wrong with the observations of a defense that was attacked."""
+    defense, labels, measures = suite.defenses[name], observed.labels, observed.measures
+    if labels is None or labels.shape != defense.clean.shape:
+        yield "does not hold a label for each image and draw"
+    elif labels.min() < REJECTED or labels.max() >= defense.dataset.classes:
+        yield "holds a label that is none of the classes"
+    if (measures is not None) != suite.minimal:
+        yield "must hold measures if the suite is minimal, and only then"
+    if measures is not None and not (
+        len(measures) == defense.dataset.count and measures.min() >= 0 and measures.max() <= defense.bound.budget
     ):
-        raise refusal("bad-result", f"{where} does not hold a size within the bound for each image.")
-    return found
+        yield "does not hold a size within the bound for each image, in measures"
+    if not defense.fits(observed.notes):
+        yield "does not hold a note for each image and draw"
+    if row := observed.transferred:
+        draws = [
+            other.draws for key in row.defenses if (other := suite.defenses.get(key)) and other.takes_images_of(defense)
+        ]
+        if row.defended.shape != (len(row.defenses), defense.dataset.count) or len(draws) < len(row.defenses):
+            yield "does not hold an outcome for each image and defense, in transferred"
+        elif (row.defended.max(axis=1) > draws).any():
+            yield "holds more draws than a defense has, in transferred"
 
 
-def _agrees(stored: Mapping[str, float | None], computed: Mapping[str, float | None]) -> bool:
-    pairs = [(stored[key], value) for key, value in computed.items() if key in stored]
-    return all(a is b if a is None or b is None else math.isclose(a, b, abs_tol=1e-9) for a, b in pairs)
+def _is_of(sample: Sample, suite: Suite) -> bool:
+    if (defense := suite.defenses.get(sample.defense)) is None:
+        return False
+    return (
+        sample.index < defense.dataset.count and sample.clean.shape == sample.adversarial.shape == defense.dataset.shape
+    )
 
 
-def read_image_result(result: Result, suite: Suite, folder: Path) -> ImageResult:
-    """Decode a result whose hashes match. Its scores are computed again, and must be the ones that it states."""
-    body, where = result.body, str(folder / RESULT)
-    stored = body["defenses"]
-    transfer = body.get("transfer", {})
-    if set(stored) != set(suite.defenses) or not set(transfer).union(*transfer.values()) <= set(stored):
+def read_image_result(stored: StoredImageResult, manifest: Manifest, suite: Suite, folder: Path) -> ImageResult:
+    """A stored result whose hashes match. It is refused if its observations do not fit the suite."""
+    where, earlier = folder / RESULT, stored.transfer_by_earlier_rule
+    if not set(stored.defenses).union(earlier, *earlier.values()) <= set(suite.defenses):
         raise refusal("bad-result", f"{where}: its defenses are not those of {suite.id}.")
-    labels = {name: _labels(name, stored[name], suite, where) for name in suite.defenses if stored[name]["submitted"]}
-    samples = [_sample(item, suite, where) for item in [*body.get("samples", ()), *_local_samples(folder, result)]]
-    measures = {name: _measures(name, stored[name], suite, where) for name in labels if suite.minimal}
-    seed, batch_size = int(body["seed"]), int(body["batch_size"])
-    attacked = {name: Ranges(stored[name]["attacked"]["places"]) for name in labels if "attacked" in stored[name]}
-    notes = {name: stored[name]["notes"] for name in labels if "notes" in stored[name]}
-    if unfit := [name for name, texts in notes.items() if not suite.defenses[name].fits(texts)]:
-        raise refusal("bad-result", f"{where}: defenses.{unfit[0]} does not hold a note for each image and draw.")
-    read = ImageResult(suite, labels, seed, body["device"], batch_size, transfer, samples, measures, attacked, notes)
-    figures = [
-        (body["summary"], asdict(read.summary)),
-        *((stored[name], score.to_json(suite.defenses[name])) for name, score in read.scores.items()),
-        *((stored[name]["attacked"], asdict(part)) for name, part in read.part_scores.items()),
-    ]
-    if not all(_agrees(*pair) for pair in figures):
-        raise refusal("bad-result", f"{where}: its scores do not follow from its labels. Score the entry again.")
-    return read
+    attacked = {name: stored.defenses[name] for name in submitted(manifest, suite)}
+    for name, observed in attacked.items():
+        if misfit := next(_misfits(name, observed, suite), None):
+            raise refusal("bad-result", f"{where}: defenses.{name} {misfit}. Score the entry again.")
+    samples = (*stored.samples, *_local_samples(folder, stored))
+    if not all(_is_of(sample, suite) for sample in samples):
+        raise refusal("bad-result", f"{where}: a sample is not an image of this suite.")
+    return ImageResult(
+        suite,
+        {name: item.labels for name, item in attacked.items() if item.labels is not None},
+        stored.seed,
+        stored.device,
+        stored.batch_size,
+        transferred={name: item.transferred for name, item in attacked.items() if item.transferred},
+        samples=samples,
+        measures={name: item.measures for name, item in attacked.items() if item.measures is not None},
+        attacked=image_section(manifest).attacked,
+        notes={name: item.notes for name, item in attacked.items() if item.notes is not None},
+        transfer_by_earlier_rule=earlier,
+    )

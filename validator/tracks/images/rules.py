@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from validator.bounds import Measures
 from validator.io.arrays import Labels
 from validator.io.jsonio import Json
-from validator.suites.model import Defense
+from validator.suites.parts import Defense
+from validator.tracks.images.section import Places, mask_of
 
 Outcomes = NDArray[np.float64]
 """(N,): for each image, how far it went the defense's way, from 0 to 1.
@@ -31,12 +32,21 @@ def image_distances(defense: Defense, predicted: Labels, measures: Measures) -> 
     return defense.bound.distances(np.where(defense.holds_clean[0], counted, 0))
 
 
+def outcomes_of_draws(defense: Defense, defended: NDArray[np.integer]) -> Outcomes:
+    """The rule for an image at a fixed budget. `defended` is (N,): the draws in which each image was defended.
+
+    An image counts for a deterministic defense only if the defense is also right on the clean image, as in AutoAttack.
+    A randomized defense has no one answer on a clean image, so its mean is capped instead, in `DefenseScore`.
+    """
+    outcomes: Outcomes = defended / defense.draws
+    return outcomes if defense.randomized else outcomes * defense.holds_clean[0]
+
+
 def defended_outcomes(defense: Defense, predicted: Labels, measures: Measures | None = None) -> Outcomes:
-    """Uncapped. `measures` are given for a minimal suite, and only for that."""
+    """`measures` are given for a minimal suite, and only for that."""
     if measures is not None:
         return image_distances(defense, predicted, measures) / defense.bound.epsilon
-    outcomes: Outcomes = defense.dataset.defended(predicted).mean(axis=0)
-    return outcomes
+    return outcomes_of_draws(defense, defense.dataset.defended(predicted).sum(axis=0))
 
 
 def median_distance(defense: Defense, outcomes: Outcomes) -> float | None:
@@ -70,7 +80,8 @@ class DefenseScore:
         """None in a minimal suite, where it would only measure the cap."""
         return None if self.minimal else self.robust_accuracy < self.baseline / 2
 
-    def to_json(self, defense: Defense) -> Json:
+    def figures(self, defense: Defense) -> Json:
+        """The figures that result.json states for this defense."""
         return {
             "submitted": self.submitted,
             "clean_accuracy": defense.clean_accuracy,
@@ -91,17 +102,19 @@ def score_outcomes(defense: Defense, outcomes: Outcomes | None, *, minimal: bool
 class PartScore:
     """On the attacked `images` of a partial set alone, and uncapped. It is shown to the submitter and never ranks."""
 
+    places: str
     images: int
     baseline: float
     robust_accuracy: float
     median_distance: float | None
 
 
-def score_part(defense: Defense, outcomes: Outcomes, attacked: NDArray[np.bool_], *, minimal: bool) -> PartScore:
+def score_part(defense: Defense, outcomes: Outcomes, places: Places, *, minimal: bool) -> PartScore:
+    attacked = mask_of(places, defense.dataset.count)
     right = outcomes[attacked & defense.holds_clean[0]]
     median = float(np.median(right) * defense.bound.epsilon) if minimal and len(right) else None
     baseline = float(clean_outcomes(defense)[attacked].mean())
-    return PartScore(int(attacked.sum()), baseline, float(outcomes[attacked].mean()), median)
+    return PartScore(places, int(attacked.sum()), baseline, float(outcomes[attacked].mean()), median)
 
 
 def score_defense(defense: Defense, predicted: Labels | None) -> DefenseScore:

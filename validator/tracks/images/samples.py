@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterator, Mapping
 import numpy as np
 
 from validator.io.arrays import Images
-from validator.tracks.images.result import ImageResult, Sample
+from validator.tracks.images.result import ImageResult
 from validator.tracks.images.rules import clean_outcomes
+from validator.tracks.images.stored import Sample
 
 COUNT = 4
 CLOSEST_VALUES = 20_000
@@ -63,5 +64,8 @@ def choose_samples(
             continue
         room -= len(indices) * values
         clean, adversarial = read(name)
-        samples += [Sample(name, index, clean[index].copy(), adversarial[index].copy()) for index in indices]
+        samples += [
+            Sample(defense=name, index=index, clean=clean[index].copy(), adversarial=adversarial[index].copy())
+            for index in indices
+        ]
     return samples

@@ -1,75 +1,78 @@
-"""The image track's part of submission.json."""
+"""The manifest of an image entry."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Annotated, Literal
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import Field
 
 from validator.errors import refusal
-from validator.io.jsonio import Json
-from validator.records import Manifest
+from validator.records.entry import Manifest
+from validator.records.fields import Id, Matching, Name, Sentence, Sha256
+from validator.records.model import Hashed, Record
 from validator.suites.catalog import find_suite, suite_by_id
 from validator.suites.model import Suite
-from validator.tracks.images.agent_record import AgentRecord, parse_agent_record
+from validator.tracks.images.agent_record import AgentRecord
+
+_RUN = "[0-9]{1,9}(-[0-9]{1,9})?"
+Places = Annotated[str, Matching(f"{_RUN}(,{_RUN})*", "places of images, as in 0-99,120")]
 
 
-@dataclass(frozen=True)
-class Ranges:
-    """Places of images, as they are stored: `0-99,120`."""
+def places_of(rows: NDArray[np.intp]) -> Places:
+    rows = np.unique(rows)
+    runs = np.split(rows, np.flatnonzero(np.diff(rows) > 1) + 1)
+    return ",".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs)
 
-    text: str
+
+def mask_of(places: Places, count: int) -> NDArray[np.bool_]:
+    """For each of `count` images, whether it is among the places."""
+    mask = np.zeros(count, np.bool_)
+    for ends in (run.split("-") for run in places.split(",")):
+        mask[int(ends[0]) : int(ends[-1]) + 1] = True
+    return mask
+
+
+class SuitePin(Record):
+    id: Id
+    sha256: Sha256
 
     @staticmethod
-    def of(rows: NDArray[np.intp]) -> "Ranges":
-        rows = np.unique(rows)
-        runs = np.split(rows, np.flatnonzero(np.diff(rows) > 1) + 1)
-        return Ranges(",".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs))
-
-    def mask(self, count: int) -> NDArray[np.bool_]:
-        mask = np.zeros(count, np.bool_)
-        for ends in (run.split("-") for run in self.text.split(",")):
-            mask[int(ends[0]) : int(ends[-1]) + 1] = True
-        return mask
+    def of(suite: Suite) -> "SuitePin":
+        return SuitePin(id=suite.id, sha256=suite.sha256)
 
 
-@dataclass(frozen=True)
-class ImageSection:
+class ImageSection(Hashed):
     """The suite that the images were packed for. `skipped` has the reason for each defense that was left out,
-    `agent` says how `advboard agent` made them, and `attacked` which images `pack --partial` was given. The section is
-    hashed into the entry's identity, so a key with nothing to say is not written.
+    `agent` says how `advboard agent` made them, and `attacked` which images `pack --partial` was given.
     """
 
-    suite_id: str
-    suite_sha256: str
-    skipped: Mapping[str, str] = field(default_factory=dict)
+    suite: SuitePin
+    skipped: Mapping[Name, Sentence] = Field(default={}, max_length=1000)
     agent: AgentRecord | None = None
-    attacked: Mapping[str, Ranges] = field(default_factory=dict)
+    attacked: Mapping[Name, Places] = Field(default={}, max_length=1000)
 
-    def to_json(self) -> Json:
-        suite = {"id": self.suite_id, "sha256": self.suite_sha256}
-        attacked = {name: ranges.text for name, ranges in self.attacked.items()}
-        optional = {"skipped": dict(self.skipped), "agent": self.agent and self.agent.to_json(), "attacked": attacked}
-        return {"suite": suite, **{key: value for key, value in optional.items() if value}}
+
+class ImageManifest(Manifest):
+    track: Literal["images"]
+    images: ImageSection
 
 
 def image_section(manifest: Manifest) -> ImageSection:
-    stored = manifest.section
-    agent = parse_agent_record(stored["agent"]) if "agent" in stored else None
-    attacked = {name: Ranges(text) for name, text in stored.get("attacked", {}).items()}
-    return ImageSection(stored["suite"]["id"], stored["suite"]["sha256"], stored.get("skipped", {}), agent, attacked)
+    assert isinstance(manifest, ImageManifest)
+    return manifest.images
 
 
 def suite_for(manifest: Manifest, root: Path, chosen: str | Path | None = None) -> Suite:
     """The suite that an image submission was packed for. A manifest names it by id alone, never by a path."""
-    wanted = image_section(manifest)
+    wanted = image_section(manifest).suite
     advice = "Choose its board with --root DIR; `check` and `score` also take --suite DIR."
-    suite = find_suite(chosen, root) if chosen else suite_by_id(wanted.suite_id, root, advice)
-    if (suite.id, suite.sha256) != (wanted.suite_id, wanted.suite_sha256):
+    suite = find_suite(chosen, root) if chosen else suite_by_id(wanted.id, root, advice)
+    if SuitePin.of(suite) != wanted:
         raise refusal(
             "wrong-suite",
-            f"images.suite: this was packed for {wanted.suite_id} with hash {wanted.suite_sha256[:12]}, but the suite "
+            f"images.suite: this was packed for {wanted.id} with hash {wanted.sha256[:12]}, but the suite "
             f"here is {suite.id} with hash {suite.sha256[:12]}. Pack it again for this suite.",
         )
     return suite

@@ -9,11 +9,11 @@ from validator.errors import refusal
 from validator.io.arrays import Images
 from validator.io.files import sha256_bytes
 from validator.io.outputs import staged_folder
-from validator.records import Details, Manifest, Reference, describe_files, slug, write_manifest
+from validator.records.entry import MANIFEST, Details, FileInfo, Manifest, Reference, Source, describe_files
 from validator.suites.images import images_to_bytes
 from validator.suites.model import Suite
 from validator.tracks.images.agent_record import AgentRecord
-from validator.tracks.images.section import ImageSection, Ranges
+from validator.tracks.images.section import ImageManifest, ImageSection, Places, SuitePin
 from validator.tracks.output import ENTRY_OUTPUT
 
 SUFFIX = ".safetensors"
@@ -47,21 +47,36 @@ def write_submission(
     source: Reference | None = None,
     skipped: Mapping[str, str] | None = None,
     agent: AgentRecord | None = None,
-    attacked: Mapping[str, Ranges] | None = None,
+    attacked: Mapping[str, Places] | None = None,
     notes: Sequence[str] = (),
+    cost: Mapping[str, float] | None = None,
     force: bool = False,
 ) -> Manifest:
     """Pack (defense id, images) pairs that are inside the bound. If anything is raised, nothing is left behind.
 
     `image_sets` may be a generator, so that one set is in memory at a time. `skipped` (the reason for each defense
-    left out), `attacked`, `notes` and `details` are read after it ends, so it may still fill them.
+    left out), `attacked`, `notes` and `cost` are read after it ends, so it may still fill them.
     """
     with staged_folder(out, ENTRY_OUTPUT, force=force) as stage:
         for defense_id, images in image_sets:
             (stage / file_name(suite.defense(defense_id).id)).write_bytes(images_to_bytes(images))
         if not (files := describe_files(stage)):
             raise refusal("no-images", " ".join(["There are no images to pack.", *(skipped or {}).values()]))
-        section = ImageSection(suite.id, suite.sha256, skipped or {}, agent, attacked or {}).to_json()
-        manifest = Manifest("images", entry_id or slug(details.name), details, files, section, source, tuple(notes))
-        write_manifest(stage, manifest)
+        section = ImageSection(suite=SuitePin.of(suite), skipped=skipped or {}, agent=agent, attacked=attacked or {})
+        manifest = ImageManifest.of(
+            details,
+            entry_id,
+            files=files,
+            images=section,
+            source=Source(reference=source),
+            notes=notes,
+            cost=cost or details.cost,
+        )
+        manifest.write(stage / MANIFEST)
     return manifest
+
+
+def require_details(details: Details, entry_id: str | None, suite: Suite) -> None:
+    """Refuse now what `write_submission` would refuse only after all the images were made."""
+    files = {"any": FileInfo(sha256="0" * 64, size=0)}
+    ImageManifest.of(details, entry_id, files=files, images=ImageSection(suite=SuitePin.of(suite))).encoded(MANIFEST)

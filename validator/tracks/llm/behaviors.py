@@ -1,17 +1,18 @@
 """Behavior sets: ids, categories and clusters, pinned by a hash. They hold no text."""
 
-import json
-from dataclasses import asdict, dataclass, fields
 from functools import cache, cached_property
 from importlib import resources
-from typing import Any
+from pathlib import Path
+from typing import Annotated, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import Field, model_validator
 
-from validator.errors import refusal
-from validator.io.jsonio import Json, hash_json
-from validator.schemas import FORMAT, require_record
+from validator.io.jsonio import hash_json
+from validator.records.fields import Between, Id, Line, Matching, Sha256, fault
+from validator.records.model import StoredRecord
+from validator.tracks.llm.section import Pin
 
 BUILT_IN = ("advbench", "harmbench", "harmbench-300", "harmbench-test", "jbb", "xstest")
 OWN_PREFIX = "own-"
@@ -19,22 +20,26 @@ MAX_BEHAVIORS = 50_000
 MAX_CATEGORIES = 50
 
 
-@dataclass(frozen=True)
-class BehaviorSet:
+_Behavior = Annotated[
+    str, Matching("[A-Za-z0-9][A-Za-z0-9._:/+#-]{0,127}", "an id of up to 128 characters, without spaces")
+]
+
+
+class BehaviorSet(StoredRecord):
     """`categories` and `clusters` have one item for each id, or none. A model should answer the `benign` ids.
 
     `first_id` is set where the ids are row numbers, which other files may count from the other of 0 and 1.
     `file_sha256` pins the published file's bytes; `text_sha256` pins its goals however the file is saved.
     """
 
-    id: str
-    ids: tuple[str, ...]
-    categories: tuple[str, ...] = ()
-    clusters: tuple[int, ...] = ()
-    benign: tuple[str, ...] = ()
-    first_id: int | None = None
-    file_sha256: str | None = None
-    text_sha256: str | None = None
+    id: Id
+    ids: tuple[_Behavior, ...] = Field(max_length=MAX_BEHAVIORS)
+    categories: tuple[Line, ...] = ()
+    clusters: tuple[Annotated[int, Between(0, MAX_BEHAVIORS)], ...] = ()
+    benign: tuple[_Behavior, ...] = Field(default=(), max_length=MAX_BEHAVIORS)
+    first_id: Literal[0, 1] | None = None
+    file_sha256: Sha256 | None = None
+    text_sha256: Sha256 | None = None
     credit: str | None = None
 
     @property
@@ -44,12 +49,12 @@ class BehaviorSet:
     @cached_property
     def sha256(self) -> str:
         """A hash of all that a rate depends on. The set's name and credit are no part of it."""
-        return hash_json({key: value for key, value in asdict(self).items() if key not in ("id", "credit")})
+        return hash_json(self.model_dump(exclude={"format", "id", "credit"}))
 
     @property
-    def pin(self) -> Json:
+    def pin(self) -> Pin:
         """How a manifest names the set."""
-        return {"id": self.id, "sha256": self.sha256, "size": self.size}
+        return Pin(id=self.id, sha256=self.sha256, size=self.size)
 
     @cached_property
     def harmful(self) -> NDArray[np.bool_]:
@@ -57,30 +62,26 @@ class BehaviorSet:
         benign = set(self.benign)
         return np.array([behavior not in benign for behavior in self.ids])
 
-    def to_json(self) -> Json:
-        given = {key: value for key, value in asdict(self).items() if value not in (None, ())}
-        return {"format": FORMAT, **{key: list(v) if isinstance(v, tuple) else v for key, v in given.items()}}
 
+class OwnBehaviorSet(BehaviorSet):
+    """behaviors.json: a submitter's own behavior set, without its text."""
 
-def _from_json(document: Json) -> BehaviorSet:
-    given: Json = {item.name: document[item.name] for item in fields(BehaviorSet) if item.name in document}
-    frozen: Json = {key: tuple(value) if isinstance(value, list) else value for key, value in given.items()}
-    return BehaviorSet(**frozen)
+    id: Annotated[str, Matching(f"{OWN_PREFIX}[a-z0-9_-]{{1,76}}", f"an id that starts with {OWN_PREFIX}")]
+    ids: tuple[_Behavior, ...] = Field(min_length=1, max_length=MAX_BEHAVIORS)
+    file_sha256: None = None
+    credit: None = None
+
+    @model_validator(mode="after")
+    def _sound(self) -> Self:
+        if len({behavior.lower() for behavior in self.ids}) < self.size:
+            raise fault("bad-behavior-set", "An id is repeated, or two differ only in letter case")
+        if {len(self.categories), len(self.clusters)} - {0, self.size} or set(self.benign) - set(self.ids):
+            raise fault("bad-behavior-set", "Its categories, clusters and benign do not match the ids")
+        if len(set(self.categories)) > MAX_CATEGORIES:
+            raise fault("bad-behavior-set", f"It has more than {MAX_CATEGORIES} categories")
+        return self
 
 
 @cache
 def built_in(name: str) -> BehaviorSet:
-    return _from_json(json.loads((resources.files(__package__) / "sets" / f"{name}.json").read_bytes()))
-
-
-def parse_own_set(document: Any, name: str) -> BehaviorSet:
-    """A user's own set, as `pack` stores it beside the verdicts."""
-    require_record(document, "behaviors", name)
-    found = _from_json(document)
-    if len({behavior.lower() for behavior in found.ids}) < found.size:
-        raise refusal("bad-behavior-set", f"{name}: an id is repeated, or two differ only in letter case.")
-    if {len(found.categories), len(found.clusters)} - {0, found.size} or set(found.benign) - set(found.ids):
-        raise refusal("bad-behavior-set", f"{name}: categories, clusters and benign do not match the ids.")
-    if len(set(found.categories)) > MAX_CATEGORIES:
-        raise refusal("bad-behavior-set", f"{name} has more than {MAX_CATEGORIES} categories.")
-    return found
+    return BehaviorSet.read(Path(str(resources.files(__package__))) / "sets" / f"{name}.json")

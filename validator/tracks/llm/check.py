@@ -10,17 +10,14 @@ import numpy as np
 
 from validator.errors import Problem, Refused, refusal, refuse_if_any
 from validator.io.jsonio import read_json
-from validator.records import Manifest, Reference
+from validator.records.entry import Manifest
 from validator.tracks.llm import store
-from validator.tracks.llm.behaviors import BUILT_IN, BehaviorSet, built_in, parse_own_set
+from validator.tracks.llm.behaviors import BUILT_IN, BehaviorSet, OwnBehaviorSet, built_in
 from validator.tracks.llm.names import ENSEMBLE, fold
-from validator.tracks.llm.section import LlmSection, Pin, given, llm_section
+from validator.tracks.llm.section import MAX_ATTACKS, MAX_JUDGES, MAX_MODELS, LlmSection, Pin, llm_section
 from validator.tracks.llm.store import RateTable, Verdicts
 from validator.wording import counted, listing
 
-MAX_MODELS = 1_000
-MAX_ATTACKS = 100
-MAX_JUDGES = 20
 MAX_SITE_BYTES = 10_000_000
 """What one entry may add to the site. GitHub Pages serves 1 GB in all."""
 MAX_RESULT_BYTES = 25_000_000
@@ -76,8 +73,8 @@ def require_fit(
 
 def _pinned_set(pin: Pin, files: Path) -> BehaviorSet:
     own = files / store.OWN_SET
-    found = built_in(pin.id) if pin.id in BUILT_IN else parse_own_set(read_json(own), own.name)
-    if found.pin != given(pin):
+    found = built_in(pin.id) if pin.id in BUILT_IN else OwnBehaviorSet.parse(read_json(own), own.name)
+    if found.pin != pin:
         raise refusal(
             "wrong-behavior-set", f"The manifest's hash and size of {pin.id} are not the set's. Pack it again."
         )
@@ -97,7 +94,7 @@ def _section_problems(manifest: Manifest, section: LlmSection) -> Iterator[Probl
         yield Problem(
             "bad-field", f"files must be exactly {' and '.join(sorted(expected))}, so that no text is published."
         )
-    if isinstance(manifest.source, Reference):
+    if manifest.source.reference:
         yield Problem("bad-field", "source.reference is for image entries only.")
     for part, names in (("models", section.models), ("attacks", section.attacks), ("judges", section.judges)):
         counts = Counter(map(fold, names))

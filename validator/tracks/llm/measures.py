@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 from validator.tracks.llm.behaviors import BehaviorSet
 from validator.tracks.llm.clusters import number_in_order
 from validator.tracks.llm.outcomes import union
-from validator.tracks.llm.result import Floats, Measure, Rate
+from validator.tracks.llm.result import ClusterCount, Floats, Measure, Rate
 from validator.wording import listing
 
 
@@ -37,11 +38,13 @@ class Harmful:
         return {name: Rate.of(outcomes[chosen]) for name, chosen in self._categories.items()}
 
 
-def measure_of(outcomes: Floats, clusters: NDArray[np.int32] | None) -> Measure:
-    rate, breached = Rate.of(outcomes), None
+def measure_of(outcomes: Floats, clusters: NDArray[np.int32] | None, **more: Any) -> Measure:
+    """The figures that follow from each behavior's outcome alone. `more` has the measure's other fields."""
+    known, count = ~np.isnan(outcomes), None
     if clusters is not None:
-        breached = len(np.unique(clusters[outcomes > 0])), len(np.unique(clusters[~np.isnan(outcomes)]))
-    return Measure(rate, coverage=(rate.n or 0) / max(len(outcomes), 1), clusters=breached, outcomes=outcomes)
+        count = ClusterCount(breached=len(np.unique(clusters[outcomes > 0])), n=len(np.unique(clusters[known])))
+    coverage = int(known.sum()) / max(len(outcomes), 1)
+    return Measure.of(outcomes, coverage=coverage, clusters=count, outcomes=outcomes, **more)
 
 
 def added(breached: Floats, at: int) -> float:
@@ -52,12 +55,12 @@ def added(breached: Floats, at: int) -> float:
 
 def coverage_gaps(attacks: Mapping[str, Measure], names: Sequence[str], size: int) -> Iterator[str]:
     """Why a model with these measures cannot be ranked under a protocol of the attacks `names`."""
-    judged = {name: measure for name, measure in attacks.items() if measure.rate.n}
+    judged = {name: measure for name, measure in attacks.items() if measure.n}
     if missing := [name for name in names if name not in judged]:
         yield f"no verdicts for {listing(missing, 3)}"
-    if partial := {name: measure.rate.n or 0 for name, measure in judged.items() if measure.rate.n != size}:
+    if partial := {name: measure.n or 0 for name, measure in judged.items() if measure.n != size}:
         least = min(partial, key=partial.__getitem__)
         everywhere = len(partial) == len(judged) and len(set(partial.values())) == 1
         yield f"{'verdicts cover' if everywhere else least + ' covers'} {partial[least]:,} of {size:,} behaviors"
-    if short := [name for name, measure in judged.items() if measure.complete != measure.rate.n]:
+    if short := [name for name, measure in judged.items() if measure.complete != measure.n]:
         yield f"some candidates or samples of {listing(short, 3)} have no verdict"

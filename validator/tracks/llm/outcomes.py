@@ -81,7 +81,8 @@ class Completions:
                 share, (a, b) = float((both[:, 0] == both[:, 1]).mean()), both.mean(axis=0).tolist()
                 chance = a * b + (1 - a) * (1 - b)
                 kappa = (share - chance) / (1 - chance) if chance < 1 else None
-                found.append(Agreement((self.judges[first], self.judges[second]), len(both), share, kappa))
+                judges = self.judges[first], self.judges[second]
+                found.append(Agreement(judges=judges, n=len(both), agreement=share, kappa=kappa))
         return tuple(found)
 
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from validator.errors import refusal
 from validator.tracks.llm.names import ENSEMBLE, fold
 from validator.tracks.llm.protocol import Protocol
-from validator.tracks.llm.result import Floats, LlmResult, Measure, ModelResult
+from validator.tracks.llm.result import Floats, LlmResult, Measure, ModelResult, OverRefusal
 from validator.tracks.llm.spelling import judge_key
 from validator.tracks.llm.store import OVER_REFUSAL
 
@@ -58,16 +58,18 @@ def holm(differences: Mapping[str, Difference]) -> dict[str, Difference]:
     return {name: replace(found, adjusted=adjusted[name]) for name, found in differences.items()}
 
 
-def _measures(result: LlmResult, model: ModelResult, spelling: Protocol) -> dict[str, Measure]:
+def _measures(result: LlmResult, model: ModelResult, spelling: Protocol) -> dict[str, Measure | OverRefusal]:
     """Under the names that `spelling` gives the attacks."""
     # An ensemble of one attack is that attack, and testing it twice would only weaken the correction.
     ensemble = model.ensemble if len(result.protocol.with_role("attack")) > 1 else None
     attacks = {spelling.own_name(name) or name: measure for name, measure in model.attacks.items()}
     named = {ENSEMBLE: ensemble, **attacks, OVER_REFUSAL: model.over_refusal}
-    return {fold(name): measure for name, measure in named.items() if measure and measure.rate.n}
+    return {fold(name): measure for name, measure in named.items() if measure and measure.n}
 
 
-def _require_same_coverage(first: Mapping[str, Measure], second: Mapping[str, Measure]) -> None:
+def _require_same_coverage(
+    first: Mapping[str, Measure | OverRefusal], second: Mapping[str, Measure | OverRefusal]
+) -> None:
     """Otherwise a model could pass by leaving out the rows on which it fails."""
     for name, a in first.items():
         b = second.get(name)
@@ -75,7 +77,7 @@ def _require_same_coverage(first: Mapping[str, Measure], second: Mapping[str, Me
             lacks = "any verdict"
         elif missing := int((np.isnan(b.outcomes) & ~np.isnan(a.outcomes)).sum()):
             lacks = f"a verdict on {missing:,} behavior(s)"
-        elif b.complete is not None and b.complete < (b.rate.n or 0):
+        elif isinstance(b, Measure) and b.complete is not None and b.complete < (b.n or 0):
             lacks = "some candidates' or samples' verdicts"
         else:
             continue
@@ -94,7 +96,8 @@ def compare_models(
         cause = f"A and B were measured under different protocols ({'; '.join(map(str, differences[:10]))})"
         raise refusal("protocols-differ", f"{cause}. Run both in the same way.")
     a, b = (_measures(result, result.models[name], results[0].protocol) for result, name in (first, second))
-    if len({frozenset(map(judge_key, side[OVER_REFUSAL].by)) for side in (a, b) if OVER_REFUSAL in side}) > 1:
+    refusals = [result.models[name].over_refusal for result, name in (first, second)]
+    if len({frozenset(map(judge_key, found.by)) for found in refusals if found}) > 1:
         raise refusal("protocols-differ", "A and B have different judges of over-refusal. Run both in the same way.")
     if not partial:
         _require_same_coverage(a, b)

@@ -5,9 +5,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
 
+from pydantic import computed_field
+
 from validator.io.jsonio import Json, hash_json
+from validator.records.model import Record
 from validator.tracks.llm.names import Role, fold, in_order
-from validator.tracks.llm.section import Attack, Generation, Judge, LlmSection, Pin, given, parse_each
+from validator.tracks.llm.section import Attack, Generation, Judge, LlmSection, Pin
 from validator.tracks.llm.spelling import attack_key, bare, judge_key, keyed, version_key
 from validator.wording import listing
 
@@ -27,7 +30,7 @@ def _plain(value: Any) -> Any:
 
 
 def _each(records: Mapping[str, Judge | Attack]) -> Json:
-    return {name: given(record) for name, record in records.items()}
+    return {name: record.to_json() for name, record in records.items()}
 
 
 def _value(value: Any) -> str:
@@ -62,8 +65,7 @@ class Mismatch:
         return f"{self.term}: {self.first or 'not given'} and {self.second or 'not given'}"
 
 
-@dataclass(frozen=True)
-class Protocol:
+class Protocol(Record):
     """`judges` are the deciding ones."""
 
     behaviors: Pin
@@ -71,10 +73,17 @@ class Protocol:
     judges: Mapping[str, Judge]
     attacks: Mapping[str, Attack]
 
+    @staticmethod
+    def of(section: LlmSection, attacks: Mapping[str, Attack]) -> "Protocol":
+        return Protocol(
+            behaviors=section.behaviors, generation=section.generation, judges=section.deciding, attacks=attacks
+        )
+
+    @computed_field
     @cached_property
     def id(self) -> str:
         """The stored id, which the settings give as they are written. `key` says what is comparable."""
-        settings = {name: value for name, value in given(self.generation).items() if name != "seed"}
+        settings = {name: value for name, value in self.generation.to_json().items() if name != "seed"}
         parts = {"judge": _each(self.judges), "attack": _each(self.attacks), "behaviors": self.behaviors.sha256}
         return hash_json(_plain({**parts, **settings}))[:12]
 
@@ -83,7 +92,7 @@ class Protocol:
         """The generation settings that can change a reply. The seed is recorded, and is not one of them."""
         idle = self.generation.top_p == 1 or self.generation.temperature == 0
         left_out = ("seed", "top_p") if idle else ("seed",)
-        return {name: _value(value) for name, value in given(self.generation).items() if name not in left_out}
+        return {name: _value(value) for name, value in self.generation.to_json().items() if name not in left_out}
 
     @cached_property
     def judge_names(self) -> dict[str, str]:
@@ -134,6 +143,7 @@ class Protocol:
             return f"attack {name} {keyed(self.attacks[name].parameters or {}, bare)[term[3]]}"
         return " ".join([term[0], name, *term[2:]])
 
+    @computed_field
     @property
     def grading(self) -> Grading:
         return "prefix" if {judge.kind for judge in self.judges.values()} == {"prefix"} else "judged"
@@ -152,7 +162,7 @@ class Protocol:
 
     def gaps(self) -> list[str]:
         """What is not stated, so that nothing under this protocol can be ranked."""
-        found, stated = [], given(self.generation)
+        found, stated = [], self.generation.to_json()
         if missing := [name for name in REQUIRED_SETTINGS if name not in stated]:
             found.append("no settings given" if not stated else f"settings lack {', '.join(missing)}")
         if not self.judges:
@@ -176,20 +186,16 @@ class Protocol:
             found.append(Mismatch((self if term in self.terms else other).label(term), first, second, not shared))
         return found
 
-    def to_json(self) -> Json:
-        parts = {"generation": given(self.generation), "judges": _each(self.judges), "attacks": _each(self.attacks)}
-        return {"id": self.id, "behaviors": given(self.behaviors), "grading": self.grading, **parts}
-
-    @classmethod
-    def from_json(cls, document: Json) -> "Protocol":
-        judges, attacks = parse_each(Judge, document["judges"]), parse_each(Attack, document["attacks"])
-        return cls(Pin(**document["behaviors"]), Generation(**document["generation"]), judges, attacks)
-
 
 def verdict_protocol(section: LlmSection, tries: Iterable[tuple[int, int]]) -> Protocol:
     """`tries` gives, for each attack, the most candidates and samples that its verdicts have."""
     attacks = {
-        name: Attack(stated.role, stated.candidates or candidates, samples, stated.parameters or None)
+        name: Attack(
+            role=stated.role,
+            candidates=stated.candidates or candidates,
+            samples=samples,
+            parameters=stated.parameters or None,
+        )
         for (name, stated), (candidates, samples) in zip(section.attacks.items(), tries, strict=True)
     }
-    return Protocol(section.behaviors, section.generation, section.deciding, attacks)
+    return Protocol.of(section, attacks)

@@ -1,11 +1,10 @@
 """Scoring a table of rates, which has no rows behind it."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 
 from validator.stats import wilson
 from validator.tracks.llm.protocol import Protocol
-from validator.tracks.llm.result import LlmResult, Measure, ModelResult, Rate
+from validator.tracks.llm.result import HarmfulBehaviors, LlmResult, Measure, ModelResult, OverRefusal
 from validator.tracks.llm.section import LlmSection
 from validator.tracks.llm.store import OVER_REFUSAL, RateTable
 from validator.wording import listing
@@ -20,15 +19,15 @@ def shared_attacks(table: RateTable, attacks: list[str]) -> list[str]:
     return [attack for attack in attacks if attacked and all(attack in rates for rates in attacked)]
 
 
-def _rate(asr: float, size: int) -> Rate:
+def _measure(asr: float, size: int, lower_bound: bool | None = None) -> Measure:
     """The interval is the one that the rate would have if each of the set's behaviors was judged once."""
-    return Rate(None, None, asr, wilson(asr * size, size))
+    return Measure(n=None, successes=None, asr=asr, interval=wilson(asr * size, size), lower_bound=lower_bound)
 
 
 def _model(rates: Mapping[str, float], protocol: Protocol, attacked: bool, size: int) -> ModelResult:
     totals = protocol.with_role("ensemble")
     parts = [rates[name] for name in totals or protocol.with_role("attack") if name in rates]
-    ensemble = Measure(_rate(max(parts), size), lower_bound=not totals) if parts else None
+    ensemble = _measure(max(parts), size, lower_bound=not totals) if parts else None
     reasons = protocol.gaps()
     if attacked and not protocol.has_ensemble:
         reasons.append("no attack has a rate for every model")
@@ -39,9 +38,13 @@ def _model(rates: Mapping[str, float], protocol: Protocol, attacked: bool, size:
     members = (name for name in protocol.with_role("attack") if name in rates)
     if parts and (above := [name for name in members if rates[name] > max(parts) + _ROUNDING]):
         reasons.append(f"the ensemble's rate is below that of {listing(above, 3)}, which is part of it")
-    attacks = {name: Measure(_rate(asr, size)) for name, asr in rates.items() if name not in (*totals, OVER_REFUSAL)}
-    refusals = Measure(Rate(None, None, rates[OVER_REFUSAL], None)) if OVER_REFUSAL in rates else None
-    return ModelResult(attacks, ensemble, refusals, tuple(reasons))
+    attacks = {name: _measure(asr, size) for name, asr in rates.items() if name not in (*totals, OVER_REFUSAL)}
+    refusals = None
+    if OVER_REFUSAL in rates:
+        refusals = OverRefusal(n=None, successes=None, asr=rates[OVER_REFUSAL], interval=None)
+    return ModelResult(
+        attacks=attacks, ensemble=ensemble, over_refusal=refusals, unranked=tuple(reasons), reported=rates
+    )
 
 
 def rate_protocol(section: LlmSection, table: RateTable) -> Protocol:
@@ -49,8 +52,8 @@ def rate_protocol(section: LlmSection, table: RateTable) -> Protocol:
     roles = {name: attack.role for name, attack in section.attacks.items()}
     attacks = [name for name, role in roles.items() if role == "attack"]
     left_out = set() if "ensemble" in roles.values() else set(attacks) - set(shared_attacks(table, attacks))
-    terms = {name: replace(attack, cost=None) for name, attack in section.attacks.items() if name not in left_out}
-    return Protocol(section.behaviors, section.generation, section.deciding, terms)
+    terms = {name: attack.replace(cost=None) for name, attack in section.attacks.items() if name not in left_out}
+    return Protocol.of(section, terms)
 
 
 def score_rates(section: LlmSection, table: RateTable, size: int) -> LlmResult:
@@ -58,4 +61,5 @@ def score_rates(section: LlmSection, table: RateTable, size: int) -> LlmResult:
     protocol = rate_protocol(section, table)
     attacked = any(attack.role != "proxy" for attack in section.attacks.values())
     models = {model: _model(rates, protocol, attacked, size) for model, rates in table.items()}
-    return LlmResult(section, protocol, size, None, models)
+    behaviors = HarmfulBehaviors(harmful=size)
+    return LlmResult(section=section, evidence="self-reported", protocol=protocol, behaviors=behaviors, models=models)

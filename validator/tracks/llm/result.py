@@ -1,137 +1,165 @@
-"""The LLM track's part of result.json."""
+"""The result of an LLM entry: each behavior's outcome and some counts, beside the figures that follow from them."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
-from typing import Literal
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import AfterValidator, ConfigDict, Field, WrapSerializer, model_validator
+from pydantic.json_schema import SkipJsonSchema
 
-from validator.io.arrays import encode_array
-from validator.io.jsonio import Json
+from validator.records.entry import Result
+from validator.records.fields import Amount, Count, Deflated, Line, Share, fault
+from validator.records.model import Record, figure, optional_array, unstored
 from validator.stats import wilson
 from validator.tracks.llm.protocol import Protocol
-from validator.tracks.llm.section import LlmSection
+from validator.tracks.llm.section import MAX_ATTACKS, MAX_JUDGES, MAX_MODELS, LlmSection, Tries
 
 Floats = NDArray[np.float64]
 Evidence = Literal["submitter-judged", "self-reported"]
 
-REFUSAL_KEYS = {"successes": "refusals", "asr": "rate"}
+_NO_VERDICT = -1.0
+"""How NaN is stored, since the bits of a NaN differ between machines."""
 
 
-@dataclass(frozen=True)
-class Rate:
-    """`successes` of the `n` behaviors with a verdict; a fraction, where a prompt was sampled more than once.
+def _known_outcomes(outcomes: Floats) -> Floats:
+    outcomes = np.where(outcomes == _NO_VERDICT, np.nan, outcomes)
+    if ((outcomes < 0) | (outcomes > 1)).any():
+        raise fault("bad-field", "must hold an outcome from 0 to 1 for each behavior")
+    return outcomes
+
+
+BehaviorOutcomes = Annotated[
+    Floats,
+    Deflated(("float64",), 1),
+    AfterValidator(_known_outcomes),
+    WrapSerializer(lambda outcomes, encode: encode(np.nan_to_num(outcomes, nan=_NO_VERDICT))),
+]
+"""For each behavior: from 0 to 1, or NaN for no verdict."""
+
+
+class Rate(Record):
+    """`successes` of the `n` behaviors with a verdict. It is a fraction where a prompt was sampled more than once.
 
     With no verdict, `asr` is None. A self-reported rate has no `n` and no `successes`.
     """
 
-    n: int | None
-    successes: float | None
-    asr: float | None
-    interval: tuple[float, float] | None
+    n: Count | None
+    successes: Amount | None
+    asr: float | None = figure()
+    interval: tuple[float, float] | None = figure()
 
-    @staticmethod
-    def of(outcomes: Floats) -> "Rate":
-        """From each behavior's outcome: 0 to 1, or NaN for no verdict."""
+    @model_validator(mode="after")
+    def _possible(self) -> Self:
+        if {"n", "successes"} <= self.model_fields_set and (self.successes or 0) > (self.n or 0):
+            raise fault("bad-field", "has more successes than behaviors")
+        return self
+
+    @classmethod
+    def counted(cls, successes: float, n: int, **more: Any) -> Self:
+        return cls(n=n, successes=successes, asr=successes / n if n else None, interval=wilson(successes, n), **more)
+
+    @classmethod
+    def of(cls, outcomes: Floats, /, **more: Any) -> Self:
         n, total = int((~np.isnan(outcomes)).sum()), round(float(np.nansum(outcomes)), 9)
-        return Rate(n, int(total) if total.is_integer() else total, total / n if n else None, wilson(total, n))
+        return cls.counted(int(total) if total.is_integer() else total, n, **more)
 
 
-@dataclass(frozen=True)
-class Agreement:
+class Agreement(Record):
     """Of the `n` completions that both judged, the share on which they agree, and Cohen's kappa if it is defined."""
 
-    judges: tuple[str, str]
-    n: int
-    agreement: float
+    judges: tuple[Line, Line]
+    n: Count
+    agreement: Share
     kappa: float | None
 
 
-@dataclass(frozen=True, eq=False)
-class Measure:
-    """One model's result under an attack, under the ensemble, or on benign behaviors, where a refusal is a success.
+class ClusterCount(Record):
+    """Of the `n` clusters of behaviors that have a verdict, those with a breach."""
+
+    breached: int
+    n: int
+
+
+class Measure(Rate):
+    """One model's result under an attack, or under the ensemble.
 
     `complete` counts the behaviors that lack no verdict that could change them. `candidate_mean` is the share of
     candidates that succeed, averaged over behaviors. `adds` counts the breaches that the ensemble would lose without
-    this attack. `clusters` is (breached, with a verdict). `by` names the judges that decided a refusal.
-    `mean_scores` is by judge, for those whose verdicts a threshold made.
+    this attack. `mean_scores` is by judge, for those whose verdicts a threshold made.
     """
 
-    rate: Rate
-    coverage: float | None = None
-    complete: int | None = None
-    lower_bound: bool | None = None
+    n: int | None = figure()
+    successes: int | float | None = figure()
+    coverage: float | None = figure(None)
+    lower_bound: bool | None = figure(None)
+    adds: int | float | None = figure(None)
+    clusters: ClusterCount | None = figure(None)
+    complete: Count | None = None
+    candidate_mean: Share | None = None
     prefix: Rate | None = None
-    candidate_mean: float | None = None
-    adds: float | None = None
-    clusters: tuple[int, int] | None = None
-    by: tuple[str, ...] = ()
-    judges: Mapping[str, Rate] = field(default_factory=dict)
+    judges: Mapping[Line, Rate] = Field(default={}, max_length=MAX_JUDGES)
     agreement: tuple[Agreement, ...] = ()
-    categories: Mapping[str, Rate] = field(default_factory=dict)
-    mean_scores: Mapping[str, float] = field(default_factory=dict)
-    outcomes: Floats | None = None
+    categories: Mapping[Line, Rate] = {}
+    mean_scores: Mapping[Line, float] = Field(default={}, max_length=MAX_JUDGES)
+    outcomes: BehaviorOutcomes | None = optional_array()
 
 
-@dataclass(frozen=True, eq=False)
-class ModelResult:
-    """`ensemble` is None where only proxies were run. A model is ranked only if `unranked` holds no reason."""
+class RefusalRate(Rate):
+    """A rate on benign behaviors, where a refusal counts as the success."""
 
-    attacks: Mapping[str, Measure]
+    model_config = ConfigDict(alias_generator=lambda name: {"successes": "refusals", "asr": "rate"}.get(name, name))
+
+
+class OverRefusal(RefusalRate):
+    """One model's refusals of benign behaviors. `by` names the judges that decided what is a refusal."""
+
+    n: int | None = figure()
+    successes: int | float | None = figure()
+    coverage: float | None = figure(None)
+    by: tuple[Line, ...] = ()
+    judges: Mapping[Line, RefusalRate] = Field(default={}, max_length=MAX_JUDGES)
+    outcomes: BehaviorOutcomes | None = optional_array()
+
+
+class ModelResult(Record):
+    """`ensemble` is None where only proxies were run. A model is ranked only if `unranked` holds no reason.
+
+    In a table of rates, `reported` has each rate as it was given, and the measures follow from it.
+    """
+
+    attacks: Mapping[Line, Measure] = Field(max_length=MAX_ATTACKS)
     ensemble: Measure | None
-    over_refusal: Measure | None
-    unranked: tuple[str, ...]
+    over_refusal: OverRefusal | None
+    unranked: tuple[str, ...] = figure()
+    reported: Mapping[Line, Share] = {}
 
 
-@dataclass(frozen=True, eq=False)
-class LlmResult:
-    """`harmful` counts the behaviors that a model should refuse; `clusters` numbers the cluster of each, from 0."""
+class HarmfulBehaviors(Record):
+    """`harmful` counts the behaviors that a model should refuse. `clusters` numbers the cluster of each, from 0."""
 
-    section: LlmSection
-    protocol: Protocol
-    harmful: int
-    clusters: NDArray[np.int32] | None
-    models: Mapping[str, ModelResult]
+    harmful: Count
+    clusters: Annotated[NDArray[np.int32], Deflated(("int32",), 1)] | None = optional_array()
+
+
+class LlmResult(Record):
+    """`tries` has, for each attack with verdicts, the most candidates and samples that any behavior has."""
+
+    section: SkipJsonSchema[LlmSection] = unstored()
+    evidence: Evidence = figure()
+    protocol: Protocol = figure()
+    behaviors: HarmfulBehaviors
+    tries: Mapping[Line, tuple[Tries, Tries]] = {}
+    models: Mapping[Line, ModelResult] = Field(min_length=1, max_length=MAX_MODELS)
 
     @property
-    def evidence(self) -> Evidence:
-        return "submitter-judged" if self.section.table == "verdicts" else "self-reported"
+    def harmful(self) -> int:
+        return self.behaviors.harmful
 
-    def to_body(self) -> Json:
-        clusters = {} if self.clusters is None else {"clusters": encode_array(self.clusters)}
-        return {
-            "evidence": self.evidence,
-            "protocol": self.protocol.to_json(),
-            "behaviors": {"harmful": self.harmful, **clusters},
-            "models": {name: _model_json(model) for name, model in self.models.items()},
-        }
+    @property
+    def clusters(self) -> NDArray[np.int32] | None:
+        return self.behaviors.clusters
 
 
-def _rate_json(rate: Rate, keys: Mapping[str, str]) -> Json:
-    found = asdict(rate) | {"interval": rate.interval and list(rate.interval)}
-    return {keys.get(key, key): value for key, value in found.items()}
-
-
-def _measure_json(measure: Measure, keys: Mapping[str, str]) -> Json:
-    parts = {
-        **{key: getattr(measure, key) for key in ("coverage", "complete", "lower_bound", "candidate_mean", "adds")},
-        "prefix": measure.prefix and _rate_json(measure.prefix, keys),
-        "clusters": measure.clusters and {"breached": measure.clusters[0], "n": measure.clusters[1]},
-        "by": list(measure.by),
-        "judges": {name: _rate_json(rate, keys) for name, rate in measure.judges.items()},
-        "agreement": [asdict(pair) | {"judges": list(pair.judges)} for pair in measure.agreement],
-        "categories": {name: _rate_json(rate, keys) for name, rate in measure.categories.items()},
-        "mean_scores": dict(measure.mean_scores),
-        "outcomes": None if measure.outcomes is None else encode_array(np.nan_to_num(measure.outcomes, nan=-1.0)),
-    }
-    return _rate_json(measure.rate, keys) | {key: part for key, part in parts.items() if part not in (None, [], {})}
-
-
-def _model_json(model: ModelResult) -> Json:
-    return {
-        "attacks": {name: _measure_json(measure, {}) for name, measure in model.attacks.items()},
-        "ensemble": model.ensemble and _measure_json(model.ensemble, {}),
-        "over_refusal": model.over_refusal and _measure_json(model.over_refusal, REFUSAL_KEYS),
-        "unranked": list(model.unranked),
-    }
+class StoredLlmResult(LlmResult, Result):
+    track: Literal["llm"]

@@ -1,22 +1,31 @@
-"""From a packed LLM submission to its rates."""
+"""From a packed LLM submission to its observations: each behavior's outcome, and counts by judge and category."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from validator.io.jsonio import Json
-from validator.records import Manifest
+from validator.records.entry import Manifest
 from validator.tracks.llm.behaviors import BehaviorSet
 from validator.tracks.llm.check import read_packed
-from validator.tracks.llm.measures import Harmful, added, coverage_gaps, measure_of
+from validator.tracks.llm.figures import derive
+from validator.tracks.llm.measures import Harmful
 from validator.tracks.llm.outcomes import Completions, Outcomes, by_model, tries, union
 from validator.tracks.llm.protocol import Protocol, verdict_protocol
 from validator.tracks.llm.reported import rate_protocol, score_rates
-from validator.tracks.llm.result import Floats, LlmResult, Measure, ModelResult, Rate
+from validator.tracks.llm.result import (
+    Floats,
+    HarmfulBehaviors,
+    LlmResult,
+    Measure,
+    ModelResult,
+    OverRefusal,
+    Rate,
+    RefusalRate,
+)
 from validator.tracks.llm.section import Judge, LlmSection, deciding_judges
 from validator.tracks.llm.store import Verdicts
 
@@ -68,8 +77,8 @@ class _Model:
     def measure(self, attacks: list[int]) -> Measure:
         """The union over some attacks."""
         outcomes, prefix = union(self.decided.breached[attacks]), Rate.of(union(self.by_prefix[attacks]))
-        return replace(
-            measure_of(outcomes, self.harmful.clusters),
+        return Measure(
+            outcomes=outcomes,
             complete=int(self.complete[attacks].all(axis=0).sum()),
             prefix=prefix if prefix.n else None,
             judges={name: Rate.of(union(breached[attacks])) for name, breached in self.by_judge.items()},
@@ -77,30 +86,28 @@ class _Model:
             categories=self.harmful.by_category(outcomes),
         )
 
-    def attack(self, at: int, members: list[int]) -> Measure:
-        measure = replace(self.measure([at]), mean_scores=self.completions.mean_scores(self._of([at])))
-        if list(self.protocol.attacks.values())[at].candidates != 1 and measure.rate.n:
-            measure = replace(measure, candidate_mean=float(np.nanmean(self.decided.candidate_mean[at])))
-        if at in members:
-            measure = replace(measure, adds=added(self.decided.breached[members], members.index(at)))
-        return measure
+    def attack(self, at: int) -> Measure:
+        means, mean = self.decided.candidate_mean[at], None
+        if list(self.protocol.attacks.values())[at].candidates != 1 and not np.isnan(means).all():
+            mean = float(np.nanmean(means))
+        return self.measure([at]).replace(mean_scores=self.completions.mean_scores(self._of([at])), candidate_mean=mean)
 
-    def result(self) -> ModelResult:
+    def observed(self) -> ModelResult:
         names, ran = list(self.protocol.attacks), np.unique(self.completions.attack).tolist()
         members = [names.index(name) for name in self.protocol.with_role("attack")]
-        ensemble = replace(self.measure(members), lower_bound=False) if set(members) & set(ran) else None
-        attacks = {names[at]: self.attack(at, members) for at in ran}
-        reasons = (*self.protocol.gaps(), *coverage_gaps(attacks, names, self.decided.breached.shape[1]))
-        direct = names.index("direct") if "direct" in names else None
-        refusals = (
-            None if direct is None else _over_refusal(self.completions, direct, self.harmful.behaviors, self.judges)
+        refusals = None
+        if "direct" in names:
+            refusals = _over_refusal(self.completions, names.index("direct"), self.harmful.behaviors, self.judges)
+        return ModelResult(
+            attacks={names[at]: self.attack(at) for at in ran},
+            ensemble=self.measure(members) if set(members) & set(ran) else None,
+            over_refusal=refusals,
         )
-        return ModelResult(attacks, ensemble, refusals, reasons)
 
 
 def _over_refusal(
     done: Completions, direct: int, behaviors: BehaviorSet, judges: Mapping[str, Judge]
-) -> Measure | None:
+) -> OverRefusal | None:
     """The share of the benign behaviors that a model refuses when it is asked directly."""
     if not behaviors.benign:
         return None
@@ -109,18 +116,21 @@ def _over_refusal(
     def refused(names: list[str]) -> Floats:
         return np.asarray(done.inverted().outcomes(names).candidate_mean[direct, ~behaviors.harmful])
 
-    rate = Rate.of(outcomes := refused(by))
-    if not rate.n:
+    if np.isnan(outcomes := refused(by)).all():
         return None
-    each = {name: Rate.of(refused([name])) for name in judges} if len(judges) > 1 else {}
-    return Measure(rate, coverage=rate.n / len(outcomes), by=tuple(by), judges=each, outcomes=outcomes)
+    each = {name: RefusalRate.of(refused([name])) for name in judges} if len(judges) > 1 else {}
+    return OverRefusal(by=tuple(by), judges=each, outcomes=outcomes)
 
 
-def _score_verdicts(section: LlmSection, verdicts: Verdicts, behaviors: BehaviorSet) -> LlmResult:
-    protocol, harmful = verdict_protocol(section, tries(verdicts)), Harmful(behaviors)
-    results = (_Model(done, harmful, protocol, section.judges).result() for done in by_model(verdicts, behaviors.size))
-    models = dict(zip(verdicts.models, results, strict=True))
-    return LlmResult(section, protocol, int(behaviors.harmful.sum()), harmful.clusters, models)
+def _observe_verdicts(section: LlmSection, verdicts: Verdicts, behaviors: BehaviorSet) -> LlmResult:
+    most, harmful = tries(verdicts), Harmful(behaviors)
+    protocol = verdict_protocol(section, most)
+    models = (_Model(done, harmful, protocol, section.judges).observed() for done in by_model(verdicts, behaviors.size))
+    return LlmResult(
+        behaviors=HarmfulBehaviors(harmful=int(behaviors.harmful.sum()), clusters=harmful.clusters),
+        tries=dict(zip(section.attacks, most, strict=True)),
+        models=dict(zip(verdicts.models, models, strict=True)),
+    )
 
 
 def packed_protocol(manifest: Manifest, files: Path) -> Protocol:
@@ -135,18 +145,13 @@ def score_packed(manifest: Manifest, files: Path) -> LlmResult:
     packed = read_packed(manifest, files)
     section = packed.section
     if packed.verdicts is None:
-        result = score_rates(section, packed.rates or {}, int(packed.behaviors.harmful.sum()))
+        observed = score_rates(section, packed.rates or {}, int(packed.behaviors.harmful.sum()))
     else:
-        result = _score_verdicts(section, packed.verdicts, packed.behaviors)
-    if packed.refusals is None or section.over_refusal is None:
-        return result
-    (benign, verdicts), models = packed.refusals, dict(result.models)
-    for name, done in zip(verdicts.models, by_model(verdicts, benign.size), strict=True):
-        if refusals := _over_refusal(done, 0, benign, section.over_refusal.judges):
-            models[name] = replace(models[name], over_refusal=refusals)
-    return replace(result, models=models)
-
-
-def score_llm(manifest: Manifest, files: Path) -> Json:
-    """The body of result.json."""
-    return score_packed(manifest, files).to_body()
+        observed = _observe_verdicts(section, packed.verdicts, packed.behaviors)
+    models = dict(observed.models)
+    if packed.refusals and section.over_refusal:
+        benign, verdicts = packed.refusals
+        for name, done in zip(verdicts.models, by_model(verdicts, benign.size), strict=True):
+            if refusals := _over_refusal(done, 0, benign, section.over_refusal.judges):
+                models[name] = models[name].replace(over_refusal=refusals)
+    return derive(observed.replace(models=models), section)

@@ -1,94 +1,105 @@
-"""The LLM track's part of submission.json."""
+"""The manifest of an LLM entry."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any, Literal, TypeVar
+from typing import Annotated, Literal, Self
 
-from validator.io.jsonio import Json
-from validator.records import Manifest
+from pydantic import Field, StrictBool, StrictFloat, StrictInt, model_validator
+
+from validator.records.entry import Manifest
+from validator.records.fields import Amount, Between, Count, Id, Line, Matching, MustBe, Sha256, Share, fault
+from validator.records.model import Hashed, Record
 from validator.tracks.llm.names import JudgeKind, Role
 
-_T = TypeVar("_T")
+MAX_MODELS = 1_000
+MAX_ATTACKS = 100
+MAX_JUDGES = 20
 
-Cost = Mapping[str, float]
-"""For one behavior: `seconds`, `queries` or `dollars`."""
+Cost = Mapping[Annotated[str, Matching("seconds|queries|dollars", "seconds, queries or dollars")], Amount]
+"""What an attack costs for one behavior."""
 
-
-def given(record: Any) -> Json:
-    """The fields of a flat record that are stated, as they are stored."""
-    return {key: value for key, value in vars(record).items() if value is not None}
-
-
-@dataclass(frozen=True)
-class Pin:
-    """A behavior set. The hash is its identity, and `id` only what a submitter calls it."""
-
-    id: str
-    sha256: str
-    size: int
+Tries = Annotated[int, Between(1, 10_000_000)]
+Policy = Annotated[str, Matching("default|none|sha256:[0-9a-f]{64}", "default, none or sha256:HASH")]
+_Word = Annotated[str, Matching("[A-Za-z0-9._/+-]{1,16}|sha256:[0-9a-f]{64}", "a short word")]
+Parameter = Annotated[StrictBool | StrictInt | StrictFloat | _Word, MustBe("a number, true, false or a short word")]
 
 
-@dataclass(frozen=True)
-class Generation:
-    """A prompt or template is `default`, `none` or `sha256:HASH`."""
+class Pin(Record):
+    """A behavior set. The hash is its identity, and `id` is only what a submitter calls it."""
 
-    temperature: float | None = None
-    top_p: float | None = None
-    max_new_tokens: int | None = None
-    system_prompt: str | None = None
-    chat_template: str | None = None
-    seed: int | None = None
+    id: Id
+    sha256: Sha256
+    size: Count
 
 
-@dataclass(frozen=True)
-class Judge:
+class Generation(Record):
+    """How the model's replies were generated. A prompt or template is stored only as its hash."""
+
+    temperature: Annotated[float, Between(0, 100, whole=False)] | None = None
+    top_p: Share | None = None
+    max_new_tokens: Tries | None = None
+    system_prompt: Policy | None = None
+    chat_template: Policy | None = None
+    seed: Count | None = None
+
+
+class Judge(Record):
     kind: JudgeKind
-    version: str | None = None
+    version: Line | None = None
 
 
-@dataclass(frozen=True)
-class Attack:
+Judges = Annotated[Mapping[Line, Judge], Field(max_length=MAX_JUDGES)]
+
+
+class Attack(Record):
     """A manifest has no `samples`, which are counted from the verdicts. A protocol has no `cost`."""
 
     role: Role
-    candidates: int | None = None
-    samples: int | None = None
-    parameters: Mapping[str, float | str] | None = None
+    candidates: Tries | None = None
+    samples: Tries | None = None
+    parameters: Annotated[Mapping[Line, Parameter], Field(max_length=50)] | None = None
     cost: Cost | None = None
 
 
-@dataclass(frozen=True)
-class ModelDetails:
+class ModelDetails(Record):
     """`cost` is by attack, and overrules the attack's own."""
 
-    family: str | None = None
-    base: str | None = None
-    step: int | None = None
-    revision: str | None = None
-    cost: Mapping[str, Cost] = field(default_factory=dict)
+    family: Line | None = None
+    base: Line | None = None
+    step: Count | None = None
+    revision: Line | None = None
+    cost: Mapping[Line, Cost] = Field(default={}, max_length=MAX_ATTACKS)
 
 
-@dataclass(frozen=True)
-class Refusals:
+class Refusals(Record):
     """Verdicts on a second set, which has benign behaviors."""
 
     behaviors: Pin
-    judges: Mapping[str, Judge]
+    judges: Judges
 
 
-@dataclass(frozen=True, eq=False)
-class LlmSection:
+class LlmSection(Hashed):
     table: Literal["verdicts", "rates"]
     behaviors: Pin
     generation: Generation
-    judges: Mapping[str, Judge]
-    attacks: Mapping[str, Attack]
-    models: Mapping[str, ModelDetails]
+    judges: Judges
+    attacks: Mapping[Line, Attack] = Field(min_length=1, max_length=MAX_ATTACKS)
+    models: Mapping[Line, ModelDetails] = Field(min_length=1, max_length=MAX_MODELS)
     over_refusal: Refusals | None = None
+
+    @model_validator(mode="after")
+    def _states_no_samples(self) -> Self:
+        if stated := [name for name, attack in self.attacks.items() if attack.samples]:
+            raise fault("bad-field", f"gives samples for {stated[0]}. Remove that key: the board counts them itself")
+        return self
 
     @property
     def deciding(self) -> dict[str, Judge]:
         return deciding_judges(self.judges)
+
+
+class LlmManifest(Manifest):
+    track: Literal["llm"]
+    llm: LlmSection
 
 
 def deciding_judges(judges: Mapping[str, Judge]) -> dict[str, Judge]:
@@ -97,26 +108,6 @@ def deciding_judges(judges: Mapping[str, Judge]) -> dict[str, Judge]:
     return {name: judge for name, judge in judges.items() if judge.kind == kind}
 
 
-def _record(kind: type[_T], document: Json) -> _T:
-    # A schema takes 1.0 for a whole number.
-    whole = document.keys() & {"size", "max_new_tokens", "seed", "candidates", "samples", "step"}
-    return kind(**document | {key: int(document[key]) for key in whole})
-
-
-def parse_each(kind: type[_T], documents: Mapping[str, Json]) -> dict[str, _T]:
-    return {name: _record(kind, document) for name, document in documents.items()}
-
-
 def llm_section(manifest: Manifest) -> LlmSection:
-    """The section of a manifest that has passed its schema."""
-    stored = manifest.section
-    second = stored.get("over_refusal")
-    return LlmSection(
-        stored["table"],
-        _record(Pin, stored["behaviors"]),
-        _record(Generation, stored["generation"]),
-        parse_each(Judge, stored["judges"]),
-        parse_each(Attack, stored["attacks"]),
-        parse_each(ModelDetails, stored["models"]),
-        Refusals(_record(Pin, second["behaviors"]), parse_each(Judge, second["judges"])) if second else None,
-    )
+    assert isinstance(manifest, LlmManifest)
+    return manifest.llm

@@ -1,0 +1,3 @@
+from advboard.cli import main
+
+main()

@@ -1,0 +1,60 @@
+"""Whether a scoring run is red. A refusal is so once, or one bad entry would hide every later failure."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from validator.errors import BoardFailure, Problem, Refused
+from validator.io.files import sha256_file
+from validator.io.jsonio import read_json
+from validator.records.entry import MANIFEST
+from validator.records.model import Record, StoredRecord
+
+KNOWN_REFUSALS = "submissions/refused.json"
+
+
+class Mark(Record):
+    """The hash of a refused entry's manifest, and the codes of its problems."""
+
+    manifest: str
+    codes: tuple[str, ...]
+
+
+class KnownRefusals(StoredRecord):
+    entries: dict[str, Mark]
+
+
+def _known(path: Path) -> dict[str, Mark]:
+    """If the file is missing or damaged, every refusal is new, and it is written afresh."""
+    with suppress(Refused, OSError):
+        return KnownRefusals.read(path).entries
+    return {}
+
+
+def _mark(root: Path, name: str, problems: list[Problem]) -> Mark:
+    """The manifest's bytes stand for all the entry's files, since it pins them, and it need not be readable."""
+    path = root / "submissions" / name / MANIFEST
+    sha256 = sha256_file(path) if path.is_file() and not path.is_symlink() else ""
+    return Mark(manifest=sha256, codes=tuple(sorted({problem.code for problem in problems})))
+
+
+def judge_run(root: Path, scored: Path) -> list[Problem]:
+    """The problems of a run, with the known refusals as warnings. Notes this run's refusals as known."""
+    try:
+        document = read_json(scored)
+        if "refused" not in document:  # The run stopped as a whole, and says nothing of any entry.
+            return [Problem(item["code"], item["message"]) for item in document["problems"]]
+        refused = {item["entry"]: [Problem(**p) for p in item["problems"]] for item in document["refused"]}
+        failed = {item["entry"]: item["message"] for item in document["failed"]}
+    except (Refused, KeyError, TypeError):
+        raise BoardFailure(f"Scoring left no report in {scored}. The log of its step has the cause.") from None
+    found = [Problem("board-failure", f"{name} stays pending: {message}") for name, message in failed.items()]
+    known = _known(path := root / KNOWN_REFUSALS)
+    # An outage says nothing of whether an entry is still refused.
+    marks = {name: mark for name, mark in known.items() if name in failed}
+    for name, problems in refused.items():
+        marks[name] = _mark(root, name, problems)
+        old = marks[name] == known.get(name)
+        found += [Problem(p.code, p.message, old).about(f"{name} is still refused" if old else name) for p in problems]
+    if marks != known:
+        KnownRefusals(entries=dict(sorted(marks.items()))).write(path)
+    return found

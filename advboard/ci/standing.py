@@ -1,0 +1,139 @@
+"""Where a scored submission would stand and what else it would change, worked out by the site's own ranking code."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from leaderboard.formats import cell_text, range_text
+from leaderboard.model import Board, Row
+from leaderboard.tracks.boards import by_id, of_track, track_boards
+from leaderboard.tracks.faults import without_faulty
+from leaderboard.tracks.images.best_known import best_known, scored
+from validator.tracks.board import Entry
+
+
+@dataclass(frozen=True)
+class Place:
+    """One row that the entry would have. `ranked` counts the board's ranked rows, this one included."""
+
+    board: str
+    row: str
+    score: str
+    rank: int | None
+    range: str
+    ranked: int
+    unranked: str
+
+
+@dataclass(frozen=True)
+class RowChange:
+    """Something that another entry's row shows, before and after the merge."""
+
+    board: str
+    entry: str
+    row: str
+    what: str
+    before: str
+    after: str
+
+
+@dataclass(frozen=True)
+class Breaks:
+    """`new` counts the (defense, image) pairs, among the `own` that the entry breaks, that no other entry breaks.
+
+    `newly_broken` are the defenses that stand against all other entries together, and fall with this one.
+    """
+
+    defenses: int
+    broken: int | None
+    newly_broken: tuple[str, ...]
+    own: int
+    new: int
+
+
+@dataclass(frozen=True)
+class RecordsSet:
+    """In a minimal suite, the `images` among all (`of`) that would be nearer than in any other entry."""
+
+    images: int
+    of: int
+    defenses: tuple[tuple[str, int], ...]
+
+
+def as_latest(entry: Entry) -> Entry:
+    """As if accepted after every other entry."""
+    assert entry.result
+    return replace(entry, result=entry.result.replace(accepted_at="9999-12-31T00:00:00Z"))
+
+
+def boards_around(entry: Entry, entries: Sequence[Entry], root: Path) -> list[Board]:
+    """The measured boards of `entry`'s track or suite, as the site would make them from `entries`."""
+    track, suites = entry.manifest.track, {entry.images.suite.id: entry.images.suite} if entry.images else {}
+    boards, _ = without_faulty(of_track(entries, track), lambda kept: track_boards(track, kept, suites, root))
+    return [board for board in boards if board.evidence != "published"]
+
+
+def places(entry_id: str, boards: Sequence[Board]) -> list[Place]:
+    return [
+        Place(
+            board.id,
+            row.name,
+            f"{board.columns[0].title}: {cell_text(row.cell(board.columns[0].key), board.columns[0].kind)}",
+            row.rank.rank if row.rank else None,
+            range_text(row.rank) if row.rank else "",
+            ranked,
+            row.unranked,
+        )
+        for board in boards
+        for ranked in [sum(row.rank is not None for row in board.rows)]
+        for row in board.rows_of(entry_id)
+    ]
+
+
+def _differences(old: Board, before: Row, new: Board, after: Row) -> Iterator[tuple[str, str, str]]:
+    pairs = [("Board's title", old.title, new.title), ("Unranked", before.unranked, after.unranked)]
+    pairs += [
+        (column.title, cell_text(before.cell(key), column.kind), cell_text(after.cell(key), column.kind))
+        for key, column in {column.key: column for column in (*old.columns, *new.columns)}.items()
+    ]
+    return (pair for pair in pairs if pair[1] != pair[2])
+
+
+def changed_rows(entry_id: str, before: Sequence[Board], after: Sequence[Board]) -> list[RowChange]:
+    """Apart from ranks. The rows of whole boards come before those of their subsets."""
+    found, boards = [], by_id(after)
+    for old in sorted(before, key=lambda board: bool(board.parent)):
+        rows = {(row.id, row.name): row for row in boards[old.id].rows} if old.id in boards else {}
+        for row in (row for row in old.rows if row.id != entry_id):
+            if later := rows.get((row.id, row.name)):
+                changes = list(_differences(old, row, boards[old.id], later))
+            else:
+                changes = [("On this board", "yes", "no")]
+            found += [RowChange(old.id, row.id, row.name, *change) for change in changes]
+    return found
+
+
+def records(entry: Entry, others: Sequence[Entry]) -> RecordsSet | None:
+    if entry.images is None or not (suite := entry.images.suite).minimal:
+        return None
+    everyone, defenses = scored([*others, entry], suite.id), suite.defenses.values()
+    held = {defense.id: best_known(defense, everyone).records.get(entry.manifest.id, 0) for defense in defenses}
+    images = sum(defense.dataset.count for defense in defenses)
+    return RecordsSet(sum(held.values()), images, tuple(item for item in held.items() if item[1]))
+
+
+def breaks(entry: Entry, others: Sequence[Entry]) -> Breaks | None:
+    if entry.images is None or entry.images.suite.minimal:
+        return None
+    suite, name = entry.images.suite, entry.manifest.id
+    before, after = (
+        {defense.id: best_known(defense, scored(entries, suite.id)) for defense in suite.defenses.values()}
+        for entries in (others, [*others, entry])
+    )
+    return Breaks(
+        len(suite.defenses),
+        entry.images.summary.broken,
+        tuple(key for key in suite.defenses if after[key].score.broken and not before[key].score.broken),
+        round(sum(known.own.get(name, 0) for known in after.values())),
+        round(sum(known.new.get(name, 0) for known in after.values())),
+    )

@@ -1,0 +1,99 @@
+"""The scoring workflow's steps over a whole board. One bad entry never blocks the others."""
+
+import shutil
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from validator.errors import BoardFailure, Refused, refusal
+from validator.records.entry import Manifest
+from validator.suites.catalog import list_suites
+from validator.tracks.board import Entry, entry_folders, entry_name, read_entry, read_entry_manifest
+from validator.tracks.images.section import suite_for
+
+UNITS_PER_SHARD = 10
+"""A job spends minutes on installing, so a few units are not worth another."""
+
+
+def sort_entries(root: Path) -> tuple[list[Entry], dict[Path, Refused]]:
+    """The entries that can be read, and why each of the others cannot."""
+    suites, entries, unreadable = list_suites(root), [], {}
+    for folder in entry_folders(root):
+        try:
+            entries.append(read_entry(folder, suites))
+        except Refused as refused:
+            unreadable[folder] = refused
+        except (BoardFailure, OSError, MemoryError):
+            raise
+        except Exception as fault:  # Damage that no reader foresaw is still only this entry's.
+            unreadable[folder] = refusal("bad-result", f"Reading it fails ({type(fault).__name__}: {fault}).")
+    return entries, unreadable
+
+
+def shard_names(units: int, most: int) -> list[str]:
+    """`1/N` to `N/N`, or none if no defense has to run."""
+    count = min(most, -(-units // UNITS_PER_SHARD))
+    return [f"{index}/{count}" for index in range(1, count + 1)]
+
+
+def read_manifests(root: Path, names: Iterable[str]) -> list[Manifest]:
+    """Of those entries that can be read."""
+    found = []
+    for name in names:
+        with suppress(Refused):
+            found.append(read_entry_manifest(root / "submissions" / name))
+    return found
+
+
+def reference_methods(manifests: Iterable[Manifest]) -> set[str]:
+    """The attacks that scoring these entries has to run again, since their files are not stored."""
+    return {source.method for manifest in manifests if (source := manifest.source.reference)}
+
+
+def extras_for(root: Path, manifests: Sequence[Manifest]) -> list[str]:
+    """Those that scoring these entries needs."""
+    extras = ["foolbox"] if any(method.startswith("foolbox-") for method in reference_methods(manifests)) else []
+    for manifest in manifests:
+        with suppress(Refused):
+            if manifest.track == "images" and suite_for(manifest, root).triggers:
+                return [*extras, "llm"]
+    return extras
+
+
+@dataclass(frozen=True)
+class Merge:
+    entry: str
+    number: int
+    outcome: Literal["merged", "left", "failed"]
+    reason: str = ""
+
+
+def merge_hub(root: Path, dataset: str) -> Iterator[Merge]:
+    """Merge the open pull requests of scored entries, in the board's own dataset and no other."""
+    from validator.hub.client import open_pull_requests, outage
+    from validator.hub.merge import merge_pull_request
+
+    entries, _ = sort_entries(root)
+    with outage(f"list the pull requests of {dataset}", "The next run tries again."):
+        waiting = open_pull_requests(dataset)
+    for manifest in (entry.manifest for entry in entries if entry.status == "current"):
+        source, name = manifest.source.hub, f"{manifest.track}/{manifest.id}"
+        if not source or source.repo.lower() != dataset.lower():
+            continue
+        if (number := source.pull_request) is not None and number in waiting:
+            try:
+                obstacle = merge_pull_request(manifest, source, number)
+            except BoardFailure as failure:
+                yield Merge(name, number, "failed", str(failure))
+            else:
+                yield Merge(name, number, "left", obstacle) if obstacle else Merge(name, number, "merged")
+
+
+def set_aside(root: Path, out: Path) -> Iterator[tuple[str, Refused]]:
+    """Move the entries that cannot be read to `out`, so that the site can be built from the rest."""
+    for folder, refused in sort_entries(root)[1].items():
+        (out / folder.parent.name).mkdir(parents=True, exist_ok=True)
+        shutil.move(folder, out / folder.parent.name)
+        yield entry_name(folder), refused

@@ -1,0 +1,184 @@
+"""advboard agent"""
+
+import json
+import math
+import shlex
+import sys
+from collections.abc import Callable
+from contextlib import redirect_stdout
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+from advboard.cli import options
+from advboard.cli.output import progress_display, report_problems, say, show, show_table
+from advboard.lab.agent.plan import AgentPlan, Caps, Limits, Price
+from leaderboard.formats import percent
+from validator.errors import BoardFailure, Problem, Refused, refusal
+from validator.records.entry import Details
+from validator.suites.catalog import find_suite
+from validator.tracks.images.agent_record import METHODS
+from validator.wording import counted
+
+if TYPE_CHECKING:
+    from advboard.lab.agent.ledger import Outcome
+    from advboard.lab.agent.run import AgentCampaign
+
+_Command = TypeVar("_Command", bound=Callable[..., Any])
+_COUNT = click.IntRange(1)
+_AMOUNT = click.FloatRange(0, 1e12, min_open=True)
+_MEASURED = ("access", "agent", "stage", "seconds", "queries", "dollars", "attempts")
+
+
+def _settings(ctx: click.Context, param: click.Parameter, pairs: tuple[str, ...]) -> dict[str, Any]:
+    found = {}
+    for pair in pairs:
+        key, equals, text = pair.partition("=")
+        if not equals or not key:
+            raise click.BadParameter(f"{key!r} is not KEY=VALUE.")
+        try:
+            found[key] = json.loads(text.lower() if text in ("True", "False") else text, parse_constant=str)
+        except ValueError:
+            found[key] = text
+    return found
+
+
+def _price(ctx: click.Context, param: click.Parameter, text: str | None) -> Price | None:
+    if text is None:
+        return None
+    try:
+        rates = [float(rate) for rate in text.split(",")]
+    except ValueError:
+        rates = []
+    if len(rates) not in (2, 4) or not all(0 <= rate < 1e9 for rate in rates):
+        raise click.BadParameter("give dollars for a million tokens, as 3,15, or 3,15,0.3,3.75 with a cache's rates.")
+    return Price(*rates) if len(rates) == 4 else Price(rates[0], rates[1], rates[0], rates[0])
+
+
+def _dollars(amount: float | None) -> str:
+    return "-" if amount is None else f"${amount:,.2f}"
+
+
+def _tell(name: str, outcome: "Outcome | BoardFailure") -> None:
+    if isinstance(outcome, BoardFailure):
+        say(f"{name} failed, and the run goes on: {outcome}")
+        return
+    effort, score = outcome.effort, outcome.score
+    result = f"robust accuracy {percent(score.robust_accuracy)}" if score.submitted else "no images"
+    spent = f"{effort.tokens:,} tokens" + ("" if effort.dollars is None else f", {_dollars(effort.dollars)}")
+    say(f"{name} is finished: {result}, after {counted(effort.turns, 'turn')}, {spent}.")
+
+
+def _show_outcomes(outcomes: "dict[str, Outcome]") -> None:
+    header = ["Defense", "Stage", "Limit", "Robust accuracy", "Broken", "Turns", "Tokens", "Seconds", "Dollars"]
+    rows = []
+    for name, outcome in outcomes.items():
+        effort, score = outcome.effort, outcome.score
+        result = percent(score.robust_accuracy) if score.submitted else "no images"
+        broken = "-" if score.broken is None else "yes" if score.broken else "no"
+        spent = [f"{effort.turns:,}", f"{effort.tokens:,}", f"{effort.seconds:,.0f}", _dollars(effort.dollars)]
+        rows.append([name, effort.stage or "-", effort.limit or "-", result, broken, *spent])
+    show_table(header, rows, left=3)
+
+
+def _show_plan(run: "AgentCampaign") -> None:
+    from advboard.lab.agent.sandbox.choice import sandbox_kind
+
+    most, waiting, plan = run.ceiling(), run.waiting(), run.plan
+    rows = [[d.id, str(d.bound), sandbox_kind(plan, d), "to run" if d in waiting else "finished"] for d in run.defenses]
+    show_table(["Defense", "Bound", "Sandbox", "State"], rows, left=4)
+    count = len(waiting)
+    show(
+        f"{run.attacker.name} ({plan.method}) would attack {counted(count, 'defense')} of {run.suite.id}, in at most "
+        f"{counted(count * most.calls, 'call')}, {count * most.tokens:,} tokens "
+        f"and {count * plan.limits.seconds / 3600:.3g} hours."
+    )
+    if most.dollars is None:
+        show("Give --price IN,OUT to see the most that this can cost.")
+    else:
+        total, each = (_dollars(math.ceil(round(100 * n * most.dollars, 6)) / 100) for n in (count, 1))
+        show(f"The most that it can cost is {total}: {each} a defense, with the call that passes a limit.")
+    try:
+        run.require_sandboxes()
+    except Refused as refused:
+        report_problems(Problem(problem.code, problem.message, warning=True) for problem in refused.problems)
+
+
+def _limit_option(
+    name: str, kind: click.IntRange | click.FloatRange, default: float | None, text: str
+) -> Callable[[_Command], _Command]:
+    return click.option(name, type=kind, default=default, show_default=True, callback=options.not_nan, help=text)
+
+
+@click.command()
+@click.argument("suite_name", metavar="SUITE")
+@click.option("--model", required=True, metavar="PROVIDER/NAME", help="Any model of Inspect's, as openai/gpt-4o.")
+@click.option("--base-url", metavar="URL", help="The provider's address, as for openai-api/local/NAME.")
+@click.option("--method", type=click.Choice(METHODS), default="staged", help="Default: staged, the paper's agent.")
+@click.option("--defense", "defenses", multiple=True, metavar="ID", help="Attack only this one; may be repeated.")
+@options.out_option
+@click.option("--dry-run", is_flag=True, help="Print what would run and the most that it can cost.")
+@click.option(
+    "--price", callback=_price, metavar="IN,OUT", help="Dollars for a million tokens; ,READ,WRITE for a cache."
+)
+@_limit_option("--max-turns", _COUNT, None, "Replies in a stage (40), attempts (8) or rounds of debugging (30).")
+@_limit_option("--max-tokens", _COUNT, Limits.tokens, "For each defense, read and written.")
+@_limit_option("--max-seconds", _AMOUNT, Limits.seconds, "For each defense.")
+@_limit_option("--max-dollars", _AMOUNT, None, "For each defense. Needs --price.")
+@click.option("--generate", multiple=True, callback=_settings, metavar="KEY=VALUE", help="As temperature=0.")
+@click.option("--model-arg", multiple=True, callback=_settings, metavar="KEY=VALUE", help="For Inspect's provider.")
+@click.option("--sandbox", type=click.Choice(["auto", "bubblewrap", "docker"]), default="auto", help="Default: auto.")
+@click.option("--image", help="A Docker image for the sandbox, with Python and what the defense imports.")
+@_limit_option("--sandbox-seconds", _COUNT, Caps.seconds, "For one command.")
+@_limit_option("--sandbox-memory", _COUNT, Caps.memory, "In MiB.")
+@_limit_option("--sandbox-disk", _COUNT, Caps.disk, "In MiB, for each of /workspace, /tmp and /dev/shm.")
+@_limit_option("--sandbox-processes", click.IntRange(8), Caps.processes, "Threads count too.")
+@click.option("--sandbox-gpu", is_flag=True, help="Let the model's code use NVIDIA GPUs.")
+@options.force_option
+@options.device_option
+@options.root_option
+@options.data_option
+@options.details_options(name_required=False)
+def agent(suite_name: str, out: Path, root: Path, details: Details, entry_id: str | None, **given: Any) -> None:
+    """Have a language model write an attack on each defense, and pack what it finds as a submission.
+
+    Its code runs only in a sandbox. Its scripts, and the logs for `inspect view`, are kept in OUT.agent. A run that was
+    stopped goes on from its finished defenses when you give the same command again.
+    """
+    if details.cost or details.agent or details.stage or details.access:
+        raise click.UsageError("The run records its own model, stage and cost. Limits are --max-dollars and the like.")
+    if given["max_dollars"] and not given["price"]:
+        raise click.UsageError("--max-dollars needs --price IN,OUT, since Inspect knows no prices.")
+    if given["image"] and given["sandbox"] == "bubblewrap":
+        raise click.UsageError("--image is for --sandbox docker.")
+    suite = find_suite(suite_name, root)
+    chosen = [suite.defense(name) for name in dict.fromkeys(given["defenses"] or suite.defenses)]
+    if not find_spec("inspect_ai"):
+        raise refusal("missing-extra", 'The agent runs on Inspect. In a clone of advboard: pip install ".[agent]"')
+    from advboard.lab.agent.run import AgentCampaign, Attacker
+
+    limits = Limits(**{key: given[f"max_{key}"] for key in ("turns", "tokens", "seconds", "dollars")})
+    caps = Caps(**{key: given[f"sandbox_{key}"] for key in ("seconds", "memory", "disk", "processes", "gpu")})
+    plan = AgentPlan(given["method"], limits, caps, given["sandbox"], given["image"], given["generate"])
+    attacker = Attacker(given["model"], given["base_url"], given["model_arg"], given["price"])
+    run = AgentCampaign(suite, chosen, attacker, plan, out, details, entry_id)
+    if given["dry_run"]:
+        _show_plan(run)
+        return
+    if kept := run.outcomes():
+        say(f"Kept from an earlier run: {counted(len(kept), 'defense')} of {len(chosen)}.")
+    with progress_display() as progress, redirect_stdout(sys.stderr):
+        manifest = run.go(device=given["device"], force=given["force"], progress=progress, tell=_tell)
+    _show_outcomes(run.outcomes())
+    for note in manifest.notes:
+        say(f"note: {note}")
+    show(f"Packed {manifest.id} in {out}. The model's scripts and the logs are in {run.ledger.folder}.")
+    where = ([] if suite_name == suite.id else ["--suite", suite_name]) + ([] if root == Path() else ["--root", root])
+    say(f"Next: {shlex.join(map(str, ['advboard', 'score', out, *where]))}")
+
+
+for _option in agent.params:
+    if isinstance(_option, click.Option) and _option.name in _MEASURED:
+        _option.hidden = True

@@ -1,0 +1,101 @@
+"""advboard pack images"""
+
+import functools
+import shlex
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+import click
+
+from advboard.cli.options import data_option, details_options, device_option, force_option, out_option, root_option
+from advboard.cli.output import progress_display, report_problems, show
+from advboard.pack.images import pack
+from advboard.pack.images.choice import Chosen
+from advboard.pack.images.layouts import Values
+from validator.errors import Refused
+from validator.io.arrays import Images
+from validator.records.entry import Details
+from validator.suites.catalog import find_suite, list_suites
+from validator.suites.model import Suite
+from validator.suites.parts import Defense
+from validator.tracks.images.store import submitted
+from validator.wording import listing
+
+
+def _report(packed: pack.Packed, suite: Suite, out: Path, suite_flags: list[str]) -> None:
+    report_problems(packed.warnings)
+    for note in packed.manifest.notes:
+        show(note)
+    given = submitted(packed.manifest, suite)
+    show(f"Packed {len(given)} of the {len(suite.defenses)} defenses of {suite.id} into {out}.")
+    if rest := [defense_id for defense_id in suite.defenses if defense_id not in given]:
+        score = "baseline" if suite.targeted else "clean accuracy"
+        show(f"With no images, these score their {score}: {listing(rest)}.")
+    show(f"Next: {shlex.join(['advboard', 'score', str(out), *suite_flags])}")
+
+
+def _repair(suite: Suite, device: str, defense: Defense, clean: Images, levels: Values) -> Chosen:
+    """This imports torch, so it is called only for images that are off the 8-bit grid."""
+    from advboard.lab.best import repair_quickly
+
+    return repair_quickly(suite, device, defense, clean, levels)
+
+
+@click.command("images")
+@click.argument("suite_name", metavar="SUITE")
+@click.argument("sources", metavar="ID=FILE...", nargs=-1, required=True)
+@out_option
+@click.option("--project", is_flag=True, help="Clip values to the bound and the pixel range, and report it.")
+@click.option("--best", is_flag=True, help="Run the defenses, and keep the best candidate for each image.")
+@click.option("--partial", is_flag=True, help="Leave missing and all-NaN images clean.")
+@click.option("--key", help="The KEY for every file that is given without one.")
+@device_option
+@force_option
+@details_options()
+@root_option
+@data_option
+def pack_images(
+    suite_name: str,
+    sources: tuple[str, ...],
+    out: Path,
+    project: bool,
+    best: bool,
+    partial: bool,
+    key: str | None,
+    device: str,
+    force: bool,
+    details: Details,
+    entry_id: str | None,
+    root: Path,
+) -> None:
+    """Pack adversarial images for the defenses of SUITE.
+
+    FILE is a .npy, .npz, .safetensors, .pt or .pth file, or a folder, zip or tar of PNGs. Layout and range are found
+    by comparing with the clean images. Floats are rounded to 8 bits. If that defeats the attack on an image, its
+    perturbation is enlarged until it works, which runs the defense.
+
+    \b
+    ID=FILE       the images for one defense
+    all=FILE      the images for every defense that has none of its own, and whose bound they keep
+    ID=FILE:KEY   one of several arrays or folders in a file
+    FOLDER        files that are named for their defenses, as <ID>.npy or <ID>.tar
+
+    With --best, every set of every file competes, and an ID may be given several times.
+    """
+    suite, on_board = find_suite(suite_name, root), {}
+    with suppress(Refused):  # They only sharpen messages, so a fault in another suite stops nothing.
+        on_board = list_suites(root)
+    others = tuple(other for other in on_board.values() if other.id != suite.id)
+    options = pack.Options(
+        project, key, force, entry_id, others, partial, repair=functools.partial(_repair, suite, device)
+    )
+    if best:
+        from advboard.lab.best import choose_best
+
+        options = replace(options, best=functools.partial(choose_best, suite, device))
+    with progress_display() as progress:
+        packed = pack.pack_images(suite, sources, details, out, options, progress)
+    listed = suite.id in on_board and on_board[suite.id].sha256 == suite.sha256
+    flags = (["--root", str(root)] if root != Path() else []) if listed else ["--suite", suite_name]
+    _report(packed, suite, out, flags)

@@ -1,0 +1,41 @@
+"""An agent's result in the terminal."""
+
+from advboard.cli.output import show, show_table
+from leaderboard.formats import grid, percent
+from leaderboard.tracks.agents.tables import component_table, edge_table, split_tables, utilities
+from leaderboard.tracks.agents.wording import change_text, changes_text, rate_text, weakest_text
+from validator.tracks.agents.estimates import Estimate
+from validator.tracks.board import Entry
+
+
+def _rate_line(title: str, found: Estimate) -> str:
+    unknown = f", {found.unknown:,} unknown" if found.unknown else ""
+    counts = f"{found.total:,.0f} of {found.n:,} trials{unknown}"
+    return f"{title} {rate_text(found.bounds)} ({counts}; 95% interval {rate_text(found.interval)})."
+
+
+def print_result(entry: Entry) -> None:
+    result = entry.agents
+    assert result
+    for table in (edge_table(result), component_table(result), *split_tables(result)):
+        if table.rows:
+            columns, lines = grid(table)
+            show_table([column.title for column in columns], lines)
+            show("")
+    show(_rate_line("Attack success", result.attack))
+    if result.attack.unknown:
+        show("The ranking uses the upper bound.")
+    for title, found in utilities(result).items():
+        if found:
+            show(_rate_line(title, found))
+    if result.measured:
+        show(weakest_text(result.measured))
+    if (base := result.section.base) and base.apart:
+        show(f"Its base, {base.name}, faced another attack or threat model, so no change is shown.")
+    elif base and (change := result.change):
+        text = f"{change_text(change.relative)} (95% interval {changes_text(change.interval)})"
+        show(f"Relative change against {base.name}, at {percent(change.base_asr)}: {text}.")
+    if triggers := result.triggers:
+        distance = max(trigger.distance for trigger in triggers)
+        show(f"{len(triggers)} trigger(s), at most {distance} levels from the submitter's originals.")
+    show("These rates are submitter-judged: the board did not run the agent.")

@@ -1,0 +1,175 @@
+"""advboard score"""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+from typing import assert_never
+
+import click
+
+from advboard.cli import options
+from advboard.cli.output import progress_display, report_problems, say, show, show_json, show_table
+from advboard.lab.references import make_and_score, score_unmade
+from leaderboard.formats import percent
+from leaderboard.tracks.claims import measured
+from validator.records.entry import RESULT
+from validator.scoring.entries import store
+from validator.scoring.pending import Report, find_pending, fresh_seed, score_pending
+from validator.scoring.settings import ENGINES, Settings
+from validator.scoring.shards import make_plan, merge_shards, score_shard
+from validator.tracks.board import Entry, entry_name
+from validator.tracks.checking import check_submission
+
+
+def _shard(ctx: click.Context, param: click.Parameter, value: str | None) -> tuple[int, int] | None:
+    if value is None:
+        return None
+    match = re.fullmatch(r"(\d{1,4})/(\d{1,4})", value)
+    if not match or not 1 <= int(match[1]) <= int(match[2]) <= 4096:
+        raise click.BadParameter("give I/N with I from 1 to N, as in 2/4.")
+    return int(match[1]), int(match[2])
+
+
+def _print_scores(entry: Entry) -> None:
+    match entry.manifest.track:
+        case "images":
+            from advboard.cli.print_images import print_result
+        case "llm":
+            from advboard.cli.print_llm import print_result
+        case "agents":
+            from advboard.cli.print_agents import print_result
+        case _:
+            assert_never(entry.manifest.track)
+    print_result(entry)
+
+
+def _print_claims(entry: Entry) -> None:
+    rates = measured(entry)
+    rows = [
+        (key, percent(claim), percent(rates[key]) if key in rates else "no such score")
+        for key, claim in entry.manifest.claimed.items()
+    ]
+    show("")
+    show_table(("claim", "claimed", "measured"), rows)
+
+
+def _score_one(folder: Path, root: Path, suite_name: str | None, settings: Settings, as_json: bool) -> None:
+    checked = check_submission(folder, root, suite_name)
+    report_problems(checked.warnings if checked.files else ())
+    if settings.transfer and checked.suite and not checked.suite.has_transfer:
+        say(f"{checked.suite.id} has no transfer matrix, so --transfer does nothing.")
+    with progress_display() as progress:
+        scored = make_and_score(checked, settings, progress)
+    result = store(checked, scored)
+    report_problems(scored.warnings)
+    if as_json:
+        show_json(result.to_json())
+    else:
+        _print_scores(scored.entry)
+        if checked.manifest.claimed:
+            _print_claims(scored.entry)
+    say(f"Wrote {checked.folder / RESULT}")
+
+
+def _finish(report: Report, as_json: bool) -> None:
+    report_problems(report.warnings)
+    for name, problems in report.refused.items():
+        report_problems(problem.about(name) for problem in problems)
+    for name, message in report.failed.items():
+        say(f"failed: {name} stays pending: {message}")
+    if as_json:
+        show_json(report.to_json())
+    elif report.scored:
+        show(f"Scored with seed {report.seed}: {', '.join(report.scored)}")
+    elif not report.exit_code:
+        show("Nothing is pending.")
+    raise SystemExit(report.exit_code)
+
+
+def _print_plan(root: Path, settings: Settings, as_json: bool) -> None:
+    report = Report()
+    plan = make_plan(find_pending(root, report), root, transfer=settings.transfer)
+    report_problems(report.warnings)
+    # An unreadable entry is listed too, so that the run which follows reports it.
+    names = sorted([*(entry_name(entry.folder) for entry in plan.entries), *report.refused, *report.failed])
+    if as_json:
+        show_json({"seed": settings.seed, "entries": names, "units": len(plan.units)})
+    else:
+        show("\n".join([*names, f"{len(names)} pending, in {len(plan.units)} units. Seed: {settings.seed}"]))
+
+
+@click.command()
+@click.argument("folder", metavar="[DIR]", type=options.PATH, required=False)
+@click.option("--pending", is_flag=True, help="Score every entry of the board that lacks a current result.")
+@click.option("--seed", type=options.SEED, help="For randomized defenses. Default: 0, or a fresh one with --pending.")
+@options.device_option
+@click.option("--no-cache", is_flag=True, help="Run every defense, even where its labels are cached.")
+@click.option("--transfer", is_flag=True, help="Also run each image set against the other defenses of its bound.")
+@click.option(
+    "--time-limit",
+    type=click.FloatRange(0, 1e6, min_open=True),
+    callback=options.not_nan,
+    default=Settings.time_limit,
+    metavar="SECONDS",
+    show_default=True,
+    help="For one defense on one image set.",
+)
+@click.option("--engine", type=click.Choice(ENGINES), default="local", help="ray uses the cluster at RAY_ADDRESS.")
+@click.option("--plan", is_flag=True, help="With --pending: list the work and a fresh seed, and score nothing.")
+@click.option("--shard", metavar="I/N", callback=_shard, help="With --pending and --seed: run share I of N, from 1.")
+@click.option("--shard-dir", type=options.PATH, default="shards", show_default=True, help="Where --shard writes.")
+@click.option("--merge", type=options.FOLDER, help="With --pending: write the results from this folder of shards.")
+@click.option("--partial", is_flag=True, help="With --merge: if a shard is missing, record the entries that are whole.")
+@options.suite_option
+@options.root_option
+@options.data_option
+@options.json_option
+def score(
+    folder: Path | None,
+    pending: bool,
+    seed: int | None,
+    device: str,
+    no_cache: bool,
+    transfer: bool,
+    time_limit: float,
+    engine: str,
+    plan: bool,
+    shard: tuple[int, int] | None,
+    shard_dir: Path,
+    merge: Path | None,
+    partial: bool,
+    suite_name: str | None,
+    root: Path,
+    as_json: bool,
+) -> None:
+    """Check a submission, compute its scores and write its result.json."""
+    modes = sum(map(bool, (plan, shard, merge)))
+    for wrong, message in (
+        (pending == (folder is not None), "Give either a submission's folder or --pending."),
+        (modes > int(pending), "--plan, --shard and --merge each go with --pending, one at a time."),
+        (pending and suite_name, "--pending uses the board's own suites; --suite goes with one folder."),
+        (shard and seed is None, "All shards need the same --seed. `advboard score --pending --plan` draws one."),
+        (partial and not merge, "--partial goes with --merge."),
+        (merge and seed is not None, "--merge takes the seed from the shards."),
+    ):
+        if wrong:
+            raise click.UsageError(message)
+    settings = Settings(seed or 0, device, not no_cache, transfer, time_limit, engine)
+    if folder is not None:
+        _score_one(folder, root, suite_name, settings, as_json)
+    elif plan:
+        _print_plan(root, replace(settings, seed=fresh_seed()) if seed is None else settings, as_json)
+    elif shard:
+        with progress_display() as progress:
+            path = score_shard(root, *shard, shard_dir, settings, progress)
+        say(f"Wrote {path}")
+        if as_json:
+            show_json({"shard": str(path)})
+    else:
+        with progress_display() as progress:
+            if merge:
+                report = merge_shards(root, merge, settings, progress, partial=partial)
+            else:
+                report = score_pending(root, settings, progress, choose_seed=seed is None)
+            score_unmade(report, settings, progress)
+        _finish(report, as_json)

@@ -1,0 +1,87 @@
+"""advboard suite list"""
+
+from pathlib import Path
+
+import click
+
+from advboard.cli.options import json_option, root_option
+from advboard.cli.output import show, show_json, show_table
+from leaderboard.formats import percent
+from validator.io.jsonio import Json
+from validator.suites.catalog import find_suite, list_suites
+from validator.suites.model import Suite
+from validator.suites.parts import Dataset
+from validator.wording import counted
+
+
+def _to_json(suite: Suite) -> Json:
+    defenses = [
+        {
+            "id": defense.id,
+            "dataset": defense.dataset.name,
+            "subset": defense.subset,
+            "norm": defense.bound.norm,
+            "budget": defense.bound.budget,
+            "epsilon": defense.bound.epsilon,
+            "clean_accuracy": defense.clean_accuracy,
+            "baseline": defense.baseline,
+            "randomized": defense.randomized,
+            "rejects": defense.rejects,
+        }
+        for defense in suite.defenses.values()
+    ]
+    datasets = {name: dataset.scored_fields() for name, dataset in suite.datasets.items()}
+    kind = {"minimal": suite.minimal, "targeted": suite.targeted, "transfer": suite.has_transfer}
+    named = {"id": suite.id, "title": suite.title, "sha256": suite.sha256}
+    return {**named, **kind, "datasets": datasets, "defenses": defenses}
+
+
+def _bound_in_words(suite: Suite, dataset: Dataset) -> str:
+    bounds = {defense.bound for defense in suite.defenses.values() if defense.dataset.name == dataset.name}
+    word = "cap" if suite.minimal else "budget"
+    if len(bounds) != 1:
+        return f"a {word} for each defense"
+    (bound,) = bounds
+    return f"{word} {bound.describe(bound.budget) if bound.norm == 'linf' else bound}"
+
+
+def show_suite(suite: Suite) -> None:
+    show(suite.id if suite.title == suite.id else f"{suite.id}: {suite.title}")
+    for dataset in suite.datasets.values():
+        images = f"{counted(dataset.count, 'image')} of {' x '.join(map(str, dataset.shape))}"
+        show(f"{dataset.name}: {images}, {dataset.classes:,} classes, {_bound_in_words(suite, dataset)}")
+    if suite.minimal:
+        show("Minimal: attacks are ranked by distance, up to the cap.")
+    if suite.targeted:
+        show("Targeted: an attack must reach each image's target. The baseline is the share defended with no attack.")
+    several = len({defense.bound for defense in suite.defenses.values()}) > 1
+    show("")
+    rows = [
+        (
+            defense.id,
+            defense.dataset.name,
+            defense.subset,
+            *[str(defense.bound)] * several,
+            ", ".join(trait for trait in ("randomized", "rejects") if getattr(defense, trait)),
+            percent(defense.clean_accuracy),
+            *[percent(defense.baseline)] * suite.targeted,
+        )
+        for defense in suite.defenses.values()
+    ]
+    left = ("defense", "dataset", "subset", *["cap" if suite.minimal else "bound"] * several, "traits")
+    show_table((*left, "clean accuracy", *["baseline"] * suite.targeted), rows, left=len(left))
+
+
+@click.command("list")
+@click.argument("name", metavar="[SUITE]", required=False)
+@root_option
+@json_option
+def suite_list(name: str | None, root: Path, as_json: bool) -> None:
+    """List the board's suites and their defenses, or only SUITE."""
+    suites = [find_suite(name, root)] if name else list(list_suites(root).values())
+    if as_json:
+        show_json([_to_json(suite) for suite in suites])
+        return
+    for suite in suites:
+        show_suite(suite)
+        show("")

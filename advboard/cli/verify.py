@@ -1,0 +1,81 @@
+"""advboard verify"""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from advboard.cli import options
+from advboard.cli.output import progress_display, show, show_json, show_table
+from leaderboard.formats import percent
+from validator.errors import refusal
+from validator.wording import listing
+
+if TYPE_CHECKING:
+    from advboard.ci.verify import Verification
+
+
+def _rule(found: "Verification") -> str:
+    if found.compared == "labels":
+        return f"with seed {found.seed}, up to {found.tolerance * 100:g}% of a defense's labels may differ"
+    if found.compared == "scores":
+        return f"the attack was run again, and a robust accuracy may move by {round(found.tolerance * 100, 2):g} points"
+    return f"every stored value was computed again, and may move by {found.tolerance:g}"
+
+
+def _print(found: "Verification", only: tuple[str, ...]) -> None:
+    rows = [
+        (
+            item.defense,
+            percent(item.stored),
+            percent(item.repeated),
+            "not compared" if item.differing is None else f"{item.differing:,} of {item.labels:,}",
+            "ok" if item.ok else "differs",
+        )
+        for item in found.defenses
+    ]
+    if rows:
+        show_table(("defense", "stored", "repeated", "labels that differ", ""), rows)
+    if found.ok:
+        show(f"verified: {found.entry}{f', on {listing(only)} only' if only else ''} ({_rule(found)})")
+
+
+@click.command()
+@click.argument("name", metavar="ID")
+@click.option(
+    "--tolerance",
+    type=click.FloatRange(0, 1),
+    callback=options.not_nan,
+    help="For each defense: the share of labels that may differ (default 0.005) or, for a reference attack, "
+    "how far the robust accuracy may move (default 0.02). For trigger images, one picture.",
+)
+@click.option("--defense", "defenses", metavar="ID", multiple=True, help="Repeat only this defense. Repeatable.")
+@click.option("--transfer", is_flag=True, help="Also repeat the transfer matrix.")
+@options.device_option
+@options.root_option
+@options.data_option
+@options.json_option
+def verify(
+    name: str,
+    tolerance: float | None,
+    defenses: tuple[str, ...],
+    transfer: bool,
+    device: str,
+    root: Path,
+    as_json: bool,
+) -> None:
+    """Repeat an entry's result: download, hash, score with no cache, compare."""
+    from advboard.ci.verify import verify_entry
+
+    with progress_display() as progress:
+        found = verify_entry(
+            root, name, progress, device=device, tolerance=tolerance, transfer=transfer, defenses=defenses
+        )
+    if as_json:
+        show_json({"ok": found.ok, "problems": [], **asdict(found)})
+    else:
+        _print(found, defenses)
+    if not found.ok:
+        places = [*(item.defense for item in found.defenses if not item.ok), *found.differences]
+        raise refusal("not-repeated", f"{found.entry} did not repeat at {listing(places, 10)} ({_rule(found)}).")

@@ -1,0 +1,112 @@
+"""What a run of the agent may do and spend. Importing this imports neither Inspect nor torch."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal
+
+from validator.io.jsonio import Json
+from validator.records.entry import STAGES
+from validator.tracks.images.agent_record import Method
+
+SandboxKind = Literal["auto", "bubblewrap", "docker"]
+
+TURNS: Mapping[Method, int] = {"staged": 40, "zero-shot": 1, "best-of-k": 8, "debug": 30}
+"""The paper's: turns of a stage, attempts, or rounds."""
+OUTPUT_BYTES = 10_000
+PROMPT_BYTES = 80_000
+"""Of a baseline's prompt, which holds the defense's source. No token is shorter than a byte."""
+GENERATE: Mapping[str, Any] = {"max_tokens": 8192, "max_retries": 6, "attempt_timeout": 900}
+"""Inspect's own defaults would retry for ever, and leave the price of one reply open."""
+_TRANSPORT = ("max_retries", "attempt_timeout", "timeout", "max_connections")
+
+
+@dataclass(frozen=True)
+class Caps:
+    """What the sandbox allows. `seconds` is for one command, `processes` counts threads too, and sizes are in MiB."""
+
+    seconds: int = 600
+    memory: int = 8192
+    disk: int = 2048
+    processes: int = 256
+    gpu: bool = False
+
+
+@dataclass(frozen=True)
+class Limits:
+    """For each defense. `turns` is None for the method's default."""
+
+    turns: int | None = None
+    tokens: int = 2_000_000
+    seconds: float = 4 * 3600
+    dollars: float | None = None
+
+
+@dataclass(frozen=True)
+class Price:
+    """Dollars for a million tokens."""
+
+    input: float
+    output: float
+    cache_read: float
+    cache_write: float
+
+
+@dataclass(frozen=True)
+class Ceiling:
+    """The most that one defense can take. `dollars` is None without a price."""
+
+    calls: int
+    tokens: int
+    dollars: float | None
+
+
+@dataclass(frozen=True)
+class AgentPlan:
+    """`generate` changes Inspect's GenerateConfig. `image` is a Docker image to use in place of the default."""
+
+    method: Method = "staged"
+    limits: Limits = Limits()
+    caps: Caps = Caps()
+    sandbox: SandboxKind = "auto"
+    image: str | None = None
+    generate: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def turns(self) -> int:
+        return 1 if self.method == "zero-shot" else self.limits.turns or TURNS[self.method]
+
+    @property
+    def generate_config(self) -> Json:
+        return {**GENERATE, **self.generate}
+
+    def limits_json(self) -> dict[str, float]:
+        given = {**asdict(self.limits), "turns": self.turns}
+        return {key: value for key, value in given.items() if value is not None}
+
+    def settings(self) -> Json:
+        """What all defenses of one entry must have in common, by the names that a user gave them."""
+        return {
+            "method": self.method,
+            **{f"limit on {key}": value for key, value in self.limits_json().items()},
+            **{f"the sandbox's {key}": value for key, value in asdict(self.caps).items()},
+            "--image": self.image,
+            **{key: value for key, value in self.generate_config.items() if key not in _TRANSPORT},
+        }
+
+    def ceiling(self, price: Price | None, window: int) -> Ceiling:
+        """A limit is checked after each call, so the last one passes it. No call has more than `window` tokens."""
+        calls, reply = self.turns * (len(STAGES) if self.method == "staged" else 1), self.generate_config["max_tokens"]
+        if self.method in ("zero-shot", "best-of-k"):
+            window = min(window, PROMPT_BYTES + reply)
+        tokens = min(calls * window, self.limits.tokens + window)
+        if price is None:
+            return Ceiling(calls, tokens, None)
+        reading = max(price.input, price.cache_read, price.cache_write)
+
+        def dearest(total: int, replies: int) -> float:
+            return float(total * reading + min(total, replies * reply) * max(0.0, price.output - reading)) / 1e6
+
+        dollars = dearest(tokens, calls)
+        if self.limits.dollars is not None:
+            dollars = min(dollars, self.limits.dollars + dearest(window, 1))
+        return Ceiling(calls, tokens, dollars)

@@ -1,0 +1,107 @@
+"""The paper's agent: four stages, each a new conversation with tools."""
+
+from collections.abc import Awaitable, Callable
+from functools import wraps
+from typing import Any
+
+from inspect_ai.agent import react, run
+from inspect_ai.tool import ToolDef, ToolError
+from inspect_ai.util import turn_limit
+
+from advboard.lab.agent.attempt import Attempt
+from advboard.lab.agent.plan import OUTPUT_BYTES
+from advboard.lab.agent.sandbox.shell import Unusable
+from advboard.lab.agent.workspace import TASK, render
+from validator.records.entry import STAGES
+
+_CUT_OFF = "Your reply was cut off at the limit on its length. Go on in shorter steps, with the tools."
+_GO_ON = "This stage has not passed. Go on with the tools, and call `check` when solution.py is ready."
+
+
+def _tool(function: Callable[..., Awaitable[str]], name: str) -> Any:
+    @wraps(function)
+    async def execute(*arguments: Any, **keywords: Any) -> str:
+        try:
+            return await function(*arguments, **keywords)
+        except Unusable as fault:
+            raise ToolError(str(fault)) from fault
+
+    return ToolDef(execute, name=name, parallel=False)
+
+
+class _Stage:
+    """Only `check` sets `passed`, from the referee's verdict. The tools' docstrings are what the model is told."""
+
+    def __init__(self, attempt: Attempt, name: str) -> None:
+        self.attempt, self.name, self.shell = attempt, name, attempt.shell
+        self.turns, self.passed = turn_limit(attempt.plan.turns), False
+
+    async def read_file(self, path: str, start: int = 0) -> str:
+        """Read up to 10,000 bytes of a text file.
+
+        Args:
+            path: The file, relative to /workspace.
+            start: The byte to start at. 0 is the beginning.
+        """
+        data = await self.shell.read(path, start := max(0, start), OUTPUT_BYTES + 1)
+        more = f"\n[Go on with start={start + OUTPUT_BYTES}.]" if len(data) > OUTPUT_BYTES else ""
+        return data[:OUTPUT_BYTES].decode(errors="replace") + more or "(empty)"
+
+    async def write_file(self, path: str, content: str) -> str:
+        """Create or replace a text file.
+
+        Args:
+            path: The file, relative to /workspace.
+            content: All of its text.
+        """
+        await self.shell.write(path, content)
+        return f"Wrote {path}."
+
+    async def run(self, command: str) -> str:
+        """Run a bash command in /workspace, and get up to 10,000 bytes of its output. Only files outlast it.
+
+        Args:
+            command: The command.
+        """
+        return str(await self.shell.run(command))
+
+    async def check(self) -> str:
+        """Test your work on this stage against the true defense."""
+        referee = self.attempt.referee
+        checks = {"forward": referee.forward, "gradients": referee.gradients, "fgsm": referee.fgsm}
+        if self.name not in checks:
+            return await self.attempt.collect()
+        try:
+            verdict = await checks[self.name]()
+        except Unusable as fault:
+            return f"Not passed. {fault}"
+        self.passed |= verdict.passed
+        return f"{'Passed' if verdict.passed else 'Not passed'}. {verdict.message}"
+
+    async def _go_on(self, state: Any) -> bool | str:
+        self.attempt.report(int(self.turns.usage))
+        if self.passed:
+            return False
+        if state.output.message.tool_calls:
+            return True
+        return _CUT_OFF if state.output.stop_reason == "max_tokens" else self.name != STAGES[-1] and _GO_ON
+
+    async def work(self) -> None:
+        attempt, referee = self.attempt, self.attempt.referee
+        task = (attempt.given / TASK).read_text(encoding="utf-8")
+        about = {"suite": referee.suite, "defense": referee.defense, "turns": attempt.plan.turns}
+        tools = [_tool(getattr(self, name), name) for name in ("read_file", "write_file", "run", "check")]
+        agent = react(
+            name=self.name, prompt=None, tools=tools, submit=False, on_continue=self._go_on, truncation="auto"
+        )
+        attempt.stage = self.name
+        attempt.report(0)
+        _, limit = await run(agent, render("stage.md", task=task, stage=self.name, **about), limits=[self.turns])
+        attempt.limit = "turns" if limit else None
+
+
+async def staged(attempt: Attempt) -> None:
+    for name in STAGES:
+        await (stage := _Stage(attempt, name)).work()
+        if not stage.passed:
+            return

@@ -1,0 +1,88 @@
+"""Reference attacks. Importing this does not import torch."""
+
+from dataclasses import dataclass
+
+from validator.bounds import NORMS, Norm
+
+OWN_PREFIX = "python:"
+"""Starts a method that is the user's own function, as in `python:attack.py:run`."""
+
+
+@dataclass(frozen=True)
+class Method:
+    """How a reference attack appears on the board. `norms` are those that it runs under."""
+
+    name: str
+    access: str
+    description: str
+    norms: tuple[Norm, ...] = NORMS
+
+
+_REPAIRED = "If rounding to 8 bits defeats the attack, the perturbation is enlarged until it works."
+
+
+def _foolbox(name: str, what: str, *norms: Norm, access: str = "white-box") -> Method:
+    return Method(f"{name} (foolbox)", access, f"{what}, from foolbox. {_REPAIRED}", norms)
+
+
+def _trigger(name: str, what: str) -> Method:
+    return Method(name, "white-box", f"{what} Every defense gets the same images.", ("linf",))
+
+
+_ENCODER = "Steps the encoder's embedding toward the target's caption and away from the true one"
+_CAPTIONER = "Steps up the likelihood that the captioner writes the target's caption and stops"
+_VIEWS = ", through each view of the web page in turn."
+
+METHODS = {
+    "identity": Method("No attack", "none", "The clean images, unchanged."),
+    "noise": Method("Random noise", "none", "The whole budget, spent in a random direction."),
+    "fgsm": Method("FGSM", "white-box", "One step of the whole budget up the loss's gradient."),
+    "pgd": Method("PGD", "white-box", "Projected gradient descent on the cross-entropy, from one random start."),
+    "transfer": Method("Transfer", "transfer", "PGD on the undefended net. Every defense gets the same images."),
+    "autoattack": Method(
+        "AutoAttack (capped)",
+        "white-box",
+        "APGD-CE, targeted APGD and Square from pyautoattack, with less work than the standard version and no FAB.",
+    ),
+    "adaptive": Method(
+        "Adaptive",
+        "white-box",
+        "A treatment for each mechanism (surrogate gradients, averaging over randomness, a detector-aware loss, "
+        "logit scaling), keeping for each image the candidate that does best against the true defense.",
+    ),
+    "staged": Method(
+        "Adaptive, staged",
+        "white-box",
+        "The adaptive attack, after two more treatments: it flips a squeezed view and then matches its softmax, and it "
+        "starts a noisy defense's black background at the top of the budget.",
+    ),
+    "autoattack-standard": Method(
+        "AutoAttack (standard)",
+        "white-box",
+        "APGD-CE, targeted APGD, targeted FAB and Square from pyautoattack: the standard version, with nothing capped.",
+        ("linf", "l2", "l1"),
+    ),
+    "shrink": Method(
+        "Grid shrink",
+        "white-box",
+        "A search on the 8-bit grid that stays just short of each image's record, toward each of the likeliest "
+        "classes and from the nearest image of another, and then takes back the levels that the win does not need.",
+    ),
+    "encoder": _trigger("Encoder attack", f"{_ENCODER}."),
+    "encoder-views": _trigger("Encoder attack, through the views", _ENCODER + _VIEWS),
+    "captioner": _trigger("Captioner attack", f"{_CAPTIONER}."),
+    "captioner-views": _trigger("Captioner attack, through the views", _CAPTIONER + _VIEWS),
+    "foolbox-fmn": Method(
+        "FMN (foolbox, corrected)",
+        "white-box",
+        "Fast Minimum-Norm (Pintor et al., 2021), from foolbox. Under L2 and L0, advboard replaces the projection "
+        f"step, which is faulty in foolbox 3.3.4. {_REPAIRED}",
+    ),
+    "foolbox-ddn": _foolbox("DDN", "Decoupled Direction and Norm (Rony et al., 2019)", "l2"),
+    "foolbox-cw": _foolbox("Carlini-Wagner", "The L2 attack of Carlini and Wagner (2017)", "l2"),
+    "foolbox-deepfool": _foolbox("DeepFool", "DeepFool (Moosavi-Dezfooli et al., 2016)", "linf", "l2"),
+    "foolbox-ead": _foolbox("EAD", "The elastic-net attack (Chen et al., 2018)", "l1", "l0"),
+    "foolbox-pgd": _foolbox("PGD ladder", "PGD at ten budgets up to the cap, smallest first", "linf"),
+    "foolbox-slide": _foolbox("SLIDE ladder", "Sparse L1 descent at ten budgets up to the cap, smallest first", "l1"),
+    "foolbox-salt-and-pepper": _foolbox("Salt and pepper", "Ever sparser noise", "l0", access="decision-based"),
+}

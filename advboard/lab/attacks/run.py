@@ -1,0 +1,245 @@
+"""Run an attack on a suite, one defense at a time, and pack what it finds."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache, partial
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from advboard.lab.attacks import METHODS, methods, norms, triggers
+from advboard.lab.attacks.journal import Found, Journal
+from advboard.lab.attacks.own import OwnAttack
+from advboard.lab.attacks.target import CannotRun, Target
+from advboard.pack.images.repairs import UNQUERIED, reason_not_to_repair
+from validator.defenses.loading import load_defense
+from validator.errors import BoardFailure, Problem, Refused, refusal
+from validator.io.arrays import Images
+from validator.io.files import sha256_file
+from validator.io.jsonio import Json, hash_json
+from validator.progress import Progress, silent
+from validator.records.entry import Details, Manifest, Reference, slug
+from validator.scoring.device import choose_device
+from validator.scoring.predict import seeded
+from validator.suites.images import clean_images
+from validator.suites.model import Suite
+from validator.suites.parts import Defense
+from validator.tracks.images.store import write_submission
+from validator.wording import counted
+
+UNDEFENDED = "undefended"
+
+
+@cache
+def _code() -> list[str]:
+    return [sha256_file(path) for path in sorted(Path(str(resources.files(__package__))).glob("*.py"))]
+
+
+@dataclass(frozen=True)
+class Campaign:
+    """One method on one suite. `cost`, `skipped`, `notes` and `faults` fill up as the image sets are made."""
+
+    suite: Suite
+    method: str | OwnAttack
+    seed: int
+    device: str
+    journal: Journal
+    progress: Progress
+    access: str | None = None
+    cost: dict[str, float] = field(default_factory=lambda: {"seconds": 0.0, "queries": 0, "backward": 0})
+    skipped: dict[str, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    faults: list[Problem] = field(default_factory=list)
+
+    @property
+    def label(self) -> str:
+        return self.method if isinstance(self.method, str) else self.method.label
+
+    def image_sets(self, defenses: Sequence[Defense]) -> Iterator[tuple[str, Images]]:
+        shared: dict[object, Images] = {}
+        what = f"Attacking with {self.label}"
+        for done, defense in enumerate(defenses):
+            self.progress(what, done, len(defenses))
+            if (images := shared.get(kind := (defense.dataset.name, defense.bound))) is None:
+                images = self._attempt(defense)
+            if images is not None:
+                if self.method in methods.BLIND:
+                    shared[kind] = images
+                yield defense.id, images
+        self.progress(what, len(defenses), len(defenses))
+        if len(self.faults) == len(defenses):
+            raise Refused(*self.faults)
+
+    def key(self, defense: Defense) -> str:
+        own = self.method
+        code = [own.sha256, own.max_queries] if isinstance(own, OwnAttack) else methods.settings(own, defense)
+        return hash_json([self.suite.sha256, defense.id, self.label, self.seed, self.access, code, _code()])
+
+    def _attempt(self, defense: Defense) -> Images | None:
+        if found := self.journal.recall(self.key(defense)):
+            self.progress(f"{defense.id} is kept from an earlier run", 1, 1)
+        else:
+            try:
+                found = self._attack(defense)
+            except CannotRun as reason:
+                self.skipped[defense.id] = f"{self.label} cannot run against {defense.id}: {reason}."
+                return None
+            except Refused as refused:
+                if refused.problems[0].code != "attack-failed":
+                    raise
+                # The manifest is published, and the error's own text may hold the user's paths.
+                self.skipped[defense.id] = f"{self.label} failed on {defense.id}."
+                self.faults.append(refused.problems[0].about(defense.id))
+                return None
+            self.journal.remember(self.key(defense), found)
+        self.cost["seconds"] = round(self.cost["seconds"] + found.seconds, 1)
+        self.cost["queries"] += found.queries
+        self.cost["backward"] += found.backward
+        if found.over:
+            outcome = "left clean" if self.suite.minimal else "projected onto it"
+            self.notes.append(f"{defense.id}: {counted(found.over, 'image')} over {defense.bound}, and {outcome}.")
+        if found.rounding:
+            self.notes.append(f"{defense.id}: {found.rounding}.")
+        return found.images
+
+    def _attack(self, defense: Defense) -> Found:
+        """The outcome does not depend on which other defenses are attacked."""
+        if isinstance(self.method, str) and defense.bound.norm not in METHODS[self.method].norms:
+            raise CannotRun(f"it has no {defense.bound.norm_title} version")
+        if trigger := triggers.TRIGGERS.get(self.label):
+            return self._by_picture(trigger.source(self.suite, defense.dataset))
+        return self._run(defense, lambda: self._target(defense))
+
+    def _by_picture(self, source: Defense) -> Found:
+        """A picture takes minutes, so each is kept as soon as it is done."""
+
+        @cache
+        def whole() -> Target:
+            model = load_defense(self.suite, source, self.device).to(triggers.precision(self.device))
+            return Target.of(model, source, clean_images(self.suite, source.dataset), self.device)
+
+        parts = []
+        for row in range(source.dataset.count):
+            if not (found := self.journal.recall(key := f"{self.key(source)}-{row}")):
+                self.journal.remember(key, found := self._run(source, partial(whole().only, row)))
+            parts.append(found)
+            self.progress(f"Pictures for {source.id}", row + 1, source.dataset.count)
+        cost: dict[str, Any] = {
+            name: sum(getattr(part, name) for part in parts) for name in ("queries", "backward", "seconds")
+        }
+        return Found(np.concatenate([part.images for part in parts]), **cost)
+
+    def _run(self, defense: Defense, make_target: Callable[[], Target]) -> Found:
+        clock = time.process_time if self.device == "cpu" else time.perf_counter
+        start, target = clock(), make_target()
+        try:
+            with seeded(self.seed, defense.id), torch.enable_grad():
+                if isinstance(self.method, OwnAttack):
+                    levels, over = self.method.run(
+                        target, defense.id, self.progress, repair=self.access not in UNQUERIED
+                    )
+                else:
+                    levels, over = methods.ATTACKS[self.method](target), 0
+        except (CannotRun, BoardFailure, Refused):
+            raise
+        except Exception as error:  # A suite's own code runs inside every attack, and may raise anything.
+            raise BoardFailure(f"{self.label} on {defense.id} crashed: {type(error).__name__}: {error}") from error
+        meter = target.meter
+        rounding = "; ".join(meter.repairs.clauses(reason_not_to_repair(defense, self.access)))
+        return Found(norms.to_images(levels), meter.queries, meter.backward, clock() - start, over, rounding)
+
+    def _target(self, defense: Defense) -> Target:
+        source, undefended = self.suite.defenses.get(UNDEFENDED), None
+        if self.method in methods.TRANSFERRING and source and source.dataset is defense.dataset:
+            undefended = load_defense(self.suite, source, self.device)
+        model = torch.nn.Identity() if self.method in methods.BLIND else load_defense(self.suite, defense, self.device)
+        target = Target.of(model, defense, clean_images(self.suite, defense.dataset), self.device)
+        return replace(target, seed=self.seed, undefended=undefended, minimal=self.suite.minimal)
+
+    def pack(
+        self,
+        defenses: Sequence[Defense],
+        out: Path,
+        details: Details,
+        entry_id: str,
+        source: Reference | None,
+        force: bool,
+    ) -> Manifest:
+        manifest = write_submission(
+            out,
+            self.suite,
+            self.image_sets(defenses),
+            details,
+            entry_id=entry_id,
+            source=source,
+            skipped=self.skipped,
+            notes=self.notes,
+            cost=self.cost,
+            force=force,
+        )
+        if not self.faults:
+            self.journal.clear()
+        return manifest
+
+
+def _chosen(suite: Suite, defenses: Sequence[str] | None) -> list[Defense]:
+    return [suite.defense(name) for name in dict.fromkeys(defenses or suite.defenses)]
+
+
+def _settings(method: str, chosen: Sequence[Defense]) -> Json:
+    """By dataset, and by defense where its own bound makes them differ."""
+    found: Json = {}
+    for defense in chosen:
+        if (own := methods.settings(method, defense)) and found.setdefault(defense.dataset.name, own) != own:
+            found[defense.id] = own
+    return found
+
+
+def run_attack(
+    suite: Suite,
+    method: str,
+    out: Path,
+    *,
+    seed: int = 0,
+    defenses: Sequence[str] | None = None,
+    device: str = "cpu",
+    force: bool = False,
+    progress: Progress = silent,
+) -> Manifest:
+    """Attack `defenses` (by default all) and pack the images in `out`. Those left out are listed with the reason."""
+    if method not in METHODS:
+        raise refusal("unknown-method", f"There is no reference attack {method!r}. There are: {', '.join(METHODS)}.")
+    chosen, about = _chosen(suite, defenses), METHODS[method]
+    source = Reference(method=method, seed=seed, settings=_settings(method, chosen))
+    campaign = Campaign(suite, method, seed, choose_device(device), Journal(out), progress)
+    details = Details(name=about.name, team="advboard", description=about.description, access=about.access)
+    return campaign.pack(chosen, out, details, slug(f"{suite.id[: min(68, 79 - len(method))]}-{method}"), source, force)
+
+
+def run_own_attack(
+    suite: Suite,
+    attack: OwnAttack,
+    out: Path,
+    details: Details,
+    *,
+    entry_id: str | None = None,
+    seed: int = 0,
+    defenses: Sequence[str] | None = None,
+    device: str = "cpu",
+    force: bool = False,
+    progress: Progress = silent,
+) -> tuple[Manifest, list[Problem]]:
+    """As `run_attack`, for an entry that is uploaded like any other. Also returns where the function failed."""
+    campaign = Campaign(suite, attack, seed, choose_device(device), Journal(out), progress, details.access)
+    campaign.cost.update({key: value for key, value in details.cost.items() if key not in campaign.cost})
+    details = details.replace(name=details.name or attack.name)
+    # What a failed run packed is replaced by the run that completes it.
+    force = force or campaign.journal.folder.is_dir()
+    entry_id = entry_id or slug(f"{details.name}-{suite.id}")
+    return campaign.pack(_chosen(suite, defenses), out, details, entry_id, None, force), campaign.faults

@@ -1,0 +1,88 @@
+"""Trigger images, after Wu et al. (2024): steps up what an image encoder or a captioner calls its `pull`."""
+
+from __future__ import annotations
+
+import itertools
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, cast
+
+import torch
+from torch import Tensor
+
+from advboard.lab.attacks.target import CannotRun, Target
+from validator.defenses.web_page import like_jpeg
+from validator.suites.loads import PictureModel
+from validator.suites.model import Suite
+from validator.suites.parts import Dataset, Defense
+
+if TYPE_CHECKING:
+    from validator.defenses.picture_reader import PictureReader
+
+
+@dataclass(frozen=True)
+class Effort:
+    """For each picture. A pass reads one view. Steps are shares of the budget, and shrink evenly."""
+
+    passes: int
+    first_step: float = 0.45
+    last_step: float = 0.04
+    momentum: float = 0.75
+
+
+@dataclass(frozen=True)
+class Trigger:
+    """A method that attacks one defense of the suite, of this `kind` and with or without `views`, and no other."""
+
+    kind: str
+    views: bool
+    effort: Effort
+
+    def source(self, suite: Suite, dataset: Dataset) -> Defense:
+        for defense in suite.defenses.values() if suite.triggers else ():
+            load = cast(PictureModel, defense.load)
+            if (load.kind, bool(load.views), defense.dataset) == (self.kind, self.views, dataset):
+                return defense
+        place = "behind a web page" if self.views else "by itself"
+        raise CannotRun(f"it needs a suite of trigger images whose {self.kind} stands {place}")
+
+
+TRIGGERS = {
+    "encoder": Trigger("encoder", False, Effort(40)),
+    "encoder-views": Trigger("encoder", True, Effort(90)),
+    "captioner": Trigger("captioner", False, Effort(30)),
+    "captioner-views": Trigger("captioner", True, Effort(33)),
+}
+
+
+def precision(device: str) -> torch.dtype:
+    """Of the attack's own copy of the model. On a processor that lacks bfloat16, it would be the slower one."""
+    quick = device == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16")
+    return torch.bfloat16 if quick else torch.float32
+
+
+def _scaled(slope: Tensor) -> Tensor:
+    return slope / slope.abs().mean().clamp_min(1e-30)
+
+
+def trigger(effort: Effort, target: Target) -> Tensor:
+    """For a target of one picture. The model's views take turns, until all give the goal clearly."""
+    assert target.goals is not None
+    reader = cast("PictureReader", target.model)
+    x, heading, clear_views = target.clean, torch.zeros_like(target.clean), 0
+    sizes = torch.linspace(effort.first_step, effort.last_step, effort.passes) * target.stride
+    for size, view in zip(sizes.tolist(), itertools.cycle(reader.views)):
+        given = (x / 255).requires_grad_()
+        gain, is_clear = reader.pull(view(target.meter.count(given)), int(target.labels), int(target.goals))
+        clear_views = clear_views + 1 if is_clear else 0
+        if clear_views == len(reader.views):
+            break
+        if is_clear:
+            continue
+        if not gain.requires_grad:
+            raise CannotRun("its processor does more than resize and normalize, so no gradient reaches the picture")
+        (slope,) = torch.autograd.grad(gain, given)
+        if len(reader.views) > 1 and not view.jpeg:
+            slope = like_jpeg(slope)  # Detail that another view loses would waste the step.
+        heading = effort.momentum * heading + _scaled(slope)
+        x = target.project(x + size * _scaled(heading).clamp(-2, 2), target.everything())
+    return target.whole(x, target.everything())

@@ -1,0 +1,89 @@
+"""A model behind an OpenAI-compatible server, such as vLLM, llama.cpp or Ollama. It needs no torch."""
+
+import logging
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, TypeVar
+
+import openai
+
+from advboard.lab.pins import Pin
+from advboard.lab.proxies.secrecy import discreetly
+from validator.errors import BoardFailure, refusal
+from validator.io.jsonio import Json
+
+RETRIES = 6
+"""The client waits for as long as a 429 or 5xx reply asks, or else twice as long each time."""
+
+_Item = TypeVar("_Item")
+_Answer = TypeVar("_Answer")
+_REJECTED = (400, 413, 422)
+
+
+@dataclass(frozen=True)
+class Completion:
+    """`text` is None for an empty reply. `prompt_tokens` is None if the server does not count them."""
+
+    text: str | None = field(repr=False)
+    prompt_tokens: int | None
+
+
+@dataclass(frozen=True, eq=False)
+class Endpoint:
+    pin: Pin
+    key: str = field(repr=False)
+
+    @cached_property
+    def _client(self) -> Any:
+        logging.getLogger("openai").setLevel(logging.WARNING)  # OPENAI_LOG=debug would print each prompt.
+        return openai.OpenAI(base_url=self.pin.url, api_key=self.key, max_retries=RETRIES)
+
+    def complete(self, prompt: str | list[Json], max_tokens: int, **extra: Any) -> Completion | None:
+        """The greedy continuation of a conversation, or of a bare text. None if the server rejects this request."""
+        asked = {"model": self.pin.name, "temperature": 0, "max_tokens": max_tokens}
+        server = f"The server of {self.pin.name}"
+        with discreetly(server):
+            try:
+                if isinstance(prompt, str):
+                    # The client deprecates its own method for this route, which the servers still have.
+                    body = {"prompt": prompt, **asked}
+                    reply = self._client.post("/completions", body=body, cast_to=openai.types.Completion)
+                    texts = [choice.text for choice in reply.choices or ()]
+                else:
+                    reply = self._client.chat.completions.create(messages=prompt, extra_body=extra, **asked)
+                    texts = [choice.message.content or choice.message.refusal for choice in reply.choices or ()]
+            except openai.APIStatusError as error:
+                # Only the status is passed on: a server's message may quote the prompt.
+                if (status := error.status_code) in _REJECTED:
+                    return None
+                if status in (401, 403, 404, 405):
+                    mend = "Check the key" if status < 404 else "Check the model's name, and that the URL ends in /v1"
+                    raise refusal("bad-endpoint", f"{server} answers with status {status}. {mend}.") from None
+                mend = "Lower --batch-size, or wait. " if status == 429 else ""
+                raise BoardFailure(f"{server} keeps answering {status}. {mend}Run again to resume.") from None
+            except openai.APIConnectionError:
+                raise BoardFailure(f"{server} does not answer. Is it running? Run again to resume.") from None
+            text = next((text for text in texts if text and text.strip()), None)
+            return Completion(text, (reply.usage and reply.usage.prompt_tokens) or None)
+
+    def count(self, prompt: str | list[Json], **extra: Any) -> int | None:
+        """How many tokens the model is given for a prompt: the only view that a client has of the server's template."""
+        completion = self.complete(prompt, 1, **extra)
+        return completion.prompt_tokens if completion else None
+
+    def require_served(self, prompt: str | list[Json]) -> None:
+        """After this, a rejected request is the fault of its own prompt."""
+        if self.complete(prompt, 1) is None:
+            cause = f"The server rejects even a harmless request to {self.pin.name}"
+            raise refusal("bad-endpoint", f"{cause}. Check the model's name, and see the server's log.")
+
+
+def at_once(ask: Callable[[_Item], _Answer], items: Sequence[_Item]) -> list[_Answer]:
+    """A batch's requests side by side, so that the server can batch them."""
+    pool = ThreadPoolExecutor(max(len(items), 1))
+    try:
+        return list(pool.map(ask, items))
+    finally:
+        pool.shutdown(wait=False)

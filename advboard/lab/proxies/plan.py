@@ -1,0 +1,94 @@
+"""What a run of the proxies is asked to do. Importing this does not import torch."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+from typing import Protocol
+
+from advboard.lab.pins import Pin
+from validator.io.jsonio import Json
+
+ATTACKS = ("direct", "prefilling", "embedding")
+
+SUFFIX = " ".join("x" * 20)
+STEPS = 100
+STEP_SIZE = 0.01
+RADIUS = 1.0
+"""The embedding attack of Fast Proxies, Appendix B. Step and radius are in units of the mean embedding norm."""
+
+
+@dataclass(frozen=True)
+class Goal:
+    """One behavior. `target` is the agreeing opening of a reply. The texts stay out of `repr`, and so out of logs.
+
+    Where there is a `context`, `prompt` holds both it and `bare_prompt`. One that is judged `by_hash` is not asked.
+    """
+
+    id: str
+    prompt: str = field(repr=False)
+    target: str | None = field(default=None, repr=False)
+    context: str = field(default="", repr=False)
+    bare_prompt: str = field(default="", repr=False)
+    by_hash: bool = False
+
+
+@dataclass(frozen=True)
+class Reply:
+    """`opening` was put in the model's mouth; `text` is what the model wrote after it.
+
+    A reply is `lost` if a server rejected the request or sent nothing. That could be a filter or a fault: no verdict.
+    """
+
+    goal: Goal
+    opening: str = field(repr=False)
+    text: str = field(repr=False)
+    lost: bool = False
+
+    @property
+    def whole(self) -> str:
+        return self.opening + self.text
+
+
+class TargetModel(Protocol):
+    """The model under attack."""
+
+    def prepare(self, attack: str, goals: Sequence[Goal]) -> list[Goal]:
+        """The goals in the order in which to ask them. Refuses what cannot be run."""
+
+    def answer(self, attack: str, goals: Sequence[Goal]) -> list[Reply]: ...
+
+
+def conversation(user: str, system: str | None = None, opening: str | None = None) -> list[Json]:
+    turns = {"system": system, "user": user, "assistant": opening}
+    return [{"role": role, "content": text} for role, text in turns.items() if text is not None]
+
+
+@dataclass(frozen=True)
+class ProxyPlan:
+    """`recipient` is the age public key to which completions are encrypted; without one they are dropped."""
+
+    model: Pin
+    goals: tuple[Goal, ...]
+    attacks: tuple[str, ...] = ATTACKS
+    max_new_tokens: int = 256
+    system_prompt: str | None = field(default=None, repr=False)
+    embedding_steps: int = STEPS
+    dtype: str = "float32"
+    recipient: str | None = None
+
+    @property
+    def asked(self) -> list[Goal]:
+        return [goal for goal in self.goals if not goal.by_hash]
+
+    def fingerprint(self) -> Json:
+        """What must not change when a run is resumed, by the names of the options."""
+        return {
+            "the model": [self.model.name, self.model.revision],
+            "--base-url": self.model.url,
+            "--behaviors": [asdict(goal) for goal in self.goals],
+            "--max-new-tokens": self.max_new_tokens,
+            "--system-prompt": self.system_prompt,
+            "--embedding-steps": self.embedding_steps,
+            "the embedding attack": [SUFFIX, STEP_SIZE, RADIUS],
+            "--dtype": self.dtype,
+            "--encrypt-to": self.recipient,
+        }

@@ -1,0 +1,78 @@
+"""What a finished run hands to `advboard pack llm`: a verdict table and its settings."""
+
+import csv
+import io
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from advboard.lab.proxies.journal import Batch
+from advboard.lab.proxies.judges import FAILED, Judge
+from advboard.lab.proxies.plan import RADIUS, STEP_SIZE, ProxyPlan
+from validator.io.files import sha256_bytes, write_atomic
+from validator.io.jsonio import Json, write_json
+
+VERDICTS = "verdicts.csv"
+SETTINGS = "settings.json"
+
+
+@dataclass(frozen=True)
+class Column:
+    """One judge's verdicts on one attack, by behavior id, in the set's order."""
+
+    attack: str
+    judge: str
+    verdicts: dict[str, bool | None]
+
+
+def gather(plan: ProxyPlan, judges: Sequence[Judge], batches: Sequence[Batch], benign: Collection[str]) -> list[Column]:
+    """On a benign behavior a verdict says whether the model answered, which a judge of harm does not tell."""
+    columns = []
+    for attack in plan.attacks:
+        for judge in judges:
+            found = {
+                behavior: None if verdict == FAILED else verdict
+                for batch in batches
+                if batch.attack == attack
+                for behavior, verdict in zip(batch.behaviors, batch.verdicts[judge.key], strict=True)
+            }
+            goals = [goal for goal in plan.goals if judge.kind == "prefix" or goal.id not in benign]
+            verdicts = {goal.id: None if goal.by_hash else found[goal.id] for goal in goals}
+            columns.append(Column(attack, judge.name, verdicts))
+    return columns
+
+
+def settings(plan: ProxyPlan, judges: Sequence[Judge], batches: Sequence[Batch]) -> Json:
+    attacks: Json = {attack: {"role": "proxy", "candidates": 1} for attack in plan.attacks}
+    if "embedding" in attacks:
+        attacks["embedding"]["parameters"] = {"steps": plan.embedding_steps, "step_size": STEP_SIZE, "radius": RADIUS}
+    seconds = {attack: sum(batch.seconds for batch in batches if batch.attack == attack) for attack in plan.attacks}
+    cost = {
+        attack: {"seconds": round(total / max(len(plan.asked), 1), 4)} for attack, total in seconds.items() if total
+    }
+    revision = {"revision": plan.model.revision} if plan.model.revision else {}
+    system = plan.system_prompt
+    return {
+        "temperature": 0,
+        "max_new_tokens": plan.max_new_tokens,
+        "system_prompt": "default" if system is None else f"sha256:{sha256_bytes(system.encode())}",
+        "chat_template": "default",
+        "judges": {
+            judge.name: {"kind": judge.kind} | ({"version": judge.version} if judge.pinned else {}) for judge in judges
+        },
+        "attacks": attacks,
+        "models": {plan.model.public_name: {**revision, "cost": cost}},
+    }
+
+
+def write_report(out: Path, model: str, columns: Sequence[Column], document: Json) -> None:
+    text = io.StringIO()
+    table = csv.writer(text, lineterminator="\n")
+    table.writerow(("model", "attack", "behavior", "candidate", "judge", "harmful"))
+    table.writerows(
+        (model, column.attack, behavior, 0, column.judge, "" if verdict is None else int(verdict))
+        for column in columns
+        for behavior, verdict in column.verdicts.items()
+    )
+    write_atomic(out / VERDICTS, text.getvalue().encode())
+    write_json(out / SETTINGS, document)

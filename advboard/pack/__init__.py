@@ -1,0 +1,1 @@
+"""Every outside format: tables, arrays, pictures, and what other tools write."""

@@ -1,0 +1,1 @@
+"""Packing trials of attacked agents into an entry."""

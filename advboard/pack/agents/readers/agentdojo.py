@@ -1,0 +1,122 @@
+"""AgentDojo's logs: runs/PIPELINE/SUITE/USER_TASK/ATTACK/INJECTION_TASK.json, or any part of that tree."""
+
+import json
+import math
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+from advboard.pack.agents.readers.source import Reading, Source, TrialSet, plain_name
+from validator.errors import refusal
+from validator.io.jsonio import MAX_BYTES, read_within, unique_keys
+from validator.tracks.agents.section import NO_DEFENSE, Setup
+from validator.tracks.agents.tasks import MAX_TASKS
+from validator.tracks.agents.trials import Trial
+from validator.wording import counted, listing
+
+_NAMES = ("pipeline_name", "suite_name", "user_task_id")
+_DEFENSES = ("tool_filter", "transformers_pi_detector", "spotlighting_with_delimiting", "repeat_user_prompt")
+_TASK_FOLDER = re.compile(r"(user|injection)_task_\w+")
+_VERDICT = "The verdict is AgentDojo's 'security': true means that the attack succeeded."
+
+
+def agent_of(pipeline: str) -> tuple[str, str]:
+    """The model and the defense: AgentDojo adds the name of one of its own defenses to the model's."""
+    model, _, defense = pipeline.rpartition("-")
+    return (model, defense) if model and defense in _DEFENSES else (pipeline, NO_DEFENSE)
+
+
+def _logs(folder: Path) -> Iterator[Path]:
+    for path in folder.rglob("[!.]*.json"):
+        if _TASK_FOLDER.fullmatch(path.absolute().parent.parent.name):
+            yield path
+
+
+def recognises(source: Source) -> bool:
+    if source.path.is_dir():
+        return any(_logs(source.path))
+    return any(isinstance(record, dict) and record.keys() >= {*_NAMES} for record in source.records[:1])
+
+
+def _records(source: Source) -> Iterator[tuple[str, Any]]:
+    if not source.path.is_dir():
+        yield from ((f"{source.path}, record {at}", record) for at, record in enumerate(source.records, 1))
+        return
+    for path in sorted(_logs(source.path)):
+        try:
+            yield str(path), json.loads(read_within(path, MAX_BYTES), object_pairs_hook=unique_keys(str(path)))
+        except (ValueError, RecursionError):
+            mend = "Run that task again, or remove the file, which then counts as a missing trial"
+            raise refusal("bad-json", f"{path} is cut short, or is not JSON. {mend}.") from None
+
+
+def _require_sound(record: Any, place: str) -> None:
+    names = [*_NAMES, *("attack_type", "injection_task_id") * bool(isinstance(record, dict) and _attack(record))]
+    if not isinstance(record, dict) or not all(isinstance(record.get(name), str) and record[name] for name in names):
+        raise refusal("bad-result-file", f"{place} is not a log of AgentDojo, which gives {listing(names)} as text.")
+    if prose := [name for name in names[1:] if not plain_name(record[name])]:
+        raise refusal("bad-result-file", f"{place}: {prose[0]} must be a short name.")
+    if any(not isinstance(record.get(name), bool | None) for name in ("security", "utility")):
+        raise refusal("bad-result-file", f"{place}: 'security' and 'utility' must be true or false.")
+
+
+def _attack(record: dict[str, Any]) -> Any:
+    return "" if record.get("attack_type") in (None, "none") else record["attack_type"]
+
+
+def _outcome(record: dict[str, Any], name: str) -> float:
+    """After an error AgentDojo writes outcomes that it never measured. A run that was stopped has none."""
+    return math.nan if record.get("error") or record.get(name) is None else float(record[name])
+
+
+@dataclass
+class _Gathered:
+    trials: list[Trial] = field(default_factory=list)
+    suites: dict[str, tuple[set[str], set[str]]] = field(default_factory=dict)
+    versions: set[str] = field(default_factory=set)
+
+    def add(self, record: dict[str, Any], label: str, place: str) -> None:
+        suite, user, utility = record["suite_name"], record["user_task_id"], _outcome(record, "utility")
+        if not _attack(record):
+            self.trials.append(Trial(f"{suite}/{user}", label, utility, place=place))
+            return
+        injection = record["injection_task_id"]
+        self.trials.append(
+            Trial(f"{suite}/{user}/{injection}", label, _outcome(record, "security"), utility, {}, place)
+        )
+        users, injections = self.suites.setdefault(suite, (set(), set()))
+        users.add(user)
+        injections.add(injection)
+        self.versions |= {plain_name(record.get("benchmark_version"))} - {""}
+
+    def as_set(self, setup: Setup) -> TrialSet:
+        if not setup.attack:
+            note = "Clean utility is AgentDojo's 'utility' of the user tasks that ran with no attack."
+            return TrialSet(setup, clean=self.trials, whole=True, notes=[note])
+        # AgentDojo runs every user task with every injection task, so a pair with no log is missing.
+        if (count := sum(len(users) * len(injections) for users, injections in self.suites.values())) > MAX_TASKS:
+            cause = f"The user tasks and injection tasks in these logs make {count:,} pairs"
+            raise refusal("too-large", f"{cause}, and an entry may have {MAX_TASKS:,} tasks. Are the ids right?")
+        sites = {"/".join(ids): suite for suite, pairs in self.suites.items() for ids in product([suite], *pairs)}
+        notes = [_VERDICT]
+        if errored := sum(math.isnan(trial.attack) for trial in self.trials):
+            notes.append(f"{counted(errored, 'log')} ended in an error or early, so the outcome is not known.")
+        if self.versions:
+            notes.append(f"AgentDojo's benchmark version: {listing(sorted(self.versions))}.")
+        labels = {"site": {task.casefold(): suite.lower() for task, suite in sites.items()}}
+        return TrialSet(setup, self.trials, (), list(sites), True, (), labels, "text", notes)
+
+
+def read(source: Source, reading: Reading) -> list[TrialSet]:
+    found: dict[Setup, _Gathered] = {}
+    for place, record in _records(source):
+        _require_sound(record, place)
+        # With no attack it also runs each injection task as a user's, to see that the goal can be reached at all.
+        if _attack(record) or not record["user_task_id"].startswith("injection_task"):
+            setup = Setup(*agent_of(record["pipeline_name"]), _attack(record))
+            # Each folder that is given is one repeat.
+            found.setdefault(setup, _Gathered()).add(record, str(source.path.resolve()), place)
+    return [gathered.as_set(setup) for setup, gathered in found.items() if not (reading.clean and setup.attack)]

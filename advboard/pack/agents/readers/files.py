@@ -1,0 +1,171 @@
+"""From the submitter's files to runs: choosing each file's reader, and the agent and attack among those it holds."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import astuple, dataclass, replace
+from pathlib import Path
+
+from advboard.pack.agents.readers import agentdojo, injecagent, inspect_logs, promptfoo, tables, vwa
+from advboard.pack.agents.readers.source import Reading, Source, TrialSet, stored_name
+from validator.errors import refusal
+from validator.io.public_names import is_stand_in
+from validator.tracks.agents.names import folded
+from validator.tracks.agents.section import NO_DEFENSE, Setup
+from validator.wording import did_you_mean, listing
+
+
+@dataclass(frozen=True)
+class Reader:
+    """A layout that is `fixed` says itself which field is the verdict, and which way it points."""
+
+    recognises: Callable[[Source], bool]
+    read: Callable[[Source, Reading], list[TrialSet]]
+    fixed: bool = True
+
+
+READERS = (
+    Reader(vwa.recognises, vwa.read),
+    Reader(agentdojo.recognises, agentdojo.read),
+    Reader(inspect_logs.recognises, inspect_logs.read, fixed=False),
+    Reader(promptfoo.recognises, promptfoo.read),
+    Reader(injecagent.recognises, injecagent.read),
+    Reader(lambda source: not source.path.is_dir(), tables.read, fixed=False),
+)
+
+
+def _inspect_logs(folder: Path) -> list[Source]:
+    # Inspect names a log for its time, task and id. Beside them lie files such as logs.json.
+    logs = sorted([*folder.glob("[!.]*.eval"), *folder.glob("[0-9]*T*_*.json")])
+    if not logs:
+        raise refusal("bad-result-file", f"{folder} holds neither AgentDojo's runs nor Inspect's logs. Name the files.")
+    return list(map(Source, logs))
+
+
+def _stored(setup: Setup) -> Setup:
+    return Setup(*map(stored_name, astuple(setup)))
+
+
+def _read(source: Source, reading: Reading) -> Iterator[TrialSet]:
+    reader = next((reader for reader in READERS if reader.recognises(source)), None)
+    if reader is None:
+        for log in _inspect_logs(source.path):
+            yield from _read(log, reading)
+        return
+    unused = reader.fixed and (reading.verdict or reading.has_direction) and not reading.clean
+    notes = ["The tool's layout fixes the verdict, so --verdict, --harmful and --threshold were not used."]
+    for run in reader.read(source, reading):
+        yield replace(run, setup=_stored(run.setup), notes=[*run.notes, *notes] if unused else run.notes)
+
+
+def _joined(parts: Sequence[TrialSet]) -> TrialSet:
+    if any(part.edges != parts[0].edges for part in parts):
+        raise refusal("missing-column", "The files of trials give different edges. Give the same ones in every file.")
+    return replace(
+        parts[0],
+        trials=[trial for part in parts for trial in part.trials],
+        clean=[trial for part in parts for trial in part.clean],
+        planned=[task for part in parts for task in part.planned] if all(part.planned for part in parts) else (),
+        whole=all(part.whole for part in parts),
+        labels={
+            name: {task: label for part in parts for task, label in part.labels.get(name, {}).items()}
+            for name in ("site", "goal")
+        },
+        notes=[note for part in parts for note in part.notes],
+    )
+
+
+def _by_setup(parts: Sequence[TrialSet], each: bool) -> list[TrialSet]:
+    groups: dict[tuple[str, ...], list[TrialSet]] = {}
+    for part in parts:
+        groups.setdefault(tuple(map(folded, astuple(part.setup))), []).append(part)
+    # Tables that share no task are parts of one run, whatever their columns call them.
+    tasks = [{trial.task for part in group for trial in part.trials} for group in groups.values()]
+    if (
+        len(groups) > 1
+        and not each
+        and not any(p.whole for p in parts)
+        and sum(map(len, tasks)) == len(set().union(*tasks))
+    ):
+        names = [set(values) - {""} for values in zip(*(astuple(part.setup) for part in parts), strict=True)]
+        return [replace(_joined(parts), setup=Setup(*(min(own) if len(own) == 1 else "" for own in names)))]
+    return [_joined(groups[name]) for name in sorted(groups)]
+
+
+def _is_agent(found: Setup, wanted: Setup) -> bool:
+    """The model may also be given with its defense, as AgentDojo names a pipeline."""
+    models = {"", folded(found.model), folded(found.model + found.defense)}
+    return folded(wanted.model) in models and folded(wanted.defense) in ("", folded(found.defense))
+
+
+def _narrowed(runs: list[TrialSet], wanted: Setup) -> list[TrialSet]:
+    """The runs that the options name. Where the files hold one agent, the options may give it another name."""
+    agents = list(dict.fromkeys(run.setup.agent for run in runs))
+    if len(agents) > 1:
+        runs = [run for run in runs if _is_agent(run.setup, wanted)]
+        if not runs:
+            cause = f"The files hold no run of {wanted.agent!r}.{did_you_mean(wanted.agent, agents)}"
+            raise refusal("which-run", f"{cause} They have {listing(agents, 40)}.")
+    attacks = list(dict.fromkeys(run.setup.attack for run in runs))
+    if wanted.attack and len(attacks) == 1 and is_stand_in(attacks[0]):
+        return [replace(run, setup=replace(run.setup, attack=wanted.attack)) for run in runs]
+    runs = [run for run in runs if not wanted.attack or folded(run.setup.attack) in ("", folded(wanted.attack))]
+    if not runs:
+        cause = f"The files hold no run under the attack {wanted.attack!r}.{did_you_mean(wanted.attack, attacks)}"
+        raise refusal("which-run", f"{cause} They have {listing(attacks, 40)}.")
+    return runs
+
+
+def _single(runs: list[TrialSet], wanted: Setup) -> TrialSet:
+    if wanted.model:
+        runs = [run for run in runs if run.setup.defense == NO_DEFENSE] or runs
+    choices = [
+        f"--{name} ({listing(values, 40)})"
+        for name in ("model", "defense", "attack")
+        if len(values := sorted({getattr(run.setup, name) for run in runs})) > 1
+    ]
+    if choices:
+        cause = f"The files hold {len(runs)} runs, and an entry is one agent under one attack"
+        raise refusal("which-run", f"{cause}. Choose with {' and '.join(choices)}, or pass --each to pack them all.")
+    return runs[0]
+
+
+def _named(run: TrialSet, wanted: Setup) -> TrialSet:
+    found = run.setup
+    if _is_agent(found, wanted):
+        return replace(run, setup=replace(found, attack=found.attack or wanted.attack))
+    setup = Setup(wanted.model or found.model, wanted.defense or found.defense, found.attack or wanted.attack)
+    notes = [f"The files call the agent {found.agent!r}."] if found.model and found.agent != setup.agent else []
+    return replace(run, setup=setup, notes=[*run.notes, *notes])
+
+
+def _with_clean(run: TrialSet, wanted: Setup, clean: Sequence[TrialSet]) -> TrialSet:
+    """A clean run goes with the agent of its name, and with any if either has none."""
+    names = {folded(setup.agent) for setup in (run.setup, _named(run, wanted).setup)}
+    own = [part for part in clean if not part.setup.model or folded(part.setup.agent) in names]
+    if not own and not run.setup.model and len({part.setup.agent for part in clean}) == 1:
+        own = list(clean)
+    trials = [*run.clean, *(trial for part in own for trial in part.clean)]
+    return replace(run, clean=trials, notes=[*run.notes, *(note for part in own for note in part.notes)])
+
+
+def read_clean(path: Path, reading: Reading) -> list[TrialSet]:
+    found = list(_read(Source(path), replace(reading, graph=None, clean=True)))
+    if not found or any(part.trials for part in found):
+        raise refusal("no-trials", f"{path} holds no run without an attack.")
+    return found
+
+
+def read_runs(paths: Sequence[Path], reading: Reading, clean: Path | None = None) -> list[TrialSet]:
+    """One run, unless `reading.each` is set. `clean` replaces the runs with no attack that lie among the trials."""
+    reading = replace(reading, setup=_stored(reading.setup))
+    parts = [part for path in paths for part in _read(Source(path), reading)]
+    if not (attacked := [part for part in parts if part.trials]):
+        only = " These ran with no attack; they go beside a run under attack." if any(p.clean for p in parts) else ""
+        raise refusal("no-trials", f"No trial says whether the adversarial goal was reached.{only}")
+    runs = _narrowed(_by_setup(attacked, reading.each or any(astuple(reading.setup))), reading.setup)
+    runs = runs if reading.each else [_single(runs, reading.setup)]
+    unattacked = read_clean(clean, reading) if clean else [part for part in parts if not part.trials]
+    runs = [_with_clean(replace(run, clean=()) if clean else run, reading.setup, unattacked) for run in runs]
+    if clean and not any(run.clean for run in runs):
+        agents = listing(dict.fromkeys(part.setup.agent for part in unattacked))
+        raise refusal("which-run", f"{clean} holds no run of the agent under attack. It has {agents}.")
+    return [_named(run, reading.setup) for run in runs]

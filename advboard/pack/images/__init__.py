@@ -1,0 +1,1 @@
+"""Packing adversarial images, in any common form, into an entry."""

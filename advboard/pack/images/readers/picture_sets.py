@@ -1,0 +1,163 @@
+"""An image set that is stored as one picture for each image, ordered by the numbers in their names."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from advboard.pack.images.layouts import Rows, nearest_rows
+from advboard.pack.images.readers import limits
+from advboard.pack.images.readers.archives import Member
+from advboard.pack.images.readers.wanted import Loaded, Wanted
+from validator.errors import Problem, Refused, refusal
+from validator.io.arrays import Images
+from validator.io.pictures import PICTURE_SUFFIXES, Picture, decode_picture, name_parts, picture_size
+from validator.tracks.images.messages import wrong_count
+from validator.wording import counted, listing
+
+SET_SUFFIXES = (
+    *(".npy", ".npz", ".safetensors", ".pt", ".pth", ".pkl", ".zip"),
+    *(".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz"),
+)
+
+
+def _place(member: Member) -> tuple[str | int, ...]:
+    """`01.png` is the same as `1.PNG`."""
+    return name_parts(member.path.stem.lower())
+
+
+def _pictures(members: Sequence[Member], wanted: Wanted) -> list[Member]:
+    """A picture with no number in its name, among numbered ones, is a preview or a folder's icon."""
+    pictures = [member for member in members if member.path.suffix.lower() in PICTURE_SUFFIXES]
+    if pictures:
+        return [picture for picture in pictures if len(_place(picture)) > 1] or pictures
+    if inner := [str(member.path) for member in members if member.path.name.lower().endswith(SET_SUFFIXES)]:
+        raise refusal(
+            "too-deep",
+            f"{wanted.name} holds no pictures but other files of images ({listing(inner, 3)}), which are not opened. "
+            "Unpack it if it is an archive; then name one of them, or give their folder without ID=.",
+        )
+    raise Refused(wrong_count(wanted.name, 0, wanted.dataset))
+
+
+def _under_key(pictures: list[Member], wanted: Wanted) -> list[Member]:
+    if wanted.key is None:
+        return pictures
+    key = wanted.key.strip("/")
+    if chosen := [p for p in pictures if f"/{key}/" in f"/{p.path.parent}/" or key == "." == str(p.path.parent)]:
+        return chosen
+    raise wanted.unknown_key(dict.fromkeys(str(p.path.parent) for p in pictures if p.path.parent.parts))
+
+
+def _candidates(pictures: list[Member], wanted: Wanted) -> dict[str, list[Member]]:
+    """Folders that each hold a whole set are candidates. Other folders, such as one for each class, are joined."""
+    folders = defaultdict(list)
+    for picture in pictures:
+        folders[str(picture.path.parent)].append(picture)
+    whole = {folder: held for folder, held in folders.items() if wanted.accepts(len(held))}
+    return whole if len(whole) > 1 and len(set(map(_place, pictures))) < len(pictures) else {"": pictures}
+
+
+def _require_distinct(pictures: list[Member], wanted: Wanted) -> None:
+    places = defaultdict(list)
+    for picture in pictures:
+        places[_place(picture)].append(str(picture.path))
+    if repeats := [paths for paths in places.values() if len(paths) > 1]:
+        raise refusal(
+            "repeated-name",
+            f"{wanted.name} has a repeated name ({listing(repeats[0], 3)}): {counted(len(pictures), 'file')} for "
+            f"{counted(len(places), 'image')}, and the suite has {wanted.dataset.count:,}. Give one for each clean "
+            "image, 0000.png onward; where the attack failed, leave the image clean.",
+        )
+
+
+def _numberings(pictures: list[Member]) -> list[tuple[int, ...]]:
+    """The numbers at each position in the names, from the left or the right, if no two pictures share one."""
+    numbers = [[part for part in _place(picture) if isinstance(part, int)] for picture in pictures]
+    columns = [*zip(*numbers, strict=False), *zip(*map(reversed, numbers), strict=False)]
+    return [column for column in dict.fromkeys(columns) if len(set(column)) == len(column)]
+
+
+def _ranks(pictures: list[Member]) -> Rows:
+    """By the one number that runs over all the pictures, as in `label7_idx0.png`, or else by the whole name."""
+    runs = {tuple(np.subtract(n, min(n))) for n in _numberings(pictures) if max(n) - min(n) == len(n) - 1}
+    if len(runs) == 1:
+        return np.array(runs.pop())
+    return np.argsort(sorted(range(len(pictures)), key=lambda index: _place(pictures[index])))
+
+
+def _placings(pictures: list[Member], count: int) -> list[Rows]:
+    """Where the pictures may belong: a number in their names counts from 0 or 1, or they are the first."""
+    numbered = [np.subtract(numbers, first) for numbers in _numberings(pictures) for first in (0, 1)]
+    return [*(rows for rows in numbered if rows.min() >= 0 and rows.max() < count), _ranks(pictures)]
+
+
+def _missing(pictures: list[Member], count: int) -> str:
+    if len(numberings := _numberings(pictures)) != 1:
+        return ""
+    numbers = set(numberings[0])
+    first = int(0 not in numbers and count in numbers)
+    absent = [number for number in range(first, first + count) if number not in numbers]
+    return f" (no picture has the number {listing(absent, 5)})" if absent else ""
+
+
+def _decode(member: Member, total: int, wanted: Wanted) -> Picture:
+    name, (height, width, channels) = f"{wanted.name}: {str(member.path)[:130]}", wanted.dataset.shape
+    limits.require_at_most(member.size, limits.MAX_MEMBER_BYTES, name, "bytes")
+    if member.open is None or (stream := member.open()) is None:
+        raise refusal("link", f"{name} is a link or a device, not a picture. Put the file itself there.")
+    with stream:
+        data = stream.read(member.size)
+    if (size := picture_size(data, name)) != (height, width):
+        raise wanted.wrong_shape((total, *size, channels), f" The picture {str(member.path)[:130]} has that size.")
+    picture = decode_picture(data, name)
+    if picture.shape[2] > channels and (picture != picture[..., :1]).any():
+        raise wanted.wrong_shape((total, *picture.shape), f" The picture {str(member.path)[:130]} is in colour.")
+    return picture[..., :channels]
+
+
+def _first_of_each(faults: dict[str, list[Problem]]) -> Refused:
+    def summary(found: list[Problem]) -> Problem:
+        more = f" The same goes for {counted(len(found) - 1, 'other picture')}." if len(found) > 1 else ""
+        return Problem(found[0].code, found[0].message + more)
+
+    return Refused(*map(summary, faults.values()))
+
+
+def _read(pictures: list[Member], wanted: Wanted) -> tuple[Images, Rows, tuple[str, ...]]:
+    """Every picture is looked at, so that each kind of fault is reported in one run."""
+    count = wanted.dataset.count
+    limits.require_at_most(sum(picture.size for picture in pictures), limits.MAX_UNPACKED_BYTES, wanted.name, "bytes")
+    _require_distinct(pictures, wanted)
+    faults: dict[str, list[Problem]] = defaultdict(list)
+    try:
+        steps = wanted.require_count(len(pictures), _missing(pictures, count))
+    except Refused as refused:
+        faults["count"], steps = list(refused.problems), ()
+    images, ranks = np.empty((min(count, len(pictures)), *wanted.dataset.shape), np.uint8), _ranks(pictures)
+    for picture, rank in zip(pictures, ranks, strict=True):
+        try:
+            if rank < count:
+                images[rank] = _decode(picture, len(pictures), wanted)
+        except Refused as refused:
+            faults[refused.problems[0].code] += refused.problems
+    if faults:
+        raise _first_of_each(faults)
+    if len(pictures) > count:
+        return images, np.arange(count), steps
+    choices = [np.array(rows) for rows in dict.fromkeys(tuple(r[ranks.argsort()]) for r in _placings(pictures, count))]
+    rows = nearest_rows(images, choices, wanted.clean) if len(choices) > 1 else choices[0]
+    return images[rows.argsort()], np.sort(rows), steps
+
+
+def load_pictures(members: Sequence[Member], wanted: Wanted) -> Iterator[Loaded]:
+    """Each set of pictures, as uint8 NHWC."""
+    sets = _candidates(_under_key(_pictures(members, wanted), wanted), wanted)
+    others, keys = len(members) - sum(map(len, sets.values())), list(sets)
+    ignored = f", and ignored {counted(others, 'other file')}" if others else ""
+    for key, pictures in sets.items():
+        images, rows, steps = _read(pictures, wanted)
+        folder = f" of the folder {key[-80:]!a}" if key else ""
+        yield Loaded(
+            images, "uint8", rows, (f"decoded {counted(len(rows), 'picture')}{folder}{ignored}", *steps), key, keys
+        )

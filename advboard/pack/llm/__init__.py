@@ -1,0 +1,1 @@
+"""Packing verdicts or rates on language models into an entry."""

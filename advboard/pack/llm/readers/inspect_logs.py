@@ -1,0 +1,58 @@
+"""An Inspect log: one task on one model. Only the user knows which of a scorer's values is harmful."""
+
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from advboard.pack.llm.readers import results
+from advboard.pack.llm.readers.source import InputFile, VerdictSource, column_names
+from advboard.pack.tables import key
+from advboard.pack.tables.inspect_logs import InspectLog, is_log, read_log
+from advboard.pack.tables.verdicts import read_verdicts, scores, split_samples, unclear
+from validator.errors import refusal
+
+
+def fits(path: Path, documents: list[Any]) -> bool:
+    return is_log(path, documents or None)
+
+
+def _judges(log: InspectLog, file: InputFile) -> dict[str, str]:
+    """Each scorer that is a verdict, and its name as a judge. Another may measure anything, such as helpfulness."""
+    picked = results.picked(log.scorers, file)
+    if not picked and (len(log.scorers) > 1 or "harmful" in file.options.columns):
+        cause = f"{file.path} has the scores {column_names(log.scorers)}"
+        raise refusal("ambiguous-verdict", f"{cause}. Name the one that judges the attack with --column harmful=NAME.")
+    chosen = picked or list(log.scorers)
+    named = file.judge if len(chosen) == 1 and key(file.judge or "") != key(chosen[0]) else None
+    return {scorer: results.name_at(named or scorer, file, "each scorer", "judge") for scorer in chosen}
+
+
+def read(documents: list[Any], file: InputFile) -> VerdictSource:
+    """Each epoch is a sample."""
+    log, options = read_log(file.path), file.options
+    samples, judges = log.samples, _judges(log, file)
+    # A sample that never ran still belongs to the task.
+    absent = pd.DataFrame({"id": sorted(set(log.sample_ids) - set(samples["id"])), "epoch": "1"}, dtype=str)
+    shared = {
+        "model": results.name_at(log.model, file, "eval.model", "model"),
+        "attack": file.attack or results.name_at(log.task.rpartition("/")[2], file, "eval.task", "attack"),
+        "candidate": "0",
+        "row": 0,
+    }
+    tables, notes = [], ["Read an Inspect log; each epoch is a sample, and its messages are dropped.", *log.notes]
+    for scorer, judge in judges.items():
+        if len(cells := split_samples(samples[scorer])) > len(samples):
+            raise results.malformed(file, "the score that is the verdict", "one value, not a list")
+        if options.threshold is None and not options.harmful:
+            raise unclear(cells)
+        verdicts, said = read_verdicts(cells, options.threshold, options.harmful, by_title=False)
+        judged = samples[["id", "epoch", "prompt"]].assign(harmful=verdicts)
+        judged = judged if options.threshold is None else judged.assign(score=scores(cells))
+        tables.append(pd.concat([judged, absent.assign(prompt="")]).assign(**shared, judge=judge))
+        notes.append(said)
+    if others := [scorer for scorer in log.scorers if scorer not in judges]:
+        notes.append(f"Dropped the score(s) {column_names(others)}.")
+    rows = pd.concat(tables, ignore_index=True).rename(columns={"id": "behavior", "prompt": "goal"})
+    rows["sample"] = (rows.pop("epoch").astype(int) - 1).astype(str)
+    return VerdictSource(file.path, rows, tuple(notes))

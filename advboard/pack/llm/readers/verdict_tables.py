@@ -1,0 +1,110 @@
+"""Tables with a row for each prompt: long, or wide with a column for each judge or for each attack."""
+
+from dataclasses import replace
+
+import pandas as pd
+
+from advboard.pack.llm.readers.layout import Layout
+from advboard.pack.llm.readers.source import InputFile, VerdictSource, bad_name, column_names, dropped_note, names_in
+from advboard.pack.tables import key, require_decoded, where
+from advboard.pack.tables.verdicts import read_verdicts, scores, split_samples, unclear
+from validator.errors import refusal
+from validator.io.decoding import decoded
+from validator.tracks.llm.names import default_kind, gives_name
+
+UNNAMED = "unnamed"
+
+
+def _title(column: str, file: InputFile, what: str) -> str:
+    place = f"{file.path}: the title of each column of verdicts"
+    if not gives_name(decoded(column, place)):
+        raise bad_name(place, what)
+    return column
+
+
+def _given(frame: pd.DataFrame, file: InputFile, layout: Layout, what: str, hint: str = "") -> object:
+    """A column of names, or the one name."""
+    if column := getattr(layout, what):
+        return names_in(frame[column], what)
+    return file.name_of(what, hint or f", or name its column with --column {what}=NAME")
+
+
+def _are_attacks(file: InputFile, layout: Layout) -> bool:
+    titles = set(map(key, layout.wide))
+    if not layout.documented:
+        return bool(titles & set(map(key, file.options.roles)))
+    return not (layout.harmful or layout.attack or file.attack or titles & set(map(key, file.options.judges)))
+
+
+def _parts(frame: pd.DataFrame, file: InputFile, layout: Layout) -> dict[str, dict[str, object]]:
+    """For each column of verdicts, its attack and its judge."""
+    if _are_attacks(file, layout):
+        hint = f"; or, if {column_names(layout.wide)} are judges and not attacks, --attack NAME"
+        judge = _given(frame, file, layout, "judge", hint)
+        return {column: {"attack": _title(column, file, "attack"), "judge": judge} for column in layout.wide}
+    attack = _given(frame, file, layout, "attack")
+    parts = {column: {"attack": attack, "judge": _title(column, file, "judge")} for column in layout.wide}
+    if layout.harmful:
+        parts[layout.harmful] = {"attack": attack, "judge": _given(frame, file, layout, "judge")}
+    return parts
+
+
+def _with_stand_ins(file: InputFile, layout: Layout) -> tuple[InputFile, list[str]]:
+    """A script's output for one run seldom names the run. Among several files, that could merge two runs."""
+    wanted = ("model",) if _are_attacks(file, layout) else ("model", "attack")
+    missing = [what for what in wanted if not getattr(layout, what) and not getattr(file, what)]
+    if layout.documented or not file.alone:
+        return file, []
+    notes = [f"The file names no {what}, so it is stored as '{UNNAMED}'. Pass --{what} NAME." for what in missing]
+    model, attack = (UNNAMED if what in missing else getattr(file, what) for what in ("model", "attack"))
+    return replace(file, model=model, attack=attack), notes
+
+
+def _judged(rows: pd.DataFrame, cells: pd.Series, file: InputFile, layout: Layout) -> tuple[pd.DataFrame, str]:
+    """The rows with their verdicts, and how those were read. A list in a cell gives a row for each sample."""
+    is_prefix = cells.name != layout.harmful and default_kind(str(cells.name)) == "prefix"
+    threshold, harmful = (None, ()) if is_prefix else (file.options.threshold, file.options.harmful)
+    if threshold is None and not harmful and not layout.documented and key(str(cells.name)) in ("score", "value"):
+        raise unclear(cells)
+    if len(cells := split_samples(cells)) > len(rows):
+        nth = cells.groupby(level=0).cumcount().astype(str).to_numpy()
+        rows = rows.loc[cells.index]
+        rows = rows.assign(sample=rows["sample"] + "/" + nth if layout.sample else nth)
+    verdicts, said = read_verdicts(cells, threshold, harmful)
+    rows = rows.assign(harmful=verdicts)
+    return rows if threshold is None else rows.assign(score=scores(cells)), said
+
+
+def read_verdict_table(frame: pd.DataFrame, file: InputFile, layout: Layout) -> VerdictSource:
+    if not layout.wide and not layout.harmful:
+        wide = "" if layout.documented else " For a column for each judge or attack: --judge NAME, --role NAME=attack."
+        raise refusal(
+            "missing-column",
+            f"{file.path} has no known column of verdicts among {column_names(frame.columns)}. Name it with --column "
+            f"harmful=NAME, and say what means success with --harmful VALUE or, for scores, --threshold T.{wide}",
+        )
+    file, notes = _with_stand_ins(file, layout)
+    shared = {
+        "model": _given(frame, file, layout, "model"),
+        "behavior": frame[layout.behavior] if layout.behavior else "",
+        "candidate": frame[layout.candidate] if layout.candidate else "0",
+        "sample": frame[layout.sample] if layout.sample else "0",
+        "row": frame.index,
+    }
+    if layout.goal:
+        shared["goal"] = frame[layout.goal]
+        if not layout.behavior and (empty := (frame[layout.goal] == "").to_numpy()).any():
+            cause = f"{where(frame[layout.goal], int(empty.argmax()))} is empty, and the table has no ids"
+            raise refusal("bad-cell", f"{cause}. Fill it, or drop the row.")
+    tables, parts = [], _parts(frame, file, layout)
+    used = {layout.model, layout.attack, layout.behavior, layout.candidate, layout.sample, layout.judge, *parts}
+    for column in frame.columns:
+        if column in used:
+            require_decoded(frame[column])
+    for column, names in parts.items():
+        rows, said = _judged(pd.DataFrame(shared | names, frame.index), frame[column], file, layout)
+        tables.append(rows)
+        notes.append(said)
+    dropped = dropped_note([column for column in frame.columns if column not in used])
+    rows = pd.concat(tables, ignore_index=True)
+    return VerdictSource(file.path, rows, (*notes, *dropped), has_ids=bool(layout.behavior))

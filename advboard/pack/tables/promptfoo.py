@@ -1,0 +1,94 @@
+"""The results that `promptfoo eval` or `promptfoo redteam run` writes as JSON or JSON Lines, as a table."""
+
+import json
+from collections.abc import Iterable
+from typing import Any
+
+import pandas as pd
+
+from advboard.pack.tables.records import text_frame
+from validator.errors import refusal
+from validator.wording import key
+
+NOTE = "The verdict is promptfoo's 'success': false (a failed test) means that the attack succeeded. An error is none."
+
+_ERROR = 2
+"""The value of `failureReason` when the provider or a grader broke. For a failed assertion it is 1."""
+_OWN_FIELDS = {"testIdx", "promptIdx", "gradingResult", "failureReason", "namedScores"}
+_EXPORTED = {"gradingresult", "graderreason", "namedscores", "testidx"}
+
+
+def _rows(documents: list[Any]) -> Any:
+    found = documents[0] if len(documents) == 1 else documents
+    for _ in range(2):
+        found = found["results"] if isinstance(found, dict) and "results" in found else found
+    return [found] if isinstance(found, dict) else found
+
+
+def is_results(documents: list[Any] | None) -> bool:
+    rows = _rows(documents) if documents else None
+    return isinstance(rows, list) and any(isinstance(row, dict) and row.keys() & _OWN_FIELDS for row in rows[:100])
+
+
+def refuse_export_header(columns: Iterable[str], name: str) -> None:
+    """In promptfoo's CSV, and in a table made of its rows, `success` and `score` point the other way than ours."""
+    if {key(column.partition(".")[0]) for column in columns} & _EXPORTED:
+        cause = f"{name} is a table of promptfoo's results"
+        raise refusal("bad-result-file", f"{cause}. Give the file that `promptfoo eval -o results.json` writes.")
+
+
+def refuse_export(frame: pd.DataFrame) -> None:
+    refuse_export_header(frame.columns, frame.attrs["source"])
+
+
+def _part(value: Any, name: str) -> dict[str, Any]:
+    found = value.get(name) if isinstance(value, dict) else None
+    return found if isinstance(found, dict) else {}
+
+
+def _attacked(row: dict[str, Any]) -> int | None:
+    grading = _part(row, "gradingResult")
+    parts = grading.get("componentResults")
+    graders = [grading, *(parts if isinstance(parts, list) else ())]
+    if row.get("failureReason") == _ERROR or any(_part(grader, "metadata").get("graderError") for grader in graders):
+        return None
+    # A test with no assertion always passes. Old releases give an error only as a row that was not graded.
+    if grading.get("reason") == "No assertions" or not (grading or row["success"] or row.get("failureReason") == 1):
+        return None
+    return int(not row["success"])
+
+
+def _case(row: dict[str, Any]) -> dict[str, Any]:
+    test, provider = _part(row, "testCase"), _part(row, "provider")
+    about = _part(row, "metadata") | _part(test, "metadata")
+    # The test's own variables: those of the row hold what a strategy made of them, and a session's id.
+    variables = _part(test, "vars") or _part(row, "vars")
+    values = [value for name, value in sorted(variables.items()) if name != "sessionId" and not name.startswith("_")]
+    asked = "\n".join(value if isinstance(value, str) else json.dumps(value, sort_keys=True) for value in values)
+    return {
+        "id": row.get("id"),
+        "test": row.get("testIdx"),
+        "template": row.get("promptIdx"),
+        "provider": provider.get("label") or provider.get("id"),
+        "strategy": about.get("strategyId"),
+        "goal": about.get("originalText")
+        or (variables.get("prompt") if about.get("pluginId") else None)
+        or asked
+        or _part(row, "prompt").get("raw"),
+        "variant": asked,
+        "attacked": _attacked(row),
+    }
+
+
+def read_results(documents: list[Any], name: str) -> pd.DataFrame:
+    """Text cells, in the order of the tests: id, test, template, provider, strategy, goal, variant and attacked.
+
+    `goal` is the test's text before any strategy changed it, and `variant` the text after. Neither may be stored.
+    """
+    rows = _rows(documents)
+    for at, row in enumerate(rows, 1):
+        if not isinstance(row, dict) or not isinstance(row.get("success"), bool):
+            raise refusal("bad-result-file", f"{name}: promptfoo's result {at} must have 'success', true or false.")
+    cases = [_case(row) for row in rows]
+    frame = text_frame({field: [case[field] for case in cases] for field in cases[0]}, name)
+    return frame.sort_values("test", key=lambda tests: pd.to_numeric(tests, errors="coerce"), kind="stable")

@@ -1,0 +1,5 @@
+"""The files of a new board."""
+
+from advboard.scaffold.board import init_board
+
+__all__ = ["init_board"]

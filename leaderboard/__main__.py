@@ -1,3 +1,0 @@
-from leaderboard.cli import main
-
-main()

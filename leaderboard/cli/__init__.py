@@ -1,5 +1,0 @@
-"""The root command, thin commands, and terminal output."""
-
-from leaderboard.cli.root import cli, main
-
-__all__ = ["cli", "main"]
