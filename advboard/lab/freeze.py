@@ -9,8 +9,9 @@ import numpy as np
 
 from validator.bounds import Bound
 from validator.defenses.loading import load_defense
+from validator.defenses.shared_net import SharedNet
 from validator.io.arrays import Images
-from validator.io.files import sha256_file
+from validator.io.files import hashed_once
 from validator.io.jsonio import Json
 from validator.progress import Progress, silent
 from validator.scoring.device import choose_device
@@ -36,7 +37,7 @@ class Draft:
 
 def unmeasured(draft: Draft, dataset: Dataset, folder: Path) -> Defense:
     names = sorted({*draft.files, *draft.load.get("weights", {}).values()})
-    files = {name: sha256_file(folder / name) for name in names}
+    files = {name: hashed_once(folder / name) for name in names}
     blank = np.zeros((DRAWS if draft.randomized else 1, dataset.count), np.int16)
     own_bound = {"norm": draft.bound.norm, "budget": draft.bound.budget} if draft.bound else {}
     stated = {key: getattr(draft, key) for key in ("id", "subset", "randomized", "rejects", "load", "about")}
@@ -69,9 +70,9 @@ def freeze_suite(
     images = {dataset.name: pixels for dataset, pixels in datasets}
     stated = {"title": title, "description": description, "minimal": minimal}
     suite = unmeasured_suite(folder, suite_id, (dataset for dataset, _ in datasets), drafts, **stated)
-    device, measured = choose_device(device), []
+    device, measured, shared = choose_device(device), [], SharedNet()
     for done, defense in enumerate(suite.defenses.values(), 1):
-        module = load_defense(suite, defense, device)
+        module = load_defense(suite, defense, device, shared)
         clean, notes = predict_with_notes(module, defense, images[defense.dataset.name], device=device)
         del module  # Or two would be in memory while the next one loads.
         measured.append(defense.replace(clean=clean, notes=notes))

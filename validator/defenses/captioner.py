@@ -9,7 +9,8 @@ import torch
 import transformers
 from torch import Tensor
 
-from validator.defenses.picture_reader import PictureReader, pretrained
+from validator.defenses.picture_reader import PictureReader, pretrained, pretrained_net
+from validator.defenses.shared_net import SharedNet
 from validator.defenses.web_page import to_picture
 from validator.suites.loads import PictureModel
 
@@ -33,8 +34,8 @@ def first_mentioned(caption: str, words: Sequence[Sequence[str]]) -> int:
 
 
 class Captioner(PictureReader):
-    def __init__(self, folder: Path, load: PictureModel) -> None:
-        net = pretrained(transformers.AutoModelForImageTextToText, folder, use_safetensors=True, dtype=torch.float32)
+    def __init__(self, folder: Path, load: PictureModel, shared: SharedNet) -> None:
+        net = shared.get(lambda: pretrained_net(transformers.AutoModelForImageTextToText, folder))
         self.processor = pretrained(transformers.AutoProcessor, folder, backend="pil", **load.processor)
         super().__init__(net, self.processor.image_processor, load)
         self.question = {"role": "user", "content": [{"type": "image"}, {"type": "text", "text": load.prompt}]}

@@ -9,7 +9,8 @@ import transformers
 from torch import Tensor
 from torch.nn import functional as F
 
-from validator.defenses.picture_reader import PictureReader, pretrained
+from validator.defenses.picture_reader import PictureReader, pretrained, pretrained_net
+from validator.defenses.shared_net import SharedNet
 from validator.defenses.web_page import to_picture
 from validator.suites.loads import PictureModel
 
@@ -18,8 +19,8 @@ CLEAR_LEAD = 0.1
 
 
 class Encoder(PictureReader):
-    def __init__(self, folder: Path, load: PictureModel) -> None:
-        net = pretrained(transformers.AutoModel, folder, use_safetensors=True, dtype=torch.float32)
+    def __init__(self, folder: Path, load: PictureModel, shared: SharedNet) -> None:
+        net = shared.get(lambda: pretrained_net(transformers.AutoModel, folder))
         if not hasattr(net, "get_text_features"):
             raise ValueError(f"a {type(net).__name__} does not embed both pictures and texts, as CLIP and SigLIP do")
         images = pretrained(transformers.AutoImageProcessor, folder, backend="pil", **load.processor)

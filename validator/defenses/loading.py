@@ -11,6 +11,8 @@ from torch import Tensor, nn
 from validator.defenses.adapting import as_written, may_give_notes
 from validator.defenses.external import load_external
 from validator.defenses.factory import load_factory
+from validator.defenses.input_defenses import behind
+from validator.defenses.shared_net import SharedNet
 from validator.errors import BoardFailure, Refused
 from validator.suites.files import defense_files, defense_folder, require_extra
 from validator.suites.loads import BuiltIn, PictureModel, Program, PythonFactory
@@ -34,34 +36,47 @@ def _builtin(suite: Suite, defense: Defense, load: BuiltIn) -> nn.Module:
     return module
 
 
-def _picture_model(suite: Suite, defense: Defense, load: PictureModel) -> nn.Module:
+def _picture_model(suite: Suite, defense: Defense, load: PictureModel, shared: SharedNet) -> nn.Module:
     require_extra(suite.id)
     build = importlib.import_module(f"validator.defenses.{load.kind}").build
-    module: nn.Module = build(defense_folder(suite, defense) / load.folder, load)
+    module: nn.Module = build(defense_folder(suite, defense) / load.folder, load, shared)
     return module
 
 
-def _build(suite: Suite, defense: Defense) -> nn.Module:
+def _net_key(defense: Defense, device: str) -> object:
+    """It is equal for two defenses that differ only in what stands in front of the net, or around it."""
+    load = defense.load
+    recipe = (load.module, load.weights, load.args) if isinstance(load, BuiltIn) else load.kind
+    return defense.files, recipe, device
+
+
+def _build(suite: Suite, defense: Defense, shared: SharedNet) -> nn.Module:
     match load := defense.load:
         case BuiltIn():
-            return may_give_notes(_builtin(suite, defense, load))
+            net: nn.Module = shared.get(lambda: may_give_notes(_builtin(suite, defense, load)))
+            return behind(load.behind, net) if load.behind else net
         case PythonFactory():
             return load_factory(defense_folder(suite, defense), defense, load)
         case Program():
             return load_external(defense_folder(suite, defense), defense, load)
         case PictureModel():
-            return may_give_notes(_picture_model(suite, defense, load))
+            return may_give_notes(_picture_model(suite, defense, load, shared))
         case _:
             assert_never(load)
 
 
-def load_defense(suite: Suite, defense: Defense, device: str = "cpu") -> nn.Module:
-    """In evaluation mode and float32, with frozen parameters. It maps NCHW in [0, 1] to logits or labels."""
+def load_defense(suite: Suite, defense: Defense, device: str = "cpu", shared: SharedNet | None = None) -> nn.Module:
+    """In evaluation mode and float32, with frozen parameters. It maps NCHW in [0, 1] to logits or labels.
+
+    Defenses that are loaded one after another with the same `shared` use one copy of a net that they have in common.
+    """
+    shared = shared or SharedNet()
+    shared.expect(_net_key(defense, device))
     try:
         # A factory may draw random numbers while it builds; they must not depend on what ran before.
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(0)
-            module = _build(suite, defense)
+            module = _build(suite, defense, shared)
         module = module.eval().requires_grad_(False).float().to(device)
     except (BoardFailure, Refused):
         raise

@@ -24,6 +24,10 @@ def pretrained(kind: Any, folder: Path, **options: Any) -> Any:
     return kind.from_pretrained(folder, trust_remote_code=False, local_files_only=True, **options)
 
 
+def pretrained_net(kind: Any, folder: Path) -> Any:
+    return pretrained(kind, folder, use_safetensors=True, dtype=torch.float32)
+
+
 class PictureReader(nn.Module, ABC):
     """Its classes are the `captions`, and then "other". The first of its `views` is the picture as it was sent."""
 

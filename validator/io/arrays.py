@@ -1,6 +1,7 @@
 """Small integer arrays inside JSON: little-endian bytes, deflated, in base64."""
 
 import base64
+import hashlib
 import math
 import zlib
 from typing import Any
@@ -8,7 +9,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from validator.io.files import sha256_bytes
 from validator.io.jsonio import Json
 
 Images = NDArray[np.uint8]
@@ -26,7 +26,8 @@ def _bytes(array: NDArray[Any]) -> bytes:
 
 def hash_array(array: NDArray[Any]) -> str:
     """The sha256 of the elements in C order."""
-    return sha256_bytes(_bytes(array))
+    in_order = np.ascontiguousarray(array, array.dtype.newbyteorder("<"))
+    return hashlib.sha256(in_order.data).hexdigest()
 
 
 def encode_array(array: NDArray[Any]) -> Json:

@@ -55,8 +55,8 @@ def _from_url(url: str, folder: Path) -> Path:
     with httpx2.stream("GET", url, follow_redirects=True, timeout=30) as response, path.open("wb") as stream:
         response.raise_for_status()
         size = int(response.headers.get("Content-Length", 0))
-        # With `disable=None`, the bar is shown only on a terminal.
-        with tqdm.wrapattr(stream, "write", total=size, disable=None) as shown:
+        # With `disable=None`, the bar is shown only on a terminal. A quick download shows none.
+        with tqdm.wrapattr(stream, "write", total=size, disable=None, delay=2) as shown:
             for chunk in response.iter_bytes():
                 shown.write(chunk)
     return path

@@ -14,6 +14,8 @@ from pathlib import Path
 from validator.errors import refusal
 
 _SUFFIX = ".partial"
+_LARGE_BYTES = 2**25
+_known_hashes: dict[tuple[int, ...], str] = {}
 _AT_FDCWD, _RENAME_EXCHANGE = -100, 2
 
 
@@ -24,6 +26,19 @@ def sha256_bytes(data: bytes) -> str:
 def sha256_file(path: Path) -> str:
     with path.open("rb") as stream:
         return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def hashed_once(path: Path) -> str:
+    """The sha256 of a model's file. A large one is read once in a process, under whichever names it is linked.
+
+    A small file is always read, since it could be written again within one tick of the file system's clock.
+    """
+    stat = path.stat()
+    if stat.st_size < _LARGE_BYTES:
+        return sha256_file(path)
+    if (stamp := (stat.st_dev, stat.st_ino, stat.st_size, stat.st_mtime_ns)) not in _known_hashes:
+        _known_hashes[stamp] = sha256_file(path)
+    return _known_hashes[stamp]
 
 
 def cache_dir() -> Path:

@@ -10,13 +10,18 @@ from validator.scoring.settings import Settings
 from validator.scoring.units import Job, Outcome, Predicted
 
 
+def _by_net(job: Job) -> tuple[list[str], str]:
+    """Defenses with the same files run one after another, so that a net which they share is loaded once."""
+    return sorted(job.unit.defense.files.values()), job.unit.name
+
+
 def run_jobs(jobs: Iterable[Job], settings: Settings, progress: Progress = silent) -> dict[str, Outcome]:
     """The outcome of each unit, by its name. Each is cached as it finishes, so a killed run loses none."""
     distinct = {job.unit.name: job for job in jobs}
     outcomes: dict[str, Outcome] = {}
     if settings.cache:
         outcomes |= {name: found for name, job in distinct.items() if (found := recall(job.unit, settings))}
-    if missing := [distinct[name] for name in sorted(distinct) if name not in outcomes]:
+    if missing := sorted((job for name, job in distinct.items() if name not in outcomes), key=_by_net):
         progress("Running defenses", 0, len(missing))
         engine = run_on_ray if settings.engine == "ray" else run_locally
         for done, (job, outcome) in enumerate(engine(missing, settings), 1):

@@ -15,6 +15,7 @@ import torch
 from torch import nn
 
 from validator.defenses.loading import load_defense
+from validator.defenses.shared_net import SharedNet
 from validator.errors import BoardFailure, Refused
 from validator.io.inputs import Inputs
 from validator.scoring.device import device_problem, resolve_device
@@ -31,6 +32,7 @@ class _Bench:
 
     key: tuple[str, str] | None = None
     module: nn.Module | None = None
+    shared: SharedNet = field(default_factory=SharedNet)
     inputs: Inputs = field(default_factory=Inputs)
 
     def run(self, assignment: Assignment) -> Outcome:
@@ -46,7 +48,9 @@ class _Bench:
             with self.inputs.watching(hashed) if watched else nullcontext():
                 if self.module is None or self.key != (assignment.run, unit.defense.sha256):
                     self.module = None
-                    self.module = load_defense(unit.suite, unit.defense, device)
+                    if self.key and self.key[0] != assignment.run:  # Each run checks the files anew.
+                        self.shared = SharedNet()
+                    self.module = load_defense(unit.suite, unit.defense, device, self.shared)
                     self.key = (assignment.run, unit.defense.sha256)
                 labels, notes = predict_with_notes(
                     self.module, unit.defense, images, seed=assignment.seed, device=device

@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 from validator.io.download import download
-from validator.io.files import cache_dir, sha256_file
+from validator.io.files import cache_dir, hashed_once
 from validator.io.trees import tree_files
 from validator.suites.model import Suite
 from validator.suites.parts import Download
@@ -14,7 +14,7 @@ DATA_VARIABLE = "ADVBOARD_DATA"
 
 
 def _is_copy(path: Path, file: Download) -> bool:
-    return path.is_file() and path.stat().st_size == file.size and sha256_file(path) == file.sha256
+    return path.is_file() and path.stat().st_size == file.size and hashed_once(path) == file.sha256
 
 
 def cached_path(file: Download) -> Path:
@@ -33,7 +33,8 @@ def local_copy(file: Download) -> Path | None:
 
 def fetch_afresh(name: str, file: Download, advice: str = "") -> Path:
     """Download the file into the cache, whatever copies are at hand. Only a sound one replaces the cache's."""
-    download(name, dict(file.hub) if file.hub else str(file.url), cached_path(file), file.sha256, advice=advice)
+    address = dict(file.hub) if file.hub else str(file.url)
+    download(name, address, cached_path(file), file.sha256, hash_of=hashed_once, advice=advice)
     return cached_path(file)
 
 

@@ -7,7 +7,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from validator.errors import BoardFailure, missing_extra
-from validator.io.files import cache_dir, sha256_file
+from validator.io.files import cache_dir, hashed_once
 from validator.io.jsonio import hash_json
 from validator.io.trees import copy_file, hash_tree, tree_files
 from validator.suites.downloads import cached_path, suite_file
@@ -42,7 +42,7 @@ def _checked_hashes(suite: Suite, defense: Defense, names: Iterable[str]) -> dic
     hashes = {}
     for name in names:
         if (path := suite.folder / name).is_file():
-            hashes[name] = sha256_file(path)
+            hashes[name] = hashed_once(path)
         elif name in suite.downloads and not path.exists():
             hashes[name] = suite.downloads[name].sha256
     for name, sha256 in defense.files.items():
@@ -62,7 +62,7 @@ def _gathered(suite: Suite, hashes: Mapping[str, str]) -> Path:
     sources = {
         name: suite_file(suite, name)
         for name, sha256 in hashes.items()
-        if not (folder / name).is_file() or sha256_file(folder / name) != sha256
+        if not (folder / name).is_file() or hashed_once(folder / name) != sha256
     }
     for name, source in sources.items():
         (target := folder / name).parent.mkdir(parents=True, exist_ok=True)

@@ -17,6 +17,7 @@ from validator.suites.catalog import shipped_suite
 from validator.suites.downloads import DATA_VARIABLE as DATA_VARIABLE
 from validator.suites.downloads import suite_file
 from validator.suites.model import Suite
+from validator.suites.originals import from_originals
 from validator.suites.parts import Dataset
 
 
@@ -83,6 +84,13 @@ def _from_shipped(suite: Suite, dataset: Dataset) -> Images:
     return images
 
 
+def _from_publisher(dataset: Dataset) -> Images:
+    if dataset.originals:
+        return from_originals(dataset)
+    local = os.environ.get(DATA_VARIABLE)
+    return _from_parquet(Path(local).expanduser() / dataset.name, dataset) if local else _from_hub(dataset)
+
+
 def clean_images(suite: Suite, dataset: Dataset) -> Images:
     """(N, H, W, C) uint8. The pixel hash is checked on every call, wherever the images come from."""
     if dataset.file:
@@ -93,8 +101,7 @@ def clean_images(suite: Suite, dataset: Dataset) -> Images:
         return _from_shipped(shipped_suite(dataset.first_of), dataset)
     cached = cache_dir() / "datasets" / f"{dataset.pixels_sha256}.safetensors"
     if (images := _stored(cached, dataset)) is None:
-        local = os.environ.get(DATA_VARIABLE)
-        images = _from_parquet(Path(local).expanduser() / dataset.name, dataset) if local else _from_hub(dataset)
+        images = _from_publisher(dataset)
         with suppress(OSError):  # Without a cache the next call is slower, and that is all.
             write_atomic(cached, images_to_bytes(images))
     return images

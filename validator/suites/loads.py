@@ -15,10 +15,18 @@ class _Load(Hashed):
     model_config = ConfigDict(extra="ignore")
 
 
+class InputDefense(Record):
+    """A function of `validator.defenses.input_defenses`, and its arguments."""
+
+    transform: Literal["jpeg", "bit-depth", "resize-and-pad"]
+    args: Mapping[str, Any] = {}
+
+
 class BuiltIn(_Load):
     """`validator.defenses.<module>.build(weights, **args)`. `weights` names a file of the suite for each role.
 
     If the defense rejects, training sets its threshold so that it rejects the share `false_alarms` of clean images.
+    With `behind`, the net sees only what that input defense makes of an image.
     """
 
     kind: Literal["builtin"]
@@ -26,6 +34,7 @@ class BuiltIn(_Load):
     weights: Mapping[str, str] = {}
     args: Mapping[str, Any] = {}
     false_alarms: Annotated[float, Field(gt=0, lt=1)] | None = None
+    behind: InputDefense | None = None
 
 
 class PythonFactory(_Load):

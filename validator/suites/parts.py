@@ -75,6 +75,13 @@ class Download(Record):
         return self
 
 
+class Originals(Record):
+    """Each image is published as `url` + its id + `.png`. `sha256` has the hashes of those files, in order."""
+
+    url: Link
+    sha256: tuple[Sha256, ...]
+
+
 class Paper(Record):
     title: str
     url: Link | None = None
@@ -120,8 +127,11 @@ def hashed_bound(bound: Bound) -> Json:
 
 
 class Dataset(ComparedByIdentity):
-    """Clean images of shape (H, W, C) and their labels. The pixels are in the suite's `file`, on the `hub`, or the
-    `first_of` those that a shipped suite has under the same dataset name.
+    """Clean images of shape (H, W, C) and their labels. The pixels are in the suite's `file`, on the `hub`, resized
+    from the `originals`, or the `first_of` those that a shipped suite has under the same dataset name.
+
+    `ids` are the images' own names, if they have any. `suggested_targets` are the target classes that the dataset's
+    authors give. They are exported for attack code that wants some, and are never scored.
 
     `norm` and `budget` bound the defenses that have no bound of their own. `targets` are the classes that a targeted
     suite's attacks must reach. `redistribute` says whether sample images may be stored in a result.
@@ -135,17 +145,26 @@ class Dataset(ComparedByIdentity):
     pixels_sha256: Sha256
     file: PlainPath | None = None
     hub: HubFile | None = None
+    originals: Originals | None = None
     first_of: Id | None = None
     redistribute: StrictBool = False
     credit: str = ""
     labels: TrueLabels
     targets: TrueLabels | None = optional_array()
+    ids: tuple[Name, ...] = ()
+    suggested_targets: TrueLabels | None = optional_array()
 
     @model_validator(mode="after")
     def _sound(self) -> Self:
         _require_budget(self.bound)
         if not self.count or (self.targets is not None and len(self.targets) != self.count):
             raise fault("bad-suite", "needs at least one label and, if it has targets, one target for each label")
+        if (self.ids or self.originals) and not len(self.ids) == len(set(self.ids)) == self.count:
+            raise fault("bad-suite", "needs a different id for each label")
+        if self.originals and len(self.originals.sha256) != self.count:
+            raise fault("bad-suite", "needs the hash of one original for each label")
+        if self.suggested_targets is not None and len(self.suggested_targets) != self.count:
+            raise fault("bad-suite", "needs one suggested target for each label")
         return self
 
     @computed_field

@@ -17,7 +17,7 @@ from validator.bounds import Bound
 from validator.defenses.web_page import View
 from validator.errors import Problem, refusal, refuse_if_any
 from validator.io.arrays import Images, hash_array
-from validator.io.files import sha256_file
+from validator.io.files import hashed_once
 from validator.io.jsonio import Json, read_within
 from validator.io.outputs import staged_folder
 from validator.io.pictures import decode_photo
@@ -102,7 +102,7 @@ def _drafts(model: Model, pin: Pin, files: Sequence[str], recipe: TriggerRecipe)
 
 def _on_hub(pin: Pin, path: Path) -> Download:
     hub = {"repo": pin.name, "commit": pin.revision, "file": path.name, "type": "model"}
-    return Download(sha256=sha256_file(path), size=path.stat().st_size, hub=hub)
+    return Download(sha256=hashed_once(path), size=path.stat().st_size, hub=hub)
 
 
 def _build(stage: Path, suite_id: str, recipe: TriggerRecipe, bound: Bound, device: str, progress: Progress) -> None:
