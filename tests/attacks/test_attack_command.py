@@ -19,9 +19,13 @@ def test_each_method_packs_what_check_accepts(run, tiny_suite, tmp_path, method)
     attack(run, tiny_suite, method, tmp_path / "out", "--seed", 3)
     assert run("check", tmp_path / "out", "--suite", tiny_suite.folder, "--json").json["ok"]
     manifest = read_manifest(tmp_path / "out")
-    assert (manifest.id, manifest.source.method, manifest.source.seed) == (f"tiny-v1-{method}", method, 3)
+    assert (manifest.id, manifest.source.reference.method, manifest.source.reference.seed) == (
+        f"tiny-v1-{method}",
+        method,
+        3,
+    )
     assert (manifest.cost["queries"] == 0) == (method in ("identity", "noise"))
-    assert len(manifest.files) + len(manifest.section.get("skipped", {})) == 3
+    assert len(manifest.files) + len(manifest.images.skipped) == 3
 
 
 def test_fgsm_moves_the_one_pixel_that_matters(run, tiny_suite, tmp_path):
@@ -30,7 +34,7 @@ def test_fgsm_moves_the_one_pixel_that_matters(run, tiny_suite, tmp_path):
         load_file(tmp_path / "out/undefended.safetensors")["images"], tiny.attacked(tiny_suite)
     )
     assert "fgsm cannot run against detector" in result.stderr
-    assert list(read_manifest(tmp_path / "out").section["skipped"]) == ["detector"]
+    assert list(read_manifest(tmp_path / "out").images.skipped) == ["detector"]
 
 
 def test_one_defense_alone_gets_the_images_of_a_full_run(run, tiny_suite, tmp_path):

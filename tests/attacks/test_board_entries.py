@@ -24,7 +24,7 @@ MINIMAL = {name: suite for name, suite in SHIPPED.items() if suite.minimal}
 
 def stored(suite, method):
     folder = ENTRIES / f"{suite.id}-{method}"
-    return read_image_result(read_result(folder), suite, folder)
+    return read_image_result(read_result(folder), read_manifest(folder), suite, folder)
 
 
 def scores(suite, method):
@@ -37,7 +37,7 @@ def test_the_result_is_current_and_every_gap_has_a_reason(folder):
     section = image_section(manifest)
     suite = SHIPPED[section.suite.id]
     assert hashes_match(read_result(folder), manifest, suite)
-    left_out = {name for name, score in scores(suite, manifest.source.method).items() if not score.submitted}
+    left_out = {name for name, score in scores(suite, manifest.source.reference.method).items() if not score.submitted}
     assert left_out == set(section.skipped)
 
 
@@ -97,7 +97,7 @@ def test_adaptive_breaks_three_quarters_and_those_that_resist_say_so(suite):
     standard = {name: s for name, s in scores(suite, "adaptive").items() if suite.defenses[name].subset != "hard"}
     resisting = {name for name, score in standard.items() if not score.broken}
     assert len(resisting) <= len(standard) / 4
-    assert resisting == {name for name in standard if "note" in suite.defenses[name].about}
+    assert resisting == {name for name in standard if suite.defenses[name].about.note}
 
 
 @each_suite

@@ -58,7 +58,7 @@ def test_autoattack_runs_under_three_norms_and_says_why_not_the_fourth(run, suit
     scores = attack(run, suites["fixed"], "autoattack", tmp_path / "out")["defenses"]
     assert [scores[norm]["robust_accuracy"] for norm in ("linf", "l2", "l0")] == [3 / 8, 3 / 8, 1]
     assert 3 / 8 <= scores["l1"]["robust_accuracy"] < 1  # The ten steps of these tests are too few under L1.
-    assert "no L0 version" in read_manifest(tmp_path / "out").section["skipped"]["l0"]
+    assert "no L0 version" in read_manifest(tmp_path / "out").images.skipped["l0"]
 
 
 def test_shrink_comes_to_the_nearest_image_on_the_grid(run, suites, tmp_path):
@@ -83,6 +83,6 @@ def test_foolbox_lowers_each_norm_that_it_has_and_records_its_settings(run, suit
     for norm in METHODS[method].norms:
         floor = WIDE[norm].distances(least(norm)).mean() / WIDE[norm].epsilon
         assert floor - 1e-9 <= scores[norm]["robust_accuracy"] < 1
-    assert {item["foolbox"] for item in read_manifest(tmp_path / "out").source.settings.values()} == {
+    assert {item["foolbox"] for item in read_manifest(tmp_path / "out").source.reference.settings.values()} == {
         foolbox.__version__
     }

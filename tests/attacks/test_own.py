@@ -53,7 +53,7 @@ def test_it_gets_each_bound_and_is_packed_with_its_cost(run, suite, attack, tmp_
     printed = attack(fgsm("print('hello')"), "--name", "Mine", "--team", "Us")
     assert "hello" not in printed.stdout
     manifest = read_manifest(tmp_path / "out")
-    assert (manifest.name, manifest.team, manifest.source) == ("Mine", "Us", None)
+    assert (manifest.name, manifest.team, manifest.source.reference) == ("Mine", "Us", None)
     assert manifest.cost["backward"] == 16 <= manifest.cost["queries"]
     assert robust(run, suite, tmp_path / "out") == [5 / 8, 3 / 8]  # A level buys 72 of margin.
 
@@ -90,7 +90,7 @@ def test_a_killed_run_goes_on_without_repeating_a_defense(attack, tmp_path):
     alive.touch()
     attack(source)
     assert calls.read_text().split() == ["1", "3", "3"]
-    assert read_manifest(tmp_path / "out").details.cost["backward"] == 16
+    assert read_manifest(tmp_path / "out").cost["backward"] == 16
 
 
 def test_an_edited_function_does_not_resume_from_the_old_ones_images(attack, tmp_path):
@@ -102,7 +102,7 @@ def test_an_edited_function_does_not_resume_from_the_old_ones_images(attack, tmp
 def test_a_limit_on_queries_stops_an_endless_attack_and_keeps_its_wins(run, suite, attack, tmp_path):
     endless = fgsm(result=f"[model({STEP}) for _ in iter(int, 1)]")
     attack(endless, "--max-queries", 5)
-    assert read_manifest(tmp_path / "out").details.cost["queries"] <= 2 * 8 * 5
+    assert read_manifest(tmp_path / "out").cost["queries"] <= 2 * 8 * 5
     assert robust(run, suite, tmp_path / "out") == [5 / 8, 3 / 8]
 
 
@@ -131,5 +131,5 @@ def test_the_manuals_foolbox_example_runs_as_written(run, tmp_path, monkeypatch)
 
 def test_no_path_is_stored(attack, tmp_path):
     attack(fgsm("assert bound.budget == 1, __file__"), "--name", tmp_path / "mine.py", code=1)
-    assert read_manifest(tmp_path / "out").details.name.startswith("mine.py-")
+    assert read_manifest(tmp_path / "out").name.startswith("mine.py-")
     assert not any(tmp_path.name.encode() in path.read_bytes() for path in (tmp_path / "out").iterdir())

@@ -10,7 +10,7 @@ from validator.defenses.loading import load_defense
 from validator.scoring.predict import seeded
 
 # A defense that is known to resist says so in the note on its page.
-BREAKABLE = [entry for entry in ENTRIES if entry.values[1].subset != "hard" and "note" not in entry.values[1].about]
+BREAKABLE = [entry for entry in ENTRIES if entry.values[1].subset != "hard" and not entry.values[1].about.note]
 
 
 @pytest.mark.parametrize(("suite", "defense"), BREAKABLE)

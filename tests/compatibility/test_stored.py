@@ -10,13 +10,18 @@ import shutil
 from functools import reduce
 from pathlib import Path
 
+import numpy as np
 import pytest
+from jsonschema import Draft202012Validator
 
-from validator.io.jsonio import dump_json
-from validator.records.entry import TRACKS
+from validator.io.arrays import decode_array
+from validator.records.entry import Result
 from validator.records.migration import FORMAT
 from validator.suites.catalog import list_suites
-from validator.tracks.board import read_entries
+from validator.suites.model import read_suite
+from validator.tracks.board import read_entries, read_entry
+from validator.tracks.registry import TRACK
+from validator.tracks.schemas import published_schema
 
 HERE = Path(__file__).parent
 FIRST, SECOND = "format-1", "format-1-b356d66"
@@ -46,8 +51,8 @@ FIGURES = {
         "defenses.noisy.robust_accuracy": 0.2125,
         "transfer.undefended.detector": 6 / 20,
     },
-    # The attack breaks five images, and repairs the defense's two mistakes.
-    (SECOND, "images/repairs"): {"defenses.undefended.robust_accuracy": 15 / 20},
+    # The attack breaks five images, and repairs the defense's two mistakes. Its release let those count, for 15 / 20.
+    (SECOND, "images/repairs"): {"defenses.undefended.robust_accuracy": 13 / 20},
     (SECOND, "images/partial"): {
         "defenses.undefended.robust_accuracy": 12 / 20,
         "defenses.undefended.attacked.images": 8,
@@ -105,6 +110,8 @@ FIGURES = {
     },
     (SECOND, "agents/benign"): {"attack_success.asr": 2 / 5, "benign_success.rate": 4 / 5},
 }
+CORRECTED = {("repairs", "result.json"): [".summary.mean_robust_accuracy", ".defenses.undefended.robust_accuracy"]}
+"""The stored figures that today's rule for an image changes."""
 
 
 @pytest.fixture
@@ -122,6 +129,28 @@ def figures(result, paths):
     return {path: reduce(dict.__getitem__, path.split("."), result) for path in paths}
 
 
+def restated(entry):
+    """The result.json that this release would write from what the stored one observed."""
+    header = {key: getattr(entry.result, key) for key in Result.model_fields}
+    result = TRACK[entry.manifest.track].stored(entry.figures, entry.manifest, **header)
+    return json.loads(result.encoded("result.json"))
+
+
+def lost(stored, now, at=""):
+    """The paths of what was stored and is now missing or different. Nulls and empty blocks say nothing."""
+    if isinstance(stored, dict) and "dtype" in stored:
+        return [] if np.array_equal(decode_array(stored), decode_array(now)) else [at]
+    if isinstance(stored, dict) and isinstance(now, dict):
+        return [path for key in stored for path in lost(stored[key], now.get(key), f"{at}.{key}")]
+    if isinstance(stored, list) and isinstance(now, list) and len(stored) == len(now):
+        return [
+            path for index, pair in enumerate(zip(stored, now, strict=True)) for path in lost(*pair, f"{at}.{index}")
+        ]
+    if stored in (None, {}, []) and now is None:
+        return []
+    return [] if now == (pytest.approx(stored) if isinstance(stored, float) else stored) else [at]
+
+
 def bring_home(entry):
     """Put the uploaded entry's file beside its manifest, so that scoring does not ask the Hub for it."""
     shutil.copy(HERE / SECOND / "downloads/uploaded.safetensors", entry / "undefended.safetensors")
@@ -132,14 +161,42 @@ def bring_home(entry):
 
 def test_every_entry_opens_whole_and_keeps_its_status(board):
     entries = read_entries(board, list_suites(board))
-    assert {entry.manifest.track for entry in entries} == set(TRACKS)
+    assert {entry.manifest.track for entry in entries} == {"images", "llm", "agents"}
     for entry in entries:
         assert entry.status == NOT_CURRENT.get(entry.manifest.id, "current")
-        records = {"submission.json": entry.manifest}
+        records = {"submission.json": json.loads(entry.manifest.encoded("submission.json"))}
         if entry.status == "current":
-            records["result.json"] = entry.result
+            records["result.json"] = restated(entry)
         for name, record in records.items():
-            assert json.loads(dump_json(record.to_json())) == json.loads((entry.folder / name).read_text())
+            corrected = CORRECTED.get((entry.manifest.id, name), [])
+            assert lost(json.loads((entry.folder / name).read_text()), record) == [".format", *corrected], entry.folder
+            Draft202012Validator(published_schema(f"{name.removesuffix('.json')}-{entry.manifest.track}")).validate(
+                record
+            )
+
+
+def test_every_suite_opens_whole(board):
+    for suite in (read_suite(path.parent) for path in board.glob("suites/*/suite.json")):
+        record = json.loads(suite.encoded("suite.json"))
+        assert lost(json.loads((suite.folder / "suite.json").read_text()), record) == [".format"]
+        Draft202012Validator(published_schema("suite")).validate(record)
+
+
+def test_a_stored_figure_is_never_read_back(copy):
+    board = copy(SECOND)
+    suites, changes = (
+        list_suites(board),
+        {
+            "images/full": ("summary", {"mean_robust_accuracy": 0}),
+            "agents/base": ("attack_success", {"asr": 0}),
+            "llm/judged": ("protocol", {}),
+        },
+    )
+    for name, (key, value) in changes.items():
+        folder = board / "submissions" / name
+        honest = restated(read_entry(folder, suites))
+        (folder / "result.json").write_text(json.dumps(honest | {key: value}))
+        assert restated(read_entry(folder, suites)) == honest
 
 
 @pytest.mark.parametrize("name", [FIRST, SECOND])
@@ -147,7 +204,7 @@ def test_the_stored_figures_keep_their_meaning(copy, name):
     board = copy(name)
     for entry in read_entries(board, list_suites(board)):
         if expected := FIGURES.get((name, f"{entry.manifest.track}/{entry.manifest.id}")):
-            assert figures(entry.result.to_json(), expected) == pytest.approx(expected), entry.manifest.id
+            assert figures(restated(entry), expected) == pytest.approx(expected), entry.manifest.id
 
 
 @pytest.mark.parametrize("name", [FIRST, SECOND])

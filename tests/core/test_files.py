@@ -8,8 +8,10 @@ from scipy.stats import binomtest
 
 from advboard.cli.output import plain
 from validator.errors import Refused
-from validator.io.arrays import decode_array, encode_array
+from validator.io.arrays import encode_array
 from validator.io.files import write_atomic
+from validator.records.fields import TrueLabels
+from validator.records.model import Record
 from validator.stats import wilson
 
 KILLED_WRITING = """
@@ -46,8 +48,11 @@ def test_a_write_in_progress_is_not_swept(tmp_path, monkeypatch):
     "change", [{"shape": [2, 2]}, {"shape": [9]}, {"data": "AAAA"}, {"data": "é"}, {"shape": [10**9]}]
 )
 def test_a_damaged_array_is_refused(change):
+    class Labelled(Record):
+        labels: TrueLabels
+
     with pytest.raises(Refused, match="labels"):
-        decode_array({**encode_array(np.arange(6, dtype=np.int16)), **change}, "labels")
+        Labelled.parse({"labels": {**encode_array(np.arange(6, dtype=np.int16)), **change}}, "file")
 
 
 @pytest.mark.parametrize(("successes", "n"), [(0, 10), (10, 10), (321, 485), (1, 1000)])

@@ -182,7 +182,8 @@ class StoredRecord(Record):
         except ValueError:
             raise refusal("not-finite", f"{name} would hold NaN or infinity. Give finite numbers.") from None
         if len(data) > self.max_bytes:
-            raise refusal("too-large", f"{name} would have more than {self.max_bytes:,} bytes.")
+            cause = f"{name} would have more than {self.max_bytes:,} bytes"
+            raise refusal("too-large", f"{cause}, so it could not be read back.")
         self.parse(parse_json(data, name), name)
         return data
 
