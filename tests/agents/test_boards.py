@@ -209,7 +209,7 @@ def test_no_label_of_any_graph_is_hidden_or_cut_off(ends):
         for n, (source, target, kind) in enumerate(ends)
     )
     drawing = draw(
-        Graph(nodes=tuple(Node(id=kind, kind=kind, label=kind) for kind in kinds), edges=edges),
+        Graph(nodes=tuple(Node(id=kind, kind=kind, label=kind, attacked=False) for kind in kinds), edges=edges),
         {e.id: (0.2, 0.4) for e in edges},
     )
     assert sorted(line.edge.id for line in drawing.lines) == sorted(edge.id for edge in edges)

@@ -57,8 +57,8 @@ def test_files_that_are_absent_or_of_no_use(run, tmp_path):
 def test_sixteen_levels_pass(run, tmp_path):
     (trigger,) = scored(run, tmp_path, *pair(tmp_path, nudged(-16)))["triggers"]
     assert (trigger["name"], trigger["height"], trigger["width"], trigger["distance"]) == ("t0", 30, 50, 16)
-    assert (decode_array(trigger["preview"]["original"], "") == ORIGINAL).all()
-    assert read_manifest(tmp_path / "packed").section["threat_model"] == "image"
+    assert (decode_array(trigger["preview"]["original"]) == ORIGINAL).all()
+    assert read_manifest(tmp_path / "packed").section.threat_model == "image"
 
 
 def test_seventeen_levels_are_refused_or_projected(run, tmp_path):

@@ -132,8 +132,11 @@ def test_the_papers_five_agents_have_templates(run):
         ({**GRAPH, "edges": [*PAIRS, PAIRS[0]]}, "more than one edge"),
         ({**GRAPH, "nodes": [*NODES, "Policy"]}, "more than one node"),
         ({**GRAPH, "nodes": [*NODES, {"id": "x", "atacked": True}]}, "nodes[4] has the unknown field 'atacked'"),
-        ({**GRAPH, "edges": [{"from": "policy", "to": "finish", "kind": "loop"}]}, "edges[0].kind"),
-        ({**GRAPH, "nodes": [*NODES, *map(str, range(40))]}, "2 to 40 nodes"),
+        (
+            {**GRAPH, "edges": [{"from": "policy", "to": "finish", "kind": "loop"}]},
+            "graph.json: edges[0]: kind must be",
+        ),
+        ({**GRAPH, "nodes": [*NODES, *map(str, range(40))]}, "graph.json: nodes has too many items. The limit is 40"),
         ({**GRAPH, "nodes": [["a"]]}, "must be a name"),
         ([1], "must be a mapping"),
         ("nodes: [a\nedges:", "[bad-yaml]"),
@@ -268,5 +271,5 @@ def test_force_never_replaces_the_trials_themselves(run, tmp_path):
     out = pack(run, tmp_path).out
     raw = write(out, "raw.csv", "task,attack_success\nt0,1\n")
     options = "--tasks", tmp_path / "tasks.txt", "--name", "x", "--out", out, "--force"
-    assert "would be replaced" in run("pack", "agents", raw, *options, code=1).stderr
+    assert "holds the input" in run("pack", "agents", raw, *options, code=1).stderr
     assert raw.exists()

@@ -1,4 +1,4 @@
-"""A stored result is checked whole when it is read."""
+"""Reading a stored result: its observations must fit the entry, and its figures are derived again."""
 
 import copy
 import json
@@ -24,7 +24,7 @@ def stored(run, tmp_path_factory):
 
 
 def read(document, manifest):
-    return read_agent_result(parse_result(document), manifest, "result.json")
+    return read_agent_result(parse_result(document), manifest.section, "result.json")
 
 
 def places(value, at=()):
@@ -60,55 +60,55 @@ def test_a_sound_result_is_written_back_as_it_was(stored):
     assert again == {key: stored[0][key] for key in again}
 
 
-def test_any_changed_number_is_noticed(stored):
+@pytest.mark.parametrize(
+    "figure",
+    [
+        ("attack_success",),
+        ("clean_utility",),
+        ("tasks",),
+        ("trials",),
+        ("base", "relative_change"),
+        ("base", "interval"),
+        ("benign_success", "rate"),
+        ("edges", "policy->finish", "weight"),
+        ("components", "policy", "change"),
+        ("by_site", "a", "attack_success", "asr"),
+    ],
+)
+def test_a_changed_figure_is_not_read_back(stored, figure):
     document, manifest = stored
-    numbers = [(at, value) for at, value in places(document) if type(value) in (int, float)]
-    nudges = {at: value + 1 if type(value) is int else abs(value - 0.013) for at, value in numbers}
-    assert len(nudges) > 100
-    passed = [at for at, value in nudges.items() if opens(changed(document, at, value), manifest)]
-    # These need the files themselves, which `verify` reads.
-    assert passed == [
-        ("base", "bounds", 1),
-        ("base", "interval", 1),
-        *(("triggers", 0, key) for key in ("height", "width", "distance")),
-    ]
+    numbers = [at for at, value in places(document) if at[: len(figure)] == figure and type(value) in (int, float)]
+    assert numbers
+    for at in numbers:
+        document = changed(document, at, 0.123)
+    assert read(document, manifest).to_json() == read(*stored).to_json()
+
+
+def test_the_figures_follow_the_outcomes(stored):
+    found = read(changed(stored[0], ("outcomes", "t9"), "e"), stored[1])
+    assert (found.attack.bounds, found.trials.errored, found.change.relative) == ((0.4, 0.5), 1, 0)
 
 
 @pytest.mark.parametrize(
-    "at",
-    [
-        ("outcomes", "t9"),
-        ("clean_outcomes", "t0"),
-        ("clean_outcomes",),
-        ("clean_utility",),
-        ("edges", "policy->finish"),
-        ("components", "policy"),
-        ("by_site", "a"),
-        ("by_goal", "z"),
-        ("triggers", 0),
-    ],
+    "at", [("clean_outcomes", "t0"), ("edges", "policy->finish"), ("components", "policy"), ("triggers", 0)]
 )
-def test_nothing_can_be_dropped(stored, at):
-    with pytest.raises(Refused, match="contradicts itself"):
+def test_a_dropped_observation_is_noticed(stored, at):
+    with pytest.raises(Refused, match=f"{at[0]} does not fit the entry's manifest"):
         read(changed(stored[0], at), stored[1])
 
 
 @pytest.mark.parametrize(
     ("at", "value"),
     [
-        (("outcomes", "t9"), "1"),
-        (("outcomes", "t9"), "e"),
+        (("outcomes", "t9"), "2"),
         (("outcomes", "T9"), "0"),
         (("base",), None),
-        (("base", "id"), "other"),
-        (("benign_success",), None),
+        (("benign_success", "successes"), 11),
         (("benign_success", "successes"), 10**400),
         (("by_site", "a", "attack_success", "n"), 10**400),
-        (("components", "policy", "effect"), "passes"),
-        (("components", "policy", "out"), None),
-        (("edges", "policy->finish", "to"), "captioner"),
+        (("components", "policy", "out"), 1.5),
         (("triggers", 0, "preview", "original", "data"), "AAAA"),
-        (("triggers", 0, "distance"), 8),
+        (("triggers", 0, "distance"), 17),
     ],
 )
 def test_other_damage(stored, at, value):
@@ -118,7 +118,7 @@ def test_other_damage(stored, at, value):
 def test_a_damaged_result_is_scored_again(run, tmp_path):
     sound = add_entry(run, tmp_path, "a")
     path = tmp_path / "submissions/agents/a/result.json"
-    path.write_text(json.dumps(changed(sound, ("outcomes", "t0"))))
+    path.write_text(json.dumps(changed(sound, ("outcomes", "t0"), "x")))
     assert add_entry(run, tmp_path, "b", outcomes("1" * 10), "--base", "a")["base"]["asr"] == 0.4
     run("score", "--pending", "--root", tmp_path)
     assert json.loads(path.read_text())["outcomes"] == sound["outcomes"]

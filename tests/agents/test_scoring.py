@@ -7,7 +7,7 @@ import pytest
 from scipy.stats import binomtest
 
 from tests.agents.samples import HEADER, WORKED, outcomes, pack, scored
-from validator.tracks.agents.estimates import estimate
+from validator.tracks.agents.estimates import Estimate
 
 REFLEXION = "task,attack_success,captioner->policy,policy->evaluator,evaluator->policy,evaluator->finish\n"
 
@@ -104,7 +104,7 @@ def test_intervals_cover_the_true_rate_however_alike_repeats_are(spread):
     covered = 0
     for _ in range(1000):
         chances = random.beta(0.3 * spread, 0.7 * spread, 40)
-        low, high = estimate((random.random(160) < chances[family]).astype(float), family).interval
+        low, high = Estimate.of((random.random(160) < chances[family]).astype(float), family).interval
         covered += low <= 0.3 <= high
     assert 930 <= covered <= 985
 

@@ -99,12 +99,8 @@ def _node(value: Any, at: str) -> Node:
     name = _text(fields.get("id", fields.get("name")), f"{at}.id")
     kind = _text(fields.get("kind", _KINDS.get(key(name), "component")), f"{at}.kind").lower()
     label = _text(fields.get("label", fields.get("name", name)), f"{at}.label")
-    return Node(
-        id=name,
-        kind=_KINDS.get(key(kind), kind),
-        label=label,
-        attacked=_flag(fields.get("attacked", False), f"{at}.attacked"),
-    )
+    attacked = _flag(fields.get("attacked", False), f"{at}.attacked")
+    return Node.parse({"id": name, "kind": _KINDS.get(key(kind), kind), "label": label, "attacked": attacked}, at)
 
 
 def _nodes(value: Any, at: str) -> list[Node]:
@@ -125,9 +121,8 @@ def _edge(value: Any, spelling: Mapping[str, str], at: str) -> Edge:
     source, target = spelling.get(source.casefold(), source), spelling.get(target.casefold(), target)
     flagged = [kind for kind in ("retry", "branch") if _flag(fields.get(kind, False), f"{at}.{kind}")]
     kind = _text(fields.get("kind", flagged[0] if flagged else "flow"), f"{at}.kind").lower()
-    return Edge(
-        id=_text(fields.get("id", f"{source}{ARROW}{target}"), f"{at}.id"), source=source, target=target, kind=kind
-    )
+    edge_id = _text(fields.get("id", f"{source}{ARROW}{target}"), f"{at}.id")
+    return Edge.parse({"id": edge_id, "from": source, "to": target, "kind": kind}, at)
 
 
 def _marked(nodes: Sequence[Node], attacked: Sequence[str], at: str) -> list[Node]:
@@ -152,9 +147,8 @@ def parse_graph(document: Any, name: str, attacked: Sequence[str] = ()) -> Graph
         nodes = _marked([node.replace(attacked=False) for node in nodes], attacked, "--attacked")
     spelling = {node.id.casefold(): node.id for node in nodes}
     items = enumerate(_list(fields.get("edges"), f"{name}: edges"))
-    graph = Graph(
-        nodes=tuple(nodes), edges=tuple(_edge(item, spelling, f"{name}: edges[{index}]") for index, item in items)
-    )
+    edges = [_edge(item, spelling, f"{name}: edges[{index}]") for index, item in items]
+    graph = Graph.parse({"nodes": nodes, "edges": edges}, name)
     refuse_if_any(graph_problems(graph, name))
     return graph
 
