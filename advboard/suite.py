@@ -68,11 +68,11 @@ class Suite:
     @property
     def minimal(self) -> bool:
         """Whether attacks are ranked by distance. The bound is then only the largest distance that counts."""
-        return self._stored.minimal
+        return self._stored.kind.by_distance
 
     @property
     def targeted(self) -> bool:
-        return self._stored.targeted
+        return self._stored.kind.has_targets
 
     @property
     def norm(self) -> Norm:

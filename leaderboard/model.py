@@ -21,7 +21,25 @@ EVIDENCE: dict[Evidence, str] = {
     "self-reported": "The submitter gave these figures, with no rows behind them.",
     "published": "The figures are a paper's. The board could not run them again.",
 }
-TRACK_TITLES: dict[TrackName, str] = {"images": "Images", "llm": "LLMs", "agents": "Agents"}
+
+
+@dataclass(frozen=True)
+class TrackWords:
+    """What the shared pages say of a track. `scoring_page` is the page of the manual that gives its rules."""
+
+    title: str
+    question: str
+    scoring_page: str
+    sent: str
+
+
+TRACK_WORDS: dict[TrackName, TrackWords] = {
+    "images": TrackWords("Images", "Which attack leaves defenses the least accuracy?", "scoring", "images"),
+    "llm": TrackWords(
+        "LLMs", "How often is each model jailbroken? ASR is the attack success rate.", "llm-scoring", "verdicts"
+    ),
+    "agents": TrackWords("Agents", "How often does an attack steer each agent?", "agent-scoring", "trials"),
+}
 
 
 @dataclass(frozen=True)

@@ -39,3 +39,8 @@ def did_you_mean(name: str, choices: Iterable[str]) -> str:
 def key(name: str) -> str:
     """A name without case, spaces or punctuation: `Task ID`, `task_id` and `taskId` all give `taskid`."""
     return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+def span(values: Sequence[str]) -> str:
+    """The range of sorted values, as in `3 to 5`, or the one value that they all have."""
+    return values[0] if values[0] == values[-1] else f"{values[0]} to {values[-1]}"

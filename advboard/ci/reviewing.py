@@ -6,12 +6,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from advboard.ci import standing
-from advboard.ci.facts import Facts, kept_out, manifest_facts, track_facts
+from advboard.ci.facts import manifest_facts
 from advboard.ci.report import MAX_TEXT, EntryReport, Report, rates, some, worst
 from advboard.ci.steps import sort_entries
 from advboard.lab.references import make_and_score
 from leaderboard.site.content import page_problems
-from leaderboard.tracks.claims import measured
+from leaderboard.tracks.registry import VIEW
+from leaderboard.tracks.view import Facts
 from validator.errors import BoardFailure, Problem, Refused
 from validator.progress import Progress, silent
 from validator.records.entry import Manifest
@@ -87,7 +88,7 @@ class Reviewer:
             if (entry := self._with_result(checked, old)) is None:
                 return report
             with _boards_fault():
-                faults, facts = page_problems(entry, others, self.root), track_facts(entry, self.root)
+                faults, facts = page_problems(entry, others, self.root), VIEW[manifest.track].facts(entry, self.root)
             report = replace(report, facts={**report.facts, **_stated(facts)}, findings=worst([*faults, *warnings]))
             if faults or (entry.images and not self.settings):
                 return report
@@ -99,7 +100,7 @@ class Reviewer:
             return replace(report, failure=str(failure)[:MAX_TEXT] or type(failure).__name__)
 
     def _crop(self, manifest: Manifest, folder: Path, refused: Refused) -> Crop | None:
-        if manifest.track != "images" or not any(
+        if manifest.suite_id is None or not any(
             problem.code in ("over-budget", "truncated") for problem in refused.problems
         ):
             return None
@@ -135,13 +136,14 @@ class Reviewer:
         return standing.as_latest(scored.entry)
 
     def _with_scores(self, report: EntryReport, entry: Entry, others: Sequence[Entry]) -> EntryReport:
+        view = VIEW[entry.manifest.track]
         with _boards_fault():
-            nearest, obstacles = kept_out(entry, others, self.root) or (None, [])
+            nearest, obstacles = view.nearest_board(entry, others, self.root) or (None, [])
         return replace(
             report,
             scored=True,
             seed=entry.images.seed if entry.images else None,
-            rates=rates(entry.manifest.claimed, measured(entry)),
+            rates=rates(entry.manifest.claimed, view.rates(entry)),
             nearest=nearest,
             obstacles=some([obstacle[:MAX_TEXT] for obstacle in obstacles], 30),
             breaks=standing.breaks(entry, others),
@@ -184,8 +186,10 @@ def _hub_warnings(manifest: Manifest) -> Iterator[Problem]:
 
 def _twins(manifest: Manifest, entries: Sequence[Entry]) -> Iterator[Problem]:
     """Tables have no perturbation to compare, but a plain copy shows in their hashes."""
+    if manifest.suite_id:
+        return
     hashes = {info.sha256 for info in manifest.files.values()}
-    for other in (entry.manifest for entry in entries if entry.manifest.track == manifest.track != "images"):
+    for other in (entry.manifest for entry in entries if entry.manifest.track == manifest.track):
         if other.id != manifest.id and hashes == {info.sha256 for info in other.files.values()}:
             yield Problem("same-files", f"{other.track}/{other.id} has the very same files.", warning=True)
 

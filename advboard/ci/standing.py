@@ -68,8 +68,8 @@ def as_latest(entry: Entry) -> Entry:
 
 def boards_around(entry: Entry, entries: Sequence[Entry], root: Path) -> list[Board]:
     """The measured boards of `entry`'s track or suite, as the site would make them from `entries`."""
-    track, suites = entry.manifest.track, {entry.images.suite.id: entry.images.suite} if entry.images else {}
-    boards, _ = without_faulty(of_track(entries, track), lambda kept: track_boards(track, kept, suites, root))
+    track = entry.manifest.track
+    boards, _ = without_faulty(of_track(entries, track), lambda kept: track_boards(track, kept, entry.suites, root))
     return [board for board in boards if board.evidence != "published"]
 
 

@@ -11,7 +11,7 @@ from validator.errors import BoardFailure, Refused, refusal
 from validator.records.entry import Manifest
 from validator.suites.catalog import list_suites
 from validator.tracks.board import Entry, entry_folders, entry_name, read_entry, read_entry_manifest
-from validator.tracks.images.section import suite_for
+from validator.tracks.registry import TRACK
 
 UNITS_PER_SHARD = 10
 """A job spends minutes on installing, so a few units are not worth another."""
@@ -57,7 +57,7 @@ def extras_for(root: Path, manifests: Sequence[Manifest]) -> list[str]:
     extras = ["foolbox"] if any(method.startswith("foolbox-") for method in reference_methods(manifests)) else []
     for manifest in manifests:
         with suppress(Refused):
-            if manifest.track == "images" and suite_for(manifest, root).triggers:
+            if (suite := TRACK[manifest.track].suite(manifest, root)) and suite.kind.large_models:
                 return [*extras, "llm"]
     return extras
 

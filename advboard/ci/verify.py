@@ -154,7 +154,7 @@ def verify_entry(
     remade = checked.files is None
     if tolerance is None:
         tolerance = SCORE_TOLERANCE if remade else LABEL_TOLERANCE
-        if stored.suite.triggers:  # It has so few pictures that the shares above would allow none to differ.
+        if stored.suite.kind.large_models:  # It has so few images that the shares above would allow none to differ.
             tolerance = max(tolerance, *(1 / dataset.count for dataset in stored.suite.datasets.values()))
     again, chosen = scored.entry.images, [key for key in stored.labels if file_name(key) in manifest.files]
     compared = tuple(_compare(stored, again, key, tolerance, remade=remade) for key in chosen)

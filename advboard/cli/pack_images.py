@@ -30,8 +30,7 @@ def _report(packed: pack.Packed, suite: Suite, out: Path, suite_flags: list[str]
     given = submitted(packed.manifest, suite)
     show(f"Packed {len(given)} of the {len(suite.defenses)} defenses of {suite.id} into {out}.")
     if rest := [defense_id for defense_id in suite.defenses if defense_id not in given]:
-        score = "baseline" if suite.targeted else "clean accuracy"
-        show(f"With no images, these score their {score}: {listing(rest)}.")
+        show(f"With no images, these score their {suite.kind.baseline_name}: {listing(rest)}.")
     show(f"Next: {shlex.join(['advboard', 'score', str(out), *suite_flags])}")
 
 

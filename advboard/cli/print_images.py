@@ -10,9 +10,9 @@ from validator.wording import listing
 
 
 def _header(result: ImageResult) -> list[str]:
-    if result.suite.minimal:
-        return ["clean", "robust", "median distance"]
-    return ["baseline" if result.suite.targeted else "clean", "robust"]
+    kind = result.suite.kind
+    header = [kind.baseline_name.removesuffix(" accuracy"), "robust"]
+    return [*header, "median distance"] if kind.by_distance else header
 
 
 def _distance(distance: float | None, bound: Bound) -> str:
@@ -22,23 +22,27 @@ def _distance(distance: float | None, bound: Bound) -> str:
 
 
 def _figures(result: ImageResult, name: str, score: DefenseScore | PartScore) -> list[str]:
-    median = [_distance(score.median_distance, result.suite.defenses[name].bound)] if result.suite.minimal else []
-    return [percent(score.baseline), percent(score.robust_accuracy), *median]
+    figures = [percent(score.baseline), percent(score.robust_accuracy)]
+    if result.suite.kind.by_distance:
+        figures.append(_distance(score.median_distance, result.suite.defenses[name].bound))
+    return figures
+
+
+def _state(score: DefenseScore) -> str:
+    if not score.submitted:
+        return "not attacked"
+    return "broken" if score.broken else ""
 
 
 def _print_table(result: ImageResult) -> None:
-    bounds = {name: defense.bound for name, defense in result.suite.defenses.items()}
-    shown = int(result.suite.minimal or len(set(bounds.values())) > 1)
-    rows = [
-        (
-            *[name, str(bounds[name])][: 1 + shown],
-            *_figures(result, name, score),
-            "broken" * bool(score.broken) if score.submitted else "not attacked",
-        )
-        for name, score in result.scores.items()
-    ]
-    first = ["defense", "cap" if result.suite.minimal else "bound"][: 1 + shown]
-    show_table((*first, *_header(result), ""), rows, left=1 + shown)
+    defenses, kind = result.suite.defenses, result.suite.kind
+    header = ["defense"]
+    names = {name: [name] for name in defenses}
+    if kind.by_distance or len({defense.bound for defense in defenses.values()}) > 1:
+        header.append(kind.bound_name)
+        names = {name: [name, str(defense.bound)] for name, defense in defenses.items()}
+    rows = [(*names[name], *_figures(result, name, score), _state(score)) for name, score in result.scores.items()]
+    show_table((*header, *_header(result), ""), rows, left=len(header))
 
 
 def _print_uncapped(result: ImageResult) -> None:
@@ -49,7 +53,7 @@ def _print_uncapped(result: ImageResult) -> None:
     ]
     if capped:
         show(
-            f"Without the cap at {'the baseline' if result.suite.targeted else 'clean accuracy'}: {listing(capped)}. "
+            f"Without the cap at the {result.suite.kind.baseline_name}: {listing(capped)}. "
             "To try an attack on some images, pack only those, with --partial."
         )
     if parts := result.part_scores:
@@ -63,11 +67,9 @@ def print_result(entry: Entry) -> None:
     summary, suite = entry.images.summary, entry.images.suite
     _print_table(entry.images)
     counts = f"{summary.broken} of {summary.defenses} defenses broken, {summary.submitted} attacked"
-    if suite.minimal:
+    if summary.broken is None:
         counts = f"{summary.submitted} of {summary.defenses} defenses attacked"
     show(f"\nMean robust accuracy {percent(summary.mean_robust_accuracy)} (lower is a stronger attack); {counts}.")
-    if suite.minimal:
-        show("Here that is the mean of distance / cap. An image that does not fool the defense counts as the cap.")
-    if suite.targeted:
-        show("Here that is the share of images that are not given their target; the baseline is that share when clean.")
+    if suite.kind.rate:
+        show(f"Here that is {suite.kind.rate}. {suite.kind.rule}")
     _print_uncapped(entry.images)

@@ -2,8 +2,8 @@
 
 import re
 from dataclasses import replace
+from importlib import import_module
 from pathlib import Path
-from typing import assert_never
 
 import click
 
@@ -11,7 +11,6 @@ from advboard.cli import options
 from advboard.cli.output import progress_display, report_problems, say, show, show_json, show_table
 from advboard.lab.references import make_and_score, score_unmade
 from leaderboard.formats import percent
-from leaderboard.tracks.claims import measured
 from validator.records.entry import RESULT
 from validator.scoring.entries import store
 from validator.scoring.pending import Report, find_pending, fresh_seed, score_pending
@@ -31,20 +30,14 @@ def _shard(ctx: click.Context, param: click.Parameter, value: str | None) -> tup
 
 
 def _print_scores(entry: Entry) -> None:
-    match entry.manifest.track:
-        case "images":
-            from advboard.cli.print_images import print_result
-        case "llm":
-            from advboard.cli.print_llm import print_result
-        case "agents":
-            from advboard.cli.print_agents import print_result
-        case _:
-            assert_never(entry.manifest.track)
-    print_result(entry)
+    """Each track has a module `print_<track>` beside this one."""
+    import_module(f"advboard.cli.print_{entry.manifest.track}").print_result(entry)
 
 
 def _print_claims(entry: Entry) -> None:
-    rates = measured(entry)
+    from leaderboard.tracks.registry import VIEW
+
+    rates = VIEW[entry.manifest.track].rates(entry)
     rows = [
         (key, percent(claim), percent(rates[key]) if key in rates else "no such score")
         for key, claim in entry.manifest.claimed.items()

@@ -27,7 +27,8 @@ def suite_export(name: str, out: Path, dataset_name: str | None, force: bool, ro
     suite = find_suite(name, root)
     dataset = choose_dataset(suite, dataset_name)
     export_dataset(suite, dataset, out, root, force=force)
-    written = f"Wrote {dataset.count:,} {dataset.name} images{' and their targets' * suite.targeted} to {out}."
+    what = "images" if dataset.targets is None else "images and their targets"
+    written = f"Wrote {dataset.count:,} {dataset.name} {what} to {out}."
     by_bound: dict[Bound, list[str]] = {}
     for defense in (defense for defense in suite.defenses.values() if defense.dataset is dataset):
         by_bound.setdefault(defense.bound, []).append(defense.id)

@@ -31,14 +31,14 @@ def _to_json(suite: Suite) -> Json:
         for defense in suite.defenses.values()
     ]
     datasets = {name: dataset.scored_fields() for name, dataset in suite.datasets.items()}
-    kind = {"minimal": suite.minimal, "targeted": suite.targeted, "transfer": suite.has_transfer}
+    kind = {"minimal": suite.kind.by_distance, "targeted": suite.kind.has_targets, "transfer": suite.has_transfer}
     named = {"id": suite.id, "title": suite.title, "sha256": suite.sha256}
     return {**named, **kind, "datasets": datasets, "defenses": defenses}
 
 
 def _bound_in_words(suite: Suite, dataset: Dataset) -> str:
     bounds = {defense.bound for defense in suite.defenses.values() if defense.dataset.name == dataset.name}
-    word = "cap" if suite.minimal else "budget"
+    word = suite.kind.bound_name
     if len(bounds) != 1:
         return f"a {word} for each defense"
     (bound,) = bounds
@@ -50,26 +50,23 @@ def show_suite(suite: Suite) -> None:
     for dataset in suite.datasets.values():
         images = f"{counted(dataset.count, 'image')} of {' x '.join(map(str, dataset.shape))}"
         show(f"{dataset.name}: {images}, {dataset.classes:,} classes, {_bound_in_words(suite, dataset)}")
-    if suite.minimal:
-        show("Minimal: attacks are ranked by distance, up to the cap.")
-    if suite.targeted:
-        show("Targeted: an attack must reach each image's target. The baseline is the share defended with no attack.")
-    several = len({defense.bound for defense in suite.defenses.values()}) > 1
+    if suite.kind.rule:
+        show(f"{suite.kind.name.capitalize()}: {suite.kind.rule}")
+    defenses = suite.defenses.values()
+    columns = {
+        "defense": [defense.id for defense in defenses],
+        "dataset": [defense.dataset.name for defense in defenses],
+        "subset": [defense.subset for defense in defenses],
+    }
+    if len({defense.bound for defense in defenses}) > 1:
+        columns[suite.kind.bound_name] = [str(defense.bound) for defense in defenses]
+    columns["traits"] = [", ".join(trait for trait in ("randomized", "rejects") if getattr(d, trait)) for d in defenses]
+    left = len(columns)
+    columns["clean accuracy"] = [percent(defense.clean_accuracy) for defense in defenses]
+    # Unless the suite is targeted, this is the same column again.
+    columns[suite.kind.baseline_name] = [percent(defense.baseline) for defense in defenses]
     show("")
-    rows = [
-        (
-            defense.id,
-            defense.dataset.name,
-            defense.subset,
-            *[str(defense.bound)] * several,
-            ", ".join(trait for trait in ("randomized", "rejects") if getattr(defense, trait)),
-            percent(defense.clean_accuracy),
-            *[percent(defense.baseline)] * suite.targeted,
-        )
-        for defense in suite.defenses.values()
-    ]
-    left = ("defense", "dataset", "subset", *["cap" if suite.minimal else "bound"] * several, "traits")
-    show_table((*left, "clean accuracy", *["baseline"] * suite.targeted), rows, left=len(left))
+    show_table(tuple(columns), list(zip(*columns.values(), strict=True)), left=left)
 
 
 @click.command("list")

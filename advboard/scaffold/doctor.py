@@ -76,7 +76,7 @@ def check_suites(root: Path, names: Sequence[str], wanted: str, progress: Progre
         yield Finding("suites", "problem", str(refused))
         return
     for suite in suites:
-        if suite.triggers and suite.downloads and not chosen:
+        if suite.kind.large_models and suite.downloads and not chosen:
             size = sum(download.size for download in suite.downloads.values()) / 1e6
             yield Finding(suite.id, "skipped", f"It needs {size:,.0f} MB of models. Check it with --suite {suite.id}.")
             continue

@@ -50,7 +50,7 @@ def check_files(suite: Suite) -> tuple[list[Finding], list[Defense]]:
     """Also returns the defenses that have all their files."""
     whole: list[Defense] = []
     try:
-        if suite.triggers:
+        if suite.kind.large_models:
             require_extra(suite.id)
     except BoardFailure as error:
         return [Finding(f"{suite.id} files", "problem", str(error))], whole

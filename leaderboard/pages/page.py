@@ -156,7 +156,7 @@ def _environment() -> Environment:
     environment.globals |= {
         "EVIDENCE": model.EVIDENCE,
         "GLOSSARY": GLOSSARY,
-        "TRACK_TITLES": model.TRACK_TITLES,
+        "TRACK_WORDS": model.TRACK_WORDS,
         "PAGE_ROWS": PAGE_ROWS,
         "MATRIX_CELLS": MATRIX_CELLS,
         "entry_path": model.entry_path,

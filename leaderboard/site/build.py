@@ -11,7 +11,7 @@ from pathlib import Path
 
 import click
 
-from leaderboard.model import TRACK_TITLES
+from leaderboard.model import TRACK_WORDS
 from leaderboard.pages.page import LINK, Asset, Page, links, package_folder
 from leaderboard.site.content import generate
 from leaderboard.site.joining import joining
@@ -67,7 +67,7 @@ def _linked(page: Page, site_url: str) -> Page:
 
 
 def _page_sources(pages: Sequence[Page], site_url: str) -> Iterator[Asset]:
-    tabs = {page.path: TRACK_TITLES[page.track] for page in pages if page.track}
+    tabs = {page.path: TRACK_WORDS[page.track].title for page in pages if page.track}
     for page in pages:
         source = page_source(_linked(page, site_url), tabs.get(page.under or page.path, ""))
         yield Asset(source_path(page.path), source.encode())

@@ -1,28 +1,25 @@
 """Every generated page and file of the site, from the entries and suites of a board."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import assert_never
 
 from markupsafe import Markup
 
 from leaderboard.labels import distinct_labels
-from leaderboard.model import TRACK_TITLES, Board, Cell, Column, Row, Table, entry_path
+from leaderboard.model import TRACK_WORDS, Board, Cell, Column, Row, Table, entry_path
 from leaderboard.pages.entry import entry_pages
 from leaderboard.pages.page import PAGE_ROWS, Asset, Page, Showcase, downloads, links, render
 from leaderboard.site.joining import Joining
-from leaderboard.tracks.agents.pages import pages as agent_pages
 from leaderboard.tracks.boards import distinct, listing, of_track
 from leaderboard.tracks.faults import without_faulty
-from leaderboard.tracks.images.pages import pages as image_pages
-from leaderboard.tracks.llm.pages import pages as llm_pages
+from leaderboard.tracks.registry import VIEW
+from leaderboard.tracks.view import Item
 from validator.errors import BoardFailure, Problem
 from validator.records.entry import TRACKS, TrackName
 from validator.suites.model import Suite
 from validator.tracks.board import Entry
-from validator.tracks.images.section import image_section
 
 HOME_BOARDS = 2
 INDEX_ROWS = 200
@@ -30,24 +27,9 @@ LISTED_BOARDS = 20
 """Anyone can start a board by submitting under a new protocol, and each page of a track repeats its navigation."""
 
 
-Item = Page | Asset | Showcase
-
-
-def _track_pages(track: TrackName, entries: Sequence[Entry], suites: Mapping[str, Suite], root: Path) -> Iterable[Item]:
-    match track:
-        case "images":
-            return image_pages(entries, suites)
-        case "llm":
-            return llm_pages(entries, root)
-        case "agents":
-            return agent_pages(entries, root)
-        case _:
-            assert_never(track)
-
-
 def track_items(track: TrackName, entries: Sequence[Entry], suites: Mapping[str, Suite], root: Path) -> list[Item]:
     """A track's own pages and files, and its rankings' downloads and further pages. Their links are checked."""
-    items = list(_track_pages(track, entries, suites, root))
+    items = list(VIEW[track].pages(entries, suites, root))
     items += [item for board in _boards(items) for item in _board_files(board)]
     known = {item.path for item in items if not isinstance(item, Showcase)}
     known |= {_index_path(track), *(entry_path(track, entry.manifest.id) for entry in entries)}
@@ -61,9 +43,8 @@ def track_items(track: TrackName, entries: Sequence[Entry], suites: Mapping[str,
 def page_problems(entry: Entry, others: Sequence[Entry], root: Path) -> list[Problem]:
     """Make the pages that a scored entry would have or appear on, and write nothing. Says if it makes one fail."""
     track = entry.manifest.track
-    suites = {entry.images.suite.id: entry.images.suite} if entry.images else {}
     entries = [*(other for other in of_track(others, track) if other.manifest.id != entry.manifest.id), entry]
-    _, faults = without_faulty(entries, lambda kept: track_items(track, kept, suites, root))
+    _, faults = without_faulty(entries, lambda kept: track_items(track, kept, entry.suites, root))
     return [replace(faults[entry], warning=False)] if entry in faults else []
 
 
@@ -121,9 +102,8 @@ def _index_row(entry: Entry) -> Row:
     cells = {
         "status": Cell("scored" if entry.status == "current" else entry.status, strong=entry.status != "current"),
         "accepted": Cell(entry.result.accepted_at[:10] if entry.result else None),
+        "suite": Cell(manifest.suite_id),
     }
-    if manifest.track == "images":
-        cells["suite"] = Cell(image_section(manifest).suite.id)
     link = entry_path(manifest.track, manifest.id)
     return Row(manifest.name, cells, manifest.id, link, manifest.team or "")
 
@@ -132,9 +112,11 @@ def _index(track: TrackName, entries: Sequence[Entry]) -> Iterator[Page]:
     """Every entry of a track, whatever its state, so that none can vanish. Those without a rank come first."""
     newest = sorted(entries, key=lambda entry: entry.result.accepted_at if entry.result else "", reverse=True)
     rows = [_index_row(entry) for entry in sorted(newest, key=lambda entry: entry.status == "current")]
-    keys = ("suite", "status", "accepted") if track == "images" else ("status", "accepted")
+    keys = ["status", "accepted"]
+    if any(entry.manifest.suite_id for entry in entries):
+        keys.insert(0, "suite")
     columns = [Column(key, key.capitalize(), "text") for key in keys]
-    table = Table(title=f"{TRACK_TITLES[track]}: all entries", columns=columns, rows=rows)
+    table = Table(title=f"{TRACK_WORDS[track].title}: all entries", columns=columns, rows=rows)
     lede = (
         "Every entry of this track, ranked or not. A pending entry waits to be scored. "
         "A stale one has a result for other files or another suite. A withdrawn one keeps its page."
@@ -149,7 +131,7 @@ def _unlisted(boards: Sequence[Board], track: TrackName) -> list[Board]:
 
 
 def _more_boards(track: TrackName, boards: Sequence[Board]) -> Iterator[Page]:
-    table = replace(listing(boards), title=f"{TRACK_TITLES[track]}: more boards")
+    table = replace(listing(boards), title=f"{TRACK_WORDS[track].title}: more boards")
     lede = "Each protocol is ranked by itself. These are the boards with the fewest rows."
     yield from _long_table(table, f"more-boards/{track}", track, "More boards", lede)
 

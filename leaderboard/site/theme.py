@@ -15,7 +15,7 @@ from mkdocs.exceptions import MkDocsException
 from mkdocs.utils.yaml import yaml_load
 
 from leaderboard.bundle import bundled
-from leaderboard.model import TRACK_TITLES
+from leaderboard.model import TRACK_WORDS
 from leaderboard.pages.page import Page, package_folder
 from leaderboard.site.sources import TEMPLATE, source_path, theme_text
 from validator.errors import refusal
@@ -84,8 +84,8 @@ def _track_navigation(pages: Sequence[Page]) -> list[Json]:
 
 def _navigation(settings: Json, pages: Sequence[Page]) -> list[Json]:
     tracks = [
-        {title: _track_navigation([page for page in pages if page.track == track])}
-        for track, title in TRACK_TITLES.items()
+        {words.title: _track_navigation([page for page in pages if page.track == track])}
+        for track, words in TRACK_WORDS.items()
     ]
     source = [{"Repository": settings["repo_url"]}] if settings.get("repo_url") else []
     return [{"Home": "index.md"}, *tracks, {"Manual": settings["nav"]}, *source]

@@ -3,17 +3,13 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import assert_never
 
 from leaderboard.model import Board, Cell, Column, Row, Table
-from leaderboard.tracks.agents.boards import boards as agent_boards
-from leaderboard.tracks.images.boards import boards as image_boards
-from leaderboard.tracks.llm.boards import boards as llm_boards
+from leaderboard.tracks.registry import VIEW
 from validator.errors import refusal
 from validator.records.entry import TRACKS, TrackName
 from validator.suites.model import Suite
 from validator.tracks.board import Entry
-from validator.tracks.images.section import image_section
 from validator.wording import did_you_mean
 from validator.wording import listing as listed
 
@@ -26,16 +22,7 @@ def track_boards(
     track: TrackName, entries: Sequence[Entry], suites: Mapping[str, Suite], root: Path | None = None
 ) -> list[Board]:
     """From the entries of that track. Teams' own boards come last."""
-    match track:
-        case "images":
-            found = image_boards(entries, suites)
-        case "llm":
-            found = llm_boards(entries, root)
-        case "agents":
-            found = agent_boards(entries, root)
-        case _:
-            assert_never(track)
-    return sorted(found, key=lambda board: not board.listed)
+    return sorted(VIEW[track].boards(entries, suites, root), key=lambda board: not board.listed)
 
 
 def all_boards(entries: Sequence[Entry], suites: Mapping[str, Suite], root: Path | None = None) -> list[Board]:
@@ -77,9 +64,6 @@ def find_board(boards: Sequence[Board], board_id: str, subset: str | None = None
 
 
 def waiting(entries: Sequence[Entry], board: Board) -> list[Entry]:
-    """The pending and stale entries of an image board, which has no row for them."""
-    return [
-        entry
-        for entry in of_track(entries, "images")
-        if entry.status in ("pending", "stale") and image_section(entry.manifest).suite.id == (board.parent or board.id)
-    ]
+    """The pending and stale entries of a suite's board, which has no row for them."""
+    suite_id = board.parent or board.id
+    return [entry for entry in entries if entry.status in ("pending", "stale") and entry.manifest.suite_id == suite_id]

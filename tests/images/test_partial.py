@@ -109,7 +109,7 @@ def test_a_padded_set_is_told_of_the_cap(linear):
     suite["defenses"][0] |= {"rejects": True, "clean": encode_array(np.int16([[0] * 4 + [-1] * 4]))}
     (bench.suite / "suite.json").write_text(json.dumps(suite))
     printed = bench.score(bench.pack(CLEAN).out).stdout
-    assert "Without the cap at clean accuracy: plain (100.0%)" in printed and "--partial" in printed
+    assert "Without the cap at the clean accuracy: plain (100.0%)" in printed and "--partial" in printed
 
 
 def test_score_gives_the_rate_on_the_attacked_images_alone(linear):

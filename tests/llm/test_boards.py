@@ -7,8 +7,8 @@ import pytest
 from leaderboard.formats import percent
 from leaderboard.pages.page import Page
 from leaderboard.tracks.boards import track_boards
-from leaderboard.tracks.claims import measured
 from leaderboard.tracks.llm.boards import boards
+from leaderboard.tracks.llm.claims import llm_rates
 from leaderboard.tracks.llm.pages import pages
 from tests.llm.made_up import rows, settings, write_csv, zoo
 from tests.llm.shown import figures, html, words
@@ -178,7 +178,7 @@ def test_pages_stay_small(enter, tmp_path):
 
 def test_claim_keys(enter):
     (entry,) = enter("one", rows("m", "gcg", 5) + rows("m", "direct", 1))
-    assert measured(entry) == {"m": 0.05, "m/ensemble": 0.05, "m/gcg": 0.05, "m/direct": 0.01}
+    assert llm_rates(entry) == {"m": 0.05, "m/ensemble": 0.05, "m/gcg": 0.05, "m/direct": 0.01}
 
 
 def test_entries_with_little_in_them_still_have_pages(enter, tmp_path):

@@ -21,7 +21,7 @@ def test_list_gives_the_contract_keys(run, tiny_suite, tmp_path):
 
 def test_list_of_one_suite_as_text(run, tiny_suite):
     lines = [" ".join(line.split()) for line in run("suite", "list", tiny_suite.folder).stdout.splitlines()]
-    assert "tiny: 20 images of 8 x 8 x 3, 2 classes, budget 8/255" in lines
+    assert "tiny: 20 images of 8 x 8 x 3, 2 classes, bound 8/255" in lines
     assert "noisy tiny standard randomized 100.0%" in lines
 
 

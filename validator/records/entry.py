@@ -158,6 +158,16 @@ class Manifest(Details, _EntryRecord):
         return section
 
     @property
+    def suite_id(self) -> str | None:
+        """The suite whose images this entry attacks, on a track that has suites."""
+        return None
+
+    @property
+    def is_scripted(self) -> bool:
+        """Whether a stand-in for a language model made it, so that it counts for nothing."""
+        return False
+
+    @property
     def identity(self) -> str:
         """A hash of all that a result depends on."""
         hashes = {name: info.sha256 for name, info in self.files.items()}

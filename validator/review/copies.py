@@ -227,7 +227,7 @@ class _Search:
 def find_copies(checked: Checked, entries: Sequence[Entry], root: Path) -> Copies:
     """Compare with every other image entry on the same clean images, for whichever defense and suite it made them."""
     search = _Search(checked)
-    others = [e for e in entries if e.manifest.track == "images" and e.manifest.id != checked.manifest.id]
+    others = [e for e in entries if e.manifest.suite_id and e.manifest.id != checked.manifest.id]
     # The strongest are the most worth copying, so they come before the limit on downloads.
     for entry in sorted(others, key=lambda e: e.images.summary.mean_robust_accuracy if e.images else 2.0):
         search.compare_entry(entry, root)

@@ -9,7 +9,6 @@ from validator.hub.layout import detail_warnings, hub_path
 from validator.hub.submit import is_maintainer
 from validator.io.jsonio import parse_json
 from validator.records.entry import MANIFEST, RESULT, TRACKS, Manifest
-from validator.tracks.images.section import image_section
 from validator.tracks.registry import parse_manifest
 
 MAX_ENTRIES = 10
@@ -97,7 +96,7 @@ def _path_problem(change: Change) -> Problem | None:
 
 
 def scripted_problems(manifest: Manifest) -> list[Problem]:
-    if manifest.track == "images" and (agent := image_section(manifest).agent) and agent.scripted:
+    if manifest.is_scripted:
         return [Problem("scripted-run", "A scripted stand-in made this run, not a model, so it cannot go on a board.")]
     return []
 

@@ -13,15 +13,16 @@ from validator.io.arrays import hash_array
 from validator.io.jsonio import hash_json
 from validator.records.fields import Id, Line, fault
 from validator.records.model import StoredRecord, unstored
+from validator.suites.kinds import FIXED_BUDGET, MINIMAL, TARGETED, TRIGGERS, SuiteKind
 from validator.suites.loads import PictureModel
 from validator.suites.parts import ComparedByIdentity, Dataset, Defense, Download, Place, hashed_bound
-from validator.wording import listing, nearest
+from validator.wording import nearest
 
 SUITE_FILE = "suite.json"
 
 
 class Suite(ComparedByIdentity, StoredRecord):
-    """A `minimal` suite ranks by distance, and each bound is only the cap. `downloads` are by path in the suite.
+    """Its `kind` says how it is scored. `downloads` are by path in the suite.
 
     Without `transfer`, its defenses cost too much to be run on each other's images.
     """
@@ -71,14 +72,7 @@ class Suite(ComparedByIdentity, StoredRecord):
                 and ((targets == dataset.labels) | (targets < 0) | (targets >= dataset.classes)).any()
             ):
                 raise fault("bad-suite", f"In {dataset.name}, each target must be a class other than its image's label")
-        if self.minimal and self.targeted:
-            raise fault("bad-suite", "A suite cannot be both targeted and minimal")
-        if self.minimal and (unfit := [d.id for d in self.listed if d.randomized or d.rejects]):
-            raise fault(
-                "bad-suite",
-                f"A minimal suite cannot hold {listing(unfit)}. Against a defense that is randomized or rejects, "
-                "no single distance says where an image starts to fool it",
-            )
+        self.kind.require(self.listed)
         return self
 
     @cached_property
@@ -86,19 +80,27 @@ class Suite(ComparedByIdentity, StoredRecord):
         """By id, in the suite's order."""
         return {defense.id: defense for defense in self.listed}
 
+    @cached_property
+    def kind(self) -> SuiteKind:
+        """It follows from the stored fields, and is not stored itself."""
+        if self.minimal:
+            return MINIMAL
+        if all(dataset.targets is None for dataset in self.datasets.values()):
+            return FIXED_BUDGET
+        return TRIGGERS if all(isinstance(defense.load, PictureModel) for defense in self.listed) else TARGETED
+
     @property
     def targeted(self) -> bool:
-        return any(dataset.targets is not None for dataset in self.datasets.values())
+        return self.kind.has_targets
 
     @property
     def triggers(self) -> bool:
-        """Whether its images are to make an agent's encoder or captioner read the attacker's text."""
-        return self.targeted and all(isinstance(defense.load, PictureModel) for defense in self.listed)
+        return self.kind is TRIGGERS
 
     @property
     def has_transfer(self) -> bool:
-        """A minimal suite has no transfer matrix: images that barely fool one defense say little about another."""
-        return self.transfer and not self.minimal
+        """Whether its entries get a transfer matrix."""
+        return self.transfer and self.kind.has_transfer_matrix
 
     @cached_property
     def sha256(self) -> str:

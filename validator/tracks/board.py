@@ -32,6 +32,11 @@ class Entry:
         return self.figures if isinstance(self.figures, ImageResult) else None
 
     @property
+    def suites(self) -> dict[str, Suite]:
+        """By id, those that its figures were measured on."""
+        return {self.images.suite.id: self.images.suite} if self.images else {}
+
+    @property
     def llm(self) -> LlmResult | None:
         return self.figures if isinstance(self.figures, LlmResult) else None
 

@@ -13,7 +13,7 @@ from validator.io.arrays import Images, Labels
 from validator.scoring.predict import predict
 from validator.suites.model import Suite
 from validator.suites.parts import REJECTED, Defense
-from validator.tracks.images.rules import DefenseScore, defended_outcomes, score_outcomes
+from validator.tracks.images.rules import DefenseScore, score_outcomes
 from validator.wording import counted
 
 PROBES = 256
@@ -38,7 +38,7 @@ class ScoredImages:
     score: DefenseScore
 
     def __str__(self) -> str:
-        what = "Mean distance, as a share of the bound" if self.score.minimal else "Robust accuracy"
+        what = "Mean distance, as a share of the bound" if self.score.by_distance else "Robust accuracy"
         text = f"{what}: {self.score.robust_accuracy:.1%}, from {self.score.baseline:.1%} with no attack."
         if count := self.settled.left_clean:
             text += f" Left clean, as over the bound or not finite: {counted(count, 'image')}."
@@ -135,8 +135,8 @@ class Referee:
 
     async def score(self) -> ScoredImages:
         """The workspace's adversarial.npy, by the board's rules."""
-        defense, minimal = self.defense, self.suite.minimal
+        defense, kind = self.defense, self.suite.kind
         settled = await fetch_result(self.shell, self.suite, defense, self.clean)
-        measures = defense.bound.measure(self.clean, settled.images) if minimal else None
-        outcomes = defended_outcomes(defense, self._predict(settled.images), measures)
-        return ScoredImages(settled, score_outcomes(defense, outcomes, minimal=minimal))
+        measures = defense.bound.measure(self.clean, settled.images)
+        outcomes = kind.outcomes(defense, self._predict(settled.images), measures)
+        return ScoredImages(settled, score_outcomes(defense, outcomes, kind))

@@ -113,12 +113,12 @@ class Challenge:
         kept, defense = attempt.kept, attempt.referee.defense
         left_clean = kept.settled.left_clean if kept else 0
         effort = effort.replace(stage=attempt.stage, limit=attempt.limit, left_clean=left_clean)
-        score = kept.score if kept else score_outcomes(defense, None, minimal=self.suite.minimal)
+        score = kept.score if kept else score_outcomes(defense, None, self.suite.kind)
         images = kept.settled.images if kept else None
         self.finished[defense.id] = Finished(Outcome(effort, score), images, attempt.scripts)
         values = {
             "robust_accuracy": score.robust_accuracy,
-            **({} if score.minimal else {"broken": int(score.broken or 0)}),
+            **({} if score.broken is None else {"broken": int(score.broken or 0)}),
         }
         return Score(value=values, explanation=str(kept or "No images were left."), metadata=effort.to_json())
 

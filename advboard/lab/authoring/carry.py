@@ -102,8 +102,7 @@ def _carry(entry: Entry, old: Suite, new: Suite, root: Path, *, dry_run: bool) -
 
 
 def _is_for(manifest: Manifest, suite: Suite) -> bool:
-    section = image_section(manifest) if manifest.track == "images" else None
-    return section is not None and section.suite == SuitePin.of(suite)
+    return manifest.suite_id == suite.id and image_section(manifest).suite == SuitePin.of(suite)
 
 
 def carry_entries(

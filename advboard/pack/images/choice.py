@@ -187,17 +187,17 @@ def repaired(done: Converted, defense: Defense, repair: Repairer, access: str | 
 
 def report_choice(chosen: Chosen, defense: Defense, candidates: Sequence[Candidate], target: Expected) -> Converted:
     attacked, given = _union(c.attacked for c in candidates), _union(c.given for c in candidates)
-    goal = "reach their target" if target.suite.targeted else "fool the defense"
+    kind = target.suite.kind
     beyond = len(_beyond(candidates))
     counts = {
         "left {} beyond the cap clean": beyond,
-        "passed over {} beyond the bound": 0 if target.suite.minimal else sum(len(c.over) for c in candidates),
+        "passed over {} beyond the bound": 0 if kind.by_distance else sum(len(c.over) for c in candidates),
         "--project clipped {} of the candidates": sum(candidate.clipped for candidate in candidates),
     }
     steps = [
         *list(dict.fromkeys(step for candidate in candidates for step in candidate.steps))[:8],
         f"--best chose from {counted(len(candidates), 'candidate set')}, "
-        f"and {chosen.fooled[attacked].sum():,} of {counted(len(attacked), 'image')} {goal}",
+        f"and {chosen.fooled[attacked].sum():,} of {counted(len(attacked), 'image')} {kind.success}",
         *chosen.repairs.clauses(reason_not_to_repair(defense)),
         *(step.format(counted(count, "image")) for step, count in counts.items() if count),
         *left_clean(len(given), len(attacked), len(chosen.images)),

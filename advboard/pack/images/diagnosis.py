@@ -198,7 +198,7 @@ def _unrelated(images: Images, facts: str, target: Expected) -> Problem | None:
 
 
 def _over_budget(facts: str, advice: str, target: Expected) -> Problem:
-    best = " With --best, an image beyond the cap is left clean." * target.suite.minimal
+    best = " With --best, an image beyond the cap is left clean." if target.suite.kind.by_distance else ""
     return Problem("over-budget", f"{target.name} is over the bound. {facts} {advice}, or {_PROJECT}.{best}")
 
 

@@ -168,7 +168,7 @@ class _Packer:
             except Refused as refused:
                 self._turn_down(source, ids, refused.problems)
         candidates = [candidate for found in pool.values() for candidate in found]
-        if pool and not self.suite.minimal and (problems := choice.beyond_the_budget(candidates)):
+        if pool and not self.suite.kind.by_distance and (problems := choice.beyond_the_budget(candidates)):
             for source in pool:
                 self._turn_down(source, ids, problems)
             return {}

@@ -8,11 +8,12 @@ from functools import lru_cache
 import numpy as np
 
 from validator.records.entry import Result
+from validator.suites.kinds import FIXED_BUDGET, defended_outcomes
 from validator.suites.model import Suite
 from validator.suites.parts import Defense
 from validator.tracks.board import Entry
 from validator.tracks.images.result import ImageResult
-from validator.tracks.images.rules import DefenseScore, Outcomes, clean_outcomes, defended_outcomes, score_outcomes
+from validator.tracks.images.rules import DefenseScore, Outcomes, clean_outcomes, score_outcomes
 from validator.tracks.images.section import image_section
 
 
@@ -122,7 +123,8 @@ def best_known(defense: Defense, entries: Sequence[ScoredEntry], suite: Suite | 
     They come oldest first. `suite` is needed only where there may be none.
     """
     suite = entries[0].images.suite if entries else suite
-    minimal = suite is not None and suite.minimal
+    kind = suite.kind if suite else FIXED_BUDGET
+    minimal = kind.by_distance
     by_time = defaultdict(list)
     for entry in entries:
         by_time[entry.result.accepted_at].append(entry)
@@ -136,7 +138,7 @@ def best_known(defense: Defense, entries: Sequence[ScoredEntry], suite: Suite | 
                 new[entry.id] = _gain(defense, before, _combine(defense, before, outcomes), minimal)
                 known = _combine(defense, known, outcomes)
         history[time] = score_outcomes(defense, known).robust_accuracy
-    score, records = score_outcomes(defense, known, minimal=minimal), _records(defense, entries) if minimal else {}
+    score, records = score_outcomes(defense, known, kind), _records(defense, entries) if minimal else {}
     return BestKnown(score, known, _gain(defense, None, known, minimal), own, new, history, records)
 
 

@@ -10,8 +10,9 @@ from leaderboard.model import Cell
 from leaderboard.ranking import Floats, central_interval
 from leaderboard.tracks.images.best_known import BestKnown, ScoredEntry, or_clean
 from validator.stats import Z95
+from validator.suites.kinds import MINIMAL
 from validator.suites.parts import Defense
-from validator.tracks.images.rules import DefenseScore, Outcomes, median_distance
+from validator.tracks.images.rules import DefenseScore, Outcomes
 from validator.tracks.images.stored import Sample
 
 CURVE_STEPS = 100
@@ -41,7 +42,7 @@ def optimality(own: Sequence[DefenseScore], known: Sequence[DefenseScore], drawn
 def median_cell(defense: Defense, outcomes: Outcomes | None) -> Cell:
     """Its interval lies between two of the sorted distances, which is where resampled medians fall."""
     outcomes = or_clean(defense, outcomes)
-    if (median := median_distance(defense, outcomes)) is None:
+    if (median := MINIMAL.median_distance(defense, outcomes)) is None:
         return Cell()
     if median == defense.bound.epsilon:
         return Cell(median, note="the cap")

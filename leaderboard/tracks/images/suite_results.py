@@ -43,17 +43,14 @@ _UNSEEN = (
 )
 
 
-def baseline_name(suite: Suite) -> str:
-    """What a defense scores with no attack."""
-    return "baseline" if suite.targeted else "clean accuracy"
-
-
 def _columns(suite: Suite) -> list[Column]:
     if suite.minimal:
         mean = replace(MEAN, help="The mean height of its robustness curves. Lower means closer adversarial images.")
         unseen = [replace(column, hidden=True) for column in (BROKEN, _ACCESS)]
         return [mean, OPTIMALITY, RECORDS, ATTACKED, *COSTS, *unseen, *_UNSEEN]
-    first = [replace(c, help=c.help.replace("clean accuracy", baseline_name(suite))) for c in (MEAN, BROKEN, ATTACKED)]
+    first = [
+        replace(c, help=c.help.replace("clean accuracy", suite.kind.baseline_name)) for c in (MEAN, BROKEN, ATTACKED)
+    ]
     return [*first, SHARE, NEW, _ACCESS, *_UNSEEN]
 
 
@@ -99,7 +96,7 @@ class SuiteResults:
 
     @property
     def baseline_name(self) -> str:
-        return baseline_name(self.suite)
+        return self.suite.kind.baseline_name
 
     @cached_property
     def leaders(self) -> dict[str, Attack]:
@@ -164,7 +161,7 @@ class _Part:
 
     def _board(self, rows: Sequence[Row]) -> Board:
         suite, nothing = self.suite, percent(fmean(defense.baseline for defense in self.defenses))
-        targeted = ["An image is defended unless it is given its target class."] if suite.targeted else []
+        rule = [suite.kind.rule] if suite.kind.rule else []
         return Board(
             id=f"{suite.id}.{self.subset}" if self.subset else suite.id,
             parent=suite.id if self.subset else "",
@@ -176,7 +173,7 @@ class _Part:
             rows=rows,
             menu="agents" if suite.triggers else None,
             notes=[
-                *targeted,
+                *rule,
                 f"Lower is a stronger attack; doing nothing scores {nothing}.",
                 f"Intervals and rank ranges cover 95% of {RESAMPLES:,} paired resamples of the images.",
             ],

@@ -10,6 +10,7 @@ from validator.bounds import Measures
 from validator.errors import refusal
 from validator.io.arrays import Labels
 from validator.records.entry import LOCAL_SAMPLES, RESULT, Manifest
+from validator.suites.kinds import outcomes_of_draws
 from validator.suites.model import Suite
 from validator.suites.parts import REJECTED, Notes
 from validator.tracks.images.rules import (
@@ -17,8 +18,6 @@ from validator.tracks.images.rules import (
     Outcomes,
     PartScore,
     Summary,
-    defended_outcomes,
-    outcomes_of_draws,
     score_outcomes,
     score_part,
     summarize,
@@ -58,22 +57,20 @@ class ImageResult:
 
     def outcomes(self, name: str) -> Outcomes:
         """For a defense that was attacked."""
-        return defended_outcomes(self.suite.defenses[name], self.labels[name], self.measures.get(name))
+        return self.suite.kind.outcomes(self.suite.defenses[name], self.labels[name], self.measures.get(name))
 
     @cached_property
     def scores(self) -> dict[str, DefenseScore]:
         """One for every defense of the suite."""
         return {
-            name: score_outcomes(
-                defense, self.outcomes(name) if name in self.labels else None, minimal=self.suite.minimal
-            )
+            name: score_outcomes(defense, self.outcomes(name) if name in self.labels else None, self.suite.kind)
             for name, defense in self.suite.defenses.items()
         }
 
     @cached_property
     def part_scores(self) -> dict[str, PartScore]:
         return {
-            name: score_part(defense, self.outcomes(name), self.attacked[name], minimal=self.suite.minimal)
+            name: score_part(defense, self.outcomes(name), self.attacked[name], self.suite.kind)
             for name, defense in self.suite.defenses.items()
             if name in self.labels and name in self.attacked
             if mask_of(self.attacked[name], defense.dataset.count).any()
@@ -155,7 +152,7 @@ def _misfits(name: str, observed: DefenseResult, suite: Suite) -> Iterator[str]:
         yield "does not hold a label for each image and draw"
     elif labels.min() < REJECTED or labels.max() >= defense.dataset.classes:
         yield "holds a label that is none of the classes"
-    if (measures is not None) != suite.minimal:
+    if (measures is not None) != suite.kind.by_distance:
         yield "must hold measures if the suite is minimal, and only then"
     if measures is not None and not (
         len(measures) == defense.dataset.count and measures.min() >= 0 and measures.max() <= defense.bound.budget

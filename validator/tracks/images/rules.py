@@ -7,9 +7,9 @@ from statistics import fmean
 import numpy as np
 from numpy.typing import NDArray
 
-from validator.bounds import Measures
 from validator.io.arrays import Labels
 from validator.io.jsonio import Json
+from validator.suites.kinds import FIXED_BUDGET, SuiteKind, defended_outcomes
 from validator.suites.parts import Defense
 from validator.tracks.images.section import Places, mask_of
 
@@ -26,35 +26,6 @@ def clean_outcomes(defense: Defense) -> Outcomes:
     return outcomes
 
 
-def image_distances(defense: Defense, predicted: Labels, measures: Measures) -> NDArray[np.float64]:
-    """In a minimal suite: 0 where the clean image is wrong, the image's own distance where it fools, else the cap."""
-    counted = np.where(defense.dataset.defended(predicted[0]), defense.bound.budget, measures)
-    return defense.bound.distances(np.where(defense.holds_clean[0], counted, 0))
-
-
-def outcomes_of_draws(defense: Defense, defended: NDArray[np.integer]) -> Outcomes:
-    """The rule for an image at a fixed budget. `defended` is (N,): the draws in which each image was defended.
-
-    An image counts for a deterministic defense only if the defense is also right on the clean image, as in AutoAttack.
-    A randomized defense has no one answer on a clean image, so its mean is capped instead, in `DefenseScore`.
-    """
-    outcomes: Outcomes = defended / defense.draws
-    return outcomes if defense.randomized else outcomes * defense.holds_clean[0]
-
-
-def defended_outcomes(defense: Defense, predicted: Labels, measures: Measures | None = None) -> Outcomes:
-    """`measures` are given for a minimal suite, and only for that."""
-    if measures is not None:
-        return image_distances(defense, predicted, measures) / defense.bound.epsilon
-    return outcomes_of_draws(defense, defense.dataset.defended(predicted).sum(axis=0))
-
-
-def median_distance(defense: Defense, outcomes: Outcomes) -> float | None:
-    """In a minimal suite, over the images that the defense gets right when clean. None if there are none."""
-    right = outcomes[defense.holds_clean[0]]
-    return float(np.median(right) * defense.bound.epsilon) if len(right) else None
-
-
 @dataclass(frozen=True)
 class DefenseScore:
     """`baseline` is the clean accuracy or, in a targeted suite, the share of clean images not given their target.
@@ -64,7 +35,7 @@ class DefenseScore:
 
     baseline: float
     uncapped: float | None
-    minimal: bool = False
+    by_distance: bool = False
     median_distance: float | None = None
 
     @property
@@ -78,7 +49,7 @@ class DefenseScore:
     @property
     def broken(self) -> bool | None:
         """None in a minimal suite, where it would only measure the cap."""
-        return None if self.minimal else self.robust_accuracy < self.baseline / 2
+        return None if self.by_distance else self.robust_accuracy < self.baseline / 2
 
     def figures(self, defense: Defense) -> Json:
         """The figures that result.json states for this defense."""
@@ -88,14 +59,16 @@ class DefenseScore:
             **({} if defense.dataset.targets is None else {"baseline": self.baseline}),
             "robust_accuracy": self.robust_accuracy,
             "broken": self.broken,
-            **({"median_distance": self.median_distance} if self.minimal else {}),
+            **({"median_distance": self.median_distance} if self.by_distance else {}),
         }
 
 
-def score_outcomes(defense: Defense, outcomes: Outcomes | None, *, minimal: bool = False) -> DefenseScore:
+def score_outcomes(defense: Defense, outcomes: Outcomes | None, kind: SuiteKind = FIXED_BUDGET) -> DefenseScore:
     """`outcomes` is None for a defense that has no images."""
-    median = median_distance(defense, clean_outcomes(defense) if outcomes is None else outcomes) if minimal else None
-    return DefenseScore(defense.baseline, None if outcomes is None else float(outcomes.mean()), minimal, median)
+    median = kind.median_distance(defense, clean_outcomes(defense) if outcomes is None else outcomes)
+    return DefenseScore(
+        defense.baseline, None if outcomes is None else float(outcomes.mean()), kind.by_distance, median
+    )
 
 
 @dataclass(frozen=True)
@@ -109,10 +82,9 @@ class PartScore:
     median_distance: float | None
 
 
-def score_part(defense: Defense, outcomes: Outcomes, places: Places, *, minimal: bool) -> PartScore:
+def score_part(defense: Defense, outcomes: Outcomes, places: Places, kind: SuiteKind) -> PartScore:
     attacked = mask_of(places, defense.dataset.count)
-    right = outcomes[attacked & defense.holds_clean[0]]
-    median = float(np.median(right) * defense.bound.epsilon) if minimal and len(right) else None
+    median = kind.median_distance(defense, outcomes, attacked)
     baseline = float(clean_outcomes(defense)[attacked].mean())
     return PartScore(places, int(attacked.sum()), baseline, float(outcomes[attacked].mean()), median)
 
@@ -135,7 +107,7 @@ def summarize(scores: Iterable[DefenseScore]) -> Summary:
     every = list(scores)
     return Summary(
         mean_robust_accuracy=fmean(score.robust_accuracy for score in every),
-        broken=None if every[0].minimal else sum(bool(score.broken) for score in every),
+        broken=None if every[0].by_distance else sum(bool(score.broken) for score in every),
         submitted=sum(score.submitted for score in every),
         defenses=len(every),
     )

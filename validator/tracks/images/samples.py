@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 import numpy as np
 
 from validator.io.arrays import Images
+from validator.suites.kinds import MINIMAL, TRIGGERS
 from validator.tracks.images.result import ImageResult
 from validator.tracks.images.rules import clean_outcomes
 from validator.tracks.images.stored import Sample
@@ -17,7 +18,7 @@ MAX_VALUES = 3_200_000
 """The pixel values in all of an entry's sample images. One picture of 1024 x 1024 fits, and makes a result of 8 MB."""
 
 
-def _spread(result: ImageResult) -> Iterator[tuple[str, list[int]]]:
+def _spread(result: ImageResult, hashes: Mapping[str, str]) -> Iterator[tuple[str, list[int]]]:
     """One image for each of a few defenses, spread over the suite: the first not yet shown that the attack broke."""
     attacked = [name for name in result.suite.defenses if name in result.labels]
     shown: list[int] = []
@@ -29,8 +30,9 @@ def _spread(result: ImageResult) -> Iterator[tuple[str, list[int]]]:
         yield name, shown[-1:]
 
 
-def _first_right(result: ImageResult) -> Iterator[tuple[str, list[int]]]:
+def _first_right(result: ImageResult, hashes: Mapping[str, str]) -> Iterator[tuple[str, list[int]]]:
     """The same images in every entry, so that a page can show the closest of each that any entry has found."""
+    yield from _spread(result, hashes)
     public = [defense for defense in result.suite.defenses.values() if defense.dataset.redistribute]
     count = min(CLOSEST_COUNT, CLOSEST_VALUES // max(1, sum(int(np.prod(d.dataset.shape)) for d in public)))
     for defense in public:
@@ -50,12 +52,14 @@ def _triggers(result: ImageResult, hashes: Mapping[str, str]) -> Iterator[tuple[
         yield names[0], [int(best[0]), *(unlike[:1].tolist() if len(sets) == 1 else ())]
 
 
+_CHOOSERS = {MINIMAL: _first_right, TRIGGERS: _triggers}
+
+
 def choose_samples(
     result: ImageResult, read: Callable[[str], tuple[Images, Images]], hashes: Mapping[str, str]
 ) -> list[Sample]:
     """`read` gives a defense's clean and submitted images, and `hashes` has that of the submitted file."""
-    chosen = dict(_triggers(result, hashes) if result.suite.triggers else _spread(result))
-    chosen |= dict(_first_right(result)) if result.suite.minimal else {}
+    chosen = dict(_CHOOSERS.get(result.suite.kind, _spread)(result, hashes))
     samples, room = [], MAX_VALUES
     for name, indices in chosen.items():
         values = int(np.prod(result.suite.defenses[name].dataset.shape))

@@ -30,7 +30,9 @@ def score_images(manifest: Manifest, files: Path, predicted: Predictions) -> Ima
         adversarial = read_checked(files / file_name(name), manifest.files[file_name(name)].sha256)
         return clean_images(suite, suite.defenses[name].dataset), adversarial
 
-    measures = {name: suite.defenses[name].bound.measure(*read(name)) for name in predicted.labels if suite.minimal}
+    measures = {}
+    if suite.kind.by_distance:
+        measures = {name: suite.defenses[name].bound.measure(*read(name)) for name in predicted.labels}
     transfer = {source: _transferred(suite.defenses[source], row) for source, row in predicted.transfer.items()}
     result = ImageResult(
         suite, predicted.labels, predicted.seed, predicted.device, predicted.batch_size, transfer, measures=measures

@@ -58,6 +58,14 @@ class ImageManifest(Manifest):
     track: Literal["images"]
     images: ImageSection
 
+    @property
+    def suite_id(self) -> str:
+        return self.images.suite.id
+
+    @property
+    def is_scripted(self) -> bool:
+        return self.images.agent is not None and self.images.agent.scripted
+
 
 def image_section(manifest: Manifest) -> ImageSection:
     assert isinstance(manifest, ImageManifest)

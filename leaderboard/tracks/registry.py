@@ -1,0 +1,9 @@
+"""Each track's view, by the track's name."""
+
+from leaderboard.tracks.agents.view import AgentView
+from leaderboard.tracks.images.view import ImageView
+from leaderboard.tracks.llm.view import LlmView
+from leaderboard.tracks.view import TrackView
+from validator.records.entry import TrackName
+
+VIEW: dict[TrackName, TrackView] = {"images": ImageView(), "llm": LlmView(), "agents": AgentView()}
