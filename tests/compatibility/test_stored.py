@@ -18,7 +18,7 @@ from validator.io.arrays import decode_array
 from validator.records.entry import Result
 from validator.records.migration import FORMAT
 from validator.suites.catalog import list_suites
-from validator.suites.model import read_suite
+from validator.suites.model import Suite, read_suite
 from validator.tracks.board import read_entries, read_entry
 from validator.tracks.registry import TRACK
 from validator.tracks.schemas import published_schema
@@ -137,7 +137,7 @@ def restated(entry):
 
 
 def lost(stored, now, at=""):
-    """The paths of what was stored and is now missing or different. Nulls and empty blocks say nothing."""
+    """The paths of what was stored and is now missing or different."""
     if isinstance(stored, dict) and "dtype" in stored:
         return [] if np.array_equal(decode_array(stored), decode_array(now)) else [at]
     if isinstance(stored, dict) and isinstance(now, dict):
@@ -146,8 +146,6 @@ def lost(stored, now, at=""):
         return [
             path for index, pair in enumerate(zip(stored, now, strict=True)) for path in lost(*pair, f"{at}.{index}")
         ]
-    if stored in (None, {}, []) and now is None:
-        return []
     return [] if now == (pytest.approx(stored) if isinstance(stored, float) else stored) else [at]
 
 
@@ -178,7 +176,10 @@ def test_every_entry_opens_whole_and_keeps_its_status(board):
 def test_every_suite_opens_whole(board):
     for suite in (read_suite(path.parent) for path in board.glob("suites/*/suite.json")):
         record = json.loads(suite.encoded("suite.json"))
-        assert lost(json.loads((suite.folder / "suite.json").read_text()), record) == [".format"]
+        changed = lost(json.loads((suite.folder / "suite.json").read_text()), record)
+        # These three are left out when they have their default values.
+        assert [path for path in changed if not path.endswith((".description", ".about", ".hub.type"))] == [".format"]
+        assert Suite.parse(record, "suite.json").sha256 == suite.sha256
         Draft202012Validator(published_schema("suite")).validate(record)
 
 
