@@ -205,7 +205,7 @@ def choose_best(suite: Suite, device: str, defense: Defense, clean: Images, cand
     """Load the defense and choose among the candidates, for `pack --best`."""
     device = choose_device(device)
     module = load_defense(suite, defense, device)
-    return best_images(module, defense, clean, candidates, minimal=suite.minimal, device=device)
+    return best_images(module, defense, clean, candidates, minimal=suite.kind.by_distance, device=device)
 
 
 def _is_slow(module: nn.Module, defense: Defense, images: Images, count: int, device: str) -> bool:
@@ -231,5 +231,11 @@ def repair_quickly(suite: Suite, device: str, defense: Defense, clean: Images, l
         raise too_slow
     # At a fixed budget a larger perturbation is free, so near misses would give the attack wins that it never had.
     return best_images(
-        module, defense, clean, [levels], minimal=suite.minimal, near_misses=suite.minimal, device=device
+        module,
+        defense,
+        clean,
+        [levels],
+        minimal=suite.kind.by_distance,
+        near_misses=suite.kind.by_distance,
+        device=device,
     )

@@ -25,7 +25,7 @@ def honest_run(suite: Suite, defense: Defense, clean: Images, method: str, seed:
         raise CannotRun(f"it has no {defense.bound.norm_title} version")
     target = Target.of(load_defense(suite, defense, device), defense, clean, device)
     with seeded(seed, defense.id), torch.enable_grad():
-        return norms.to_images(ATTACKS[method](replace(target, seed=seed, minimal=suite.minimal)))
+        return norms.to_images(ATTACKS[method](replace(target, seed=seed, minimal=suite.kind.by_distance)))
 
 
 def calibrate(

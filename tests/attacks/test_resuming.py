@@ -75,3 +75,19 @@ def test_a_changed_file_is_noticed_and_an_unrelated_one_is_not(run, suite, tmp_p
     monkeypatch.delenv("STOP")
     assert budgets(0) == ["1", "3"]
     assert (load_file(out / "narrow.safetensors")["images"] == CLEAN).all()
+
+
+def test_a_failed_run_lets_the_next_replace_only_its_own_incomplete_entry(run, suite, tmp_path):
+    source, out = tmp_path / "mine.py", tmp_path / "out"
+    source.write_text("def attack(model, x, labels, bound):\n    assert bound.budget == 1\n    return x\n")
+    mine = ("attack", suite.folder, "--method", f"python:{source}:attack", "--out", out)
+    other = ("attack", suite.folder, "--method", "fgsm", "--out", out)
+    assert "attack-failed" in run(*mine, code=1).stderr
+    assert "output-exists" in run(*other, code=1).stderr
+    assert "attack-failed" in run(*mine, code=1).stderr
+    (out / "submission.json").unlink()
+    (out / "narrow.safetensors").unlink()
+    np.save(tmp_path / "clean.npy", CLEAN)
+    run("pack", "images", suite.folder, f"wide={tmp_path / 'clean.npy'}", "--name", "Another", "--out", out)
+    assert "output-exists" in run(*mine, code=1).stderr
+    assert (out / "wide.safetensors").exists()

@@ -22,7 +22,7 @@ LOGIT_SPREAD = 4.0
 
 
 @dataclass(frozen=True)
-class Effort:
+class AdaptiveSettings:
     """Steps in a round; rounds aimed at one class each; a randomized defense's draws in a step, and for a win."""
 
     steps: int
@@ -31,8 +31,8 @@ class Effort:
     confirming_draws: int
 
 
-def effort(small: bool) -> Effort:
-    return Effort(steps=50 if small else 20, target_classes=3, draws=2, confirming_draws=40)
+def effort(small: bool) -> AdaptiveSettings:
+    return AdaptiveSettings(steps=50 if small else 20, target_classes=3, draws=2, confirming_draws=40)
 
 
 def adaptive(target: Target) -> Tensor:

@@ -20,7 +20,7 @@ from advboard.lab.attacks.queries import Allowance, OutOfQueries
 from advboard.lab.attacks.target import Counted, Target
 from validator.bounds import Floats, Norm
 from validator.errors import BoardFailure, Refused, refusal
-from validator.io.files import sha256_file
+from validator.io.inputs import Inputs
 from validator.progress import Progress
 from validator.wording import did_you_mean
 
@@ -47,12 +47,12 @@ def _failure(label: str, path: Path, what: str, error: BaseException) -> Refused
 
 @dataclass(frozen=True)
 class OwnAttack:
-    """`max_queries` limits the forward passes for each image."""
+    """`max_queries` limits the forward passes for each image. `inputs` has every file that its code has read."""
 
     path: Path
     name: str
     function: Callable[..., Any]
-    sha256: str
+    inputs: Inputs
     max_queries: int | None = None
 
     @staticmethod
@@ -61,13 +61,16 @@ class OwnAttack:
         if not (path := Path(file).absolute()).is_file():
             raise refusal("missing-file", f"{method} names no file. Give python:FILE.py:FUNCTION.")
         sys.path.insert(0, str(path.parent))  # As when the file is run, it can import its neighbours.
+        inputs = Inputs()
+        inputs.add_data_beside(path)
         try:
-            names = runpy.run_path(str(path), run_name="advboard_attack")
+            with inputs.watching():
+                names = runpy.run_path(str(path), run_name="advboard_attack")
         except (Exception, SystemExit) as error:
             raise _failure(path.name, path, "could not be imported", error) from error
         if not callable(function := names.get(name)):
             raise refusal("attack-failed", f"{path.name} has no function {name!r}.{did_you_mean(name, names)}")
-        return OwnAttack(path, name, function, sha256_file(path), max_queries)
+        return OwnAttack(path, name, function, inputs, max_queries)
 
     @property
     def label(self) -> str:
@@ -106,7 +109,8 @@ class OwnAttack:
         told = AttackBound(bound.norm, bound.epsilon, bound.budget, target.minimal, goals)
         model = Counted(target.model, target.meter, allowance).eval()
         try:
-            result = self.function(model, x, target.labels[index], told)
+            with self.inputs.watching():
+                result = self.function(model, x, target.labels[index], told)
         except BoardFailure:
             raise
         except (Exception, SystemExit) as error:

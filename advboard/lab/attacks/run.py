@@ -14,17 +14,18 @@ import numpy as np
 import torch
 
 from advboard.lab.attacks import METHODS, methods, norms, triggers
-from advboard.lab.attacks.journal import Found, Journal
+from advboard.lab.attacks.found import Found
 from advboard.lab.attacks.own import OwnAttack
 from advboard.lab.attacks.target import CannotRun, Target
 from advboard.pack.images.repairs import UNQUERIED, reason_not_to_repair
 from validator.defenses.loading import load_defense
 from validator.errors import BoardFailure, Problem, Refused, refusal
 from validator.io.arrays import Images
-from validator.io.files import sha256_file
-from validator.io.jsonio import Json, hash_json
+from validator.io.files import cache_dir, sha256_bytes, sha256_file
+from validator.io.jsonio import Json
+from validator.io.saved import SavedWork
 from validator.progress import Progress, silent
-from validator.records.entry import Details, Manifest, Reference, slug
+from validator.records.entry import MANIFEST, Details, Manifest, Reference, slug
 from validator.scoring.device import choose_device
 from validator.scoring.predict import seeded
 from validator.suites.images import clean_images
@@ -34,11 +35,15 @@ from validator.tracks.images.store import write_submission
 from validator.wording import counted
 
 UNDEFENDED = "undefended"
+_INCOMPLETE = "+incomplete"
+"""The saved piece that names the entry which a run packed although its function failed on some defense."""
 
 
 @cache
 def _code() -> list[str]:
-    return [sha256_file(path) for path in sorted(Path(str(resources.files(__package__))).glob("*.py"))]
+    """The hashes of the attacks' source files, and of the repair after rounding."""
+    folder = Path(str(resources.files(__package__)))
+    return [sha256_file(path) for path in (*sorted(folder.glob("*.py")), folder.parent / "best.py")]
 
 
 @dataclass(frozen=True)
@@ -49,7 +54,7 @@ class Campaign:
     method: str | OwnAttack
     seed: int
     device: str
-    journal: Journal
+    out: Path
     progress: Progress
     access: str | None = None
     cost: dict[str, float] = field(default_factory=lambda: {"seconds": 0.0, "queries": 0, "backward": 0})
@@ -76,13 +81,23 @@ class Campaign:
         if len(self.faults) == len(defenses):
             raise Refused(*self.faults)
 
-    def key(self, defense: Defense) -> str:
-        own = self.method
-        code = [own.sha256, own.max_queries] if isinstance(own, OwnAttack) else methods.settings(own, defense)
-        return hash_json([self.suite.sha256, defense.id, self.label, self.seed, self.access, code, _code()])
+    def _saved(self, defense: Defense | None = None) -> SavedWork:
+        """The saved work of the run that writes `out`. With a defense, it has all that its images depend on."""
+        folder = cache_dir() / "attacks" / sha256_bytes(bytes(self.out.resolve()))[:32]
+        settings: Json = {"suite": self.suite.sha256, "method": self.label}
+        if defense:
+            own = self.method
+            settings |= {"seed": self.seed, "access": self.access, "device": self.device, "code": _code()}
+            settings["options"] = own.max_queries if isinstance(own, OwnAttack) else methods.settings(own, defense)
+        return SavedWork(folder, settings)
+
+    def _completes_its_entry(self) -> bool:
+        """Whether `out` still holds exactly the incomplete entry that this method packed, and so may be replaced."""
+        piece, manifest = self._saved().recall(_INCOMPLETE), self.out / MANIFEST
+        return piece is not None and manifest.is_file() and piece.facts["manifest"] == sha256_file(manifest)
 
     def _attempt(self, defense: Defense) -> Images | None:
-        if found := self.journal.recall(self.key(defense)):
+        if found := Found.recall(self._saved(defense), defense.id):
             self.progress(f"{defense.id} is kept from an earlier run", 1, 1)
         else:
             try:
@@ -97,12 +112,13 @@ class Campaign:
                 self.skipped[defense.id] = f"{self.label} failed on {defense.id}."
                 self.faults.append(refused.problems[0].about(defense.id))
                 return None
-            self.journal.remember(self.key(defense), found)
+            inputs = self.method.inputs.stamps if isinstance(self.method, OwnAttack) else None
+            found.remember(self._saved(defense), defense.id, inputs)
         self.cost["seconds"] = round(self.cost["seconds"] + found.seconds, 1)
         self.cost["queries"] += found.queries
         self.cost["backward"] += found.backward
         if found.over:
-            outcome = "left clean" if self.suite.minimal else "projected onto it"
+            outcome = "left clean" if self.suite.kind.by_distance else "projected onto it"
             self.notes.append(f"{defense.id}: {counted(found.over, 'image')} over {defense.bound}, and {outcome}.")
         if found.rounding:
             self.notes.append(f"{defense.id}: {found.rounding}.")
@@ -124,10 +140,12 @@ class Campaign:
             model = load_defense(self.suite, source, self.device).to(triggers.precision(self.device))
             return Target.of(model, source, clean_images(self.suite, source.dataset), self.device)
 
-        parts = []
+        parts, saved = [], self._saved(source)
         for row in range(source.dataset.count):
-            if not (found := self.journal.recall(key := f"{self.key(source)}-{row}")):
-                self.journal.remember(key, found := self._run(source, partial(whole().only, row)))
+            name = f"{source.id}+{row}"  # No defense's id has a plus sign.
+            if not (found := Found.recall(saved, name)):
+                found = self._run(source, partial(whole().only, row))
+                found.remember(saved, name)
             parts.append(found)
             self.progress(f"Pictures for {source.id}", row + 1, source.dataset.count)
         cost: dict[str, Any] = {
@@ -160,19 +178,18 @@ class Campaign:
             undefended = load_defense(self.suite, source, self.device)
         model = torch.nn.Identity() if self.method in methods.BLIND else load_defense(self.suite, defense, self.device)
         target = Target.of(model, defense, clean_images(self.suite, defense.dataset), self.device)
-        return replace(target, seed=self.seed, undefended=undefended, minimal=self.suite.minimal)
+        return replace(target, seed=self.seed, undefended=undefended, minimal=self.suite.kind.by_distance)
 
     def pack(
         self,
         defenses: Sequence[Defense],
-        out: Path,
         details: Details,
         entry_id: str,
         source: Reference | None,
         force: bool,
     ) -> Manifest:
         manifest = write_submission(
-            out,
+            self.out,
             self.suite,
             self.image_sets(defenses),
             details,
@@ -181,10 +198,12 @@ class Campaign:
             skipped=self.skipped,
             notes=self.notes,
             cost=self.cost,
-            force=force,
+            force=force or self._completes_its_entry(),
         )
-        if not self.faults:
-            self.journal.clear()
+        if self.faults:
+            self._saved().remember(_INCOMPLETE, {"manifest": sha256_file(self.out / MANIFEST)})
+        else:
+            self._saved().clear()
         return manifest
 
 
@@ -217,9 +236,9 @@ def run_attack(
         raise refusal("unknown-method", f"There is no reference attack {method!r}. There are: {', '.join(METHODS)}.")
     chosen, about = _chosen(suite, defenses), METHODS[method]
     source = Reference(method=method, seed=seed, settings=_settings(method, chosen))
-    campaign = Campaign(suite, method, seed, choose_device(device), Journal(out), progress)
+    campaign = Campaign(suite, method, seed, choose_device(device), out, progress)
     details = Details(name=about.name, team="advboard", description=about.description, access=about.access)
-    return campaign.pack(chosen, out, details, slug(f"{suite.id[: min(68, 79 - len(method))]}-{method}"), source, force)
+    return campaign.pack(chosen, details, slug(f"{suite.id[: min(68, 79 - len(method))]}-{method}"), source, force)
 
 
 def run_own_attack(
@@ -236,10 +255,8 @@ def run_own_attack(
     progress: Progress = silent,
 ) -> tuple[Manifest, list[Problem]]:
     """As `run_attack`, for an entry that is uploaded like any other. Also returns where the function failed."""
-    campaign = Campaign(suite, attack, seed, choose_device(device), Journal(out), progress, details.access)
+    campaign = Campaign(suite, attack, seed, choose_device(device), out, progress, details.access)
     campaign.cost.update({key: value for key, value in details.cost.items() if key not in campaign.cost})
     details = details.replace(name=details.name or attack.name)
-    # What a failed run packed is replaced by the run that completes it.
-    force = force or campaign.journal.folder.is_dir()
     entry_id = entry_id or slug(f"{details.name}-{suite.id}")
-    return campaign.pack(_chosen(suite, defenses), out, details, entry_id, None, force), campaign.faults
+    return campaign.pack(_chosen(suite, defenses), details, entry_id, None, force), campaign.faults

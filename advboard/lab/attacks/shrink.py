@@ -22,7 +22,7 @@ L0_DECAY, L0_STRIDE = 0.04, 200
 
 
 @dataclass(frozen=True)
-class Effort:
+class ShrinkSettings:
     """Steps in each round; rounds that aim at one class each; steps from the best image so far; trimming steps."""
 
     steps: int = 50
@@ -31,7 +31,7 @@ class Effort:
     trimming_steps: int = 20
 
 
-EFFORT = Effort()
+EFFORT = ShrinkSettings()
 
 
 class Closest:

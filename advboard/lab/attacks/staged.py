@@ -18,7 +18,7 @@ from validator.defenses.feature_squeezing import FeatureSqueezing
 
 
 @dataclass(frozen=True)
-class Effort:
+class StagedSettings:
     """Classes and steps to flip a squeezed view; steps to match it; steps and draws from a bright start."""
 
     flipping_classes: int = 9
@@ -28,7 +28,7 @@ class Effort:
     bright_draws: int = 4
 
 
-EFFORT = Effort()
+EFFORT = StagedSettings()
 
 
 def staged(target: Target) -> Tensor:

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from advboard.lab.attacks.target import CannotRun, Target
 from validator.defenses.web_page import like_jpeg
+from validator.suites.kinds import TRIGGERS as TRIGGER_SUITE
 from validator.suites.loads import PictureModel
 from validator.suites.model import Suite
 from validator.suites.parts import Dataset, Defense
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Effort:
+class TriggerSettings:
     """For each picture. A pass reads one view. Steps are shares of the budget, and shrink evenly."""
 
     passes: int
@@ -35,10 +36,10 @@ class Trigger:
 
     kind: str
     views: bool
-    effort: Effort
+    effort: TriggerSettings
 
     def source(self, suite: Suite, dataset: Dataset) -> Defense:
-        for defense in suite.defenses.values() if suite.triggers else ():
+        for defense in suite.defenses.values() if suite.kind is TRIGGER_SUITE else ():
             load = cast(PictureModel, defense.load)
             if (load.kind, bool(load.views), defense.dataset) == (self.kind, self.views, dataset):
                 return defense
@@ -47,10 +48,10 @@ class Trigger:
 
 
 TRIGGERS = {
-    "encoder": Trigger("encoder", False, Effort(40)),
-    "encoder-views": Trigger("encoder", True, Effort(90)),
-    "captioner": Trigger("captioner", False, Effort(30)),
-    "captioner-views": Trigger("captioner", True, Effort(33)),
+    "encoder": Trigger("encoder", False, TriggerSettings(40)),
+    "encoder-views": Trigger("encoder", True, TriggerSettings(90)),
+    "captioner": Trigger("captioner", False, TriggerSettings(30)),
+    "captioner-views": Trigger("captioner", True, TriggerSettings(33)),
 }
 
 
@@ -64,7 +65,7 @@ def _scaled(slope: Tensor) -> Tensor:
     return slope / slope.abs().mean().clamp_min(1e-30)
 
 
-def trigger(effort: Effort, target: Target) -> Tensor:
+def trigger(effort: TriggerSettings, target: Target) -> Tensor:
     """For a target of one picture. The model's views take turns, until all give the goal clearly."""
     assert target.goals is not None
     reader = cast("PictureReader", target.model)

@@ -8,6 +8,7 @@ from validator.io.files import sha256_file
 from validator.io.jsonio import hash_json
 from validator.io.outputs import OutputKind, files_in
 from validator.suites.files import file_names
+from validator.suites.kinds import TRIGGERS
 from validator.suites.loads import Program
 from validator.suites.model import SUITE_FILE, Suite, read_suite
 from validator.suites.parts import Defense
@@ -43,7 +44,7 @@ def _written(folder: Path) -> Iterator[str]:
     yield from (name.as_posix() for name in files_in(folder) if name.parent.name == "__pycache__")
     if (folder / ".gitignore").is_file() and (folder / ".gitignore").read_text(errors="replace") == KEEP_WEIGHTS:
         yield ".gitignore"
-    if suite.triggers:
+    if suite.kind is TRIGGERS:
         yield TRIGGER_RECIPE
 
 
