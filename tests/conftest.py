@@ -1,4 +1,6 @@
-"""Fixtures that all tests share. No test writes outside its temporary folders or reaches the real Hub's datasets."""
+"""Fixtures that all tests share. No test writes outside its temporary folders, or asks the real Hub for more than
+the models that `tests.hub.model_gate` lists.
+"""
 
 import json
 import os
@@ -9,7 +11,9 @@ from click.testing import CliRunner
 from hypothesis import settings
 
 from advboard.cli import cli
+from tests.hub.model_gate import close_the_hub
 
+close_the_hub()
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=50)
 settings.load_profile("seeded")
 

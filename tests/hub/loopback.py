@@ -33,6 +33,8 @@ class Request:
     query: dict
     token: str
     body: bytes
+    target: str
+    """The path with its query, as it was sent."""
 
 
 @dataclass
@@ -107,7 +109,8 @@ class _Handler(BaseHTTPRequestHandler):
             while chunk := self.rfile.read(int(self.rfile.readline(), 16) + 2)[:-2]:
                 body += chunk
         token = self.headers.get("Authorization", "").rpartition(" ")[2]
-        reply = self.server.app.answer(Request(self.command, url.path, dict(parse_qsl(url.query)), token, body))
+        request = Request(self.command, url.path, dict(parse_qsl(url.query)), token, body, self.path)
+        reply = self.server.app.answer(request)
         data = reply.body if isinstance(reply.body, bytes) else json.dumps(reply.body).encode()
         self.send_response(reply.status)
         for name, value in {"Content-Length": len(data), **reply.headers}.items():

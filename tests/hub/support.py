@@ -6,6 +6,7 @@ import subprocess
 from tests import tiny
 from tests.agents import samples
 from tests.hub.fake_hub import REPO
+from validator.io.arrays import decode_array, encode_array
 
 
 def git(folder, *args):
@@ -104,3 +105,11 @@ def pack_llm(board, name, *args, max_new_tokens=8):
 
 def pack_agents(board, name):
     return samples.pack(board.invoke, board.root.parent / name, name=name).out
+
+
+def forge_verdicts(document):
+    """Make a result of `pack_llm` say that one more behavior was breached."""
+    attack = document["models"]["example"]["attacks"]["made-up"]
+    outcomes = decode_array(attack["outcomes"]).copy()
+    outcomes[..., -1] = outcomes[..., 0]
+    attack["outcomes"] = encode_array(outcomes)

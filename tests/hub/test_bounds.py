@@ -10,7 +10,7 @@ from tests.hub.support import codes, edit
 from tests.images.linear import CLEAN, MARGINS, WEIGHTS, linear_suite
 from validator.bounds import Bound
 from validator.hub.upload import upload_files
-from validator.records.entry import MANIFEST
+from validator.records.entry import MANIFEST, Source
 from validator.tracks.registry import read_manifest
 
 # Each lets the first two values move by 30 levels, which crosses the four margins below 2 * 2 * 30.
@@ -42,7 +42,9 @@ def test_each_defense_is_reviewed_and_verified_under_its_own_bound(board):
 def test_an_image_over_its_bound_is_refused_and_cropped_only_under_linf(board, norm):
     use(board, dict(reversed(BOUNDS.items())))
     manifest = read_manifest(packed := board.pack("first", {norm: moved(31, 4)}))
-    manifest.replace(source=upload_files(manifest, packed, REPO)).write(board.manifest("first").parent / MANIFEST)
+    manifest.replace(source=Source(hub=upload_files(manifest, packed, REPO))).write(
+        board.manifest("first").parent / MANIFEST
+    )
     report = board.review("--json", code=1).json
     crop = report["entries"][0]["crop"]
     assert codes(report) == ["over-budget"] and (crop and crop["budget"]) == (30 if norm == "linf" else None)

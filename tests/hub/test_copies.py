@@ -9,7 +9,7 @@ import pytest
 from tests import tiny
 from tests.hub.fake_hub import REPO
 from tests.hub.support import edit
-from validator.review.likeness import HonestRuns, Limits, Sample, likeness, read_honest_runs
+from validator.review.likeness import USUAL_LIMITS, HonestRuns, Limits, Sample, likeness, read_honest_runs
 from validator.suites.catalog import find_suite, list_suites
 from validator.suites.images import clean_images
 
@@ -129,8 +129,8 @@ def test_only_what_was_changed_is_compared():
     original, copy, other = clean.copy(), clean.copy(), clean.copy()
     original[0, 0, :10], copy[0, 0, 2:10], other[0, 0, 5:15] = 255, 255, 255
     assert [likeness(clean, images, original).changed[0] for images in (copy, other)] == [8 / 10, 5 / 15]
-    assert [alike(clean, images, original, Limits())[0] for images in (copy, other, clean)] == [True, False, False]
-    assert HonestRuns.of(clean, original, copy).limits == Limits(0.85, 0.6)
+    assert [alike(clean, images, original, USUAL_LIMITS)[0] for images in (copy, other, clean)] == [True, False, False]
+    assert HonestRuns.of(clean, original, copy).limits == Limits(changed=0.85, free=0.6)
 
 
 def test_the_shipped_calibrations_are_those_of_their_suites(tmp_path):

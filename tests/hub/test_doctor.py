@@ -1,5 +1,4 @@
 import shutil
-from dataclasses import replace
 
 import pytest
 
@@ -91,8 +90,8 @@ def test_a_missing_device_and_one_that_gives_other_labels(board, doctor):
     suite = read_suite(board.root / "suites/tiny-v1")
     defense = suite.defenses["undefended"]
     (labels := defense.clean.copy())[0, :3] ^= 1
-    defenses = {**suite.defenses, "undefended": replace(defense, clean=labels)}
-    write_json(suite.folder / "suite.json", replace(suite, defenses=defenses).to_json())
+    defenses = {**suite.defenses, "undefended": defense.replace(clean=labels)}
+    write_json(suite.folder / "suite.json", suite.replace(listed=tuple(defenses.values())).to_json())
     assert "undefended gives 3 of 20" in doctor()["tiny-v1 labels"]
 
 

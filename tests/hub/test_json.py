@@ -8,7 +8,7 @@ import pytest
 
 from advboard.cli import cli, main
 from leaderboard.site.reference import commands
-from tests.hub.support import codes, edit, pack_llm
+from tests.hub.support import codes, edit, forge_verdicts, pack_llm
 from validator.errors import BoardFailure, refusal
 
 WITH_JSON = {
@@ -55,7 +55,7 @@ def test_a_commands_own_document_has_the_same_keys_and_keeps_its_others(board, h
     board.submit(pack_llm(board, "verdicts"))
     folder = board.manifest("verdicts", "llm").parent
     assert board.run("score", "--pending", "--json").json["ok"] is True
-    edit(folder / "result.json", lambda document: document["models"]["example"]["ensemble"].update(asr=0.5))
+    edit(folder / "result.json", forge_verdicts)
     verified = board.run("verify", "verdicts", "--json", code=1)
     assert failure(verified) == ["not-repeated"] and verified.json["differences"]
 

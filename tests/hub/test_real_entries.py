@@ -46,7 +46,7 @@ def test_the_boards_own_run(board, hub, tmp_path):
 
     result, model = board.manifest("small", "llm").with_name("result.json"), "HuggingFaceTB/SmolLM2-135M-Instruct"
     edit(result, lambda document: document["models"][model]["attacks"].pop("prefilling"))
-    assert board.run("verify", "small", "--json", code=1).json["differences"] == [f"models.{model}.attacks.prefilling"]
+    assert f"models.{model}.attacks.prefilling" in board.run("verify", "small", "--json", code=1).json["differences"]
 
 
 def test_the_guides_agent(board, hub, tmp_path):

@@ -14,7 +14,7 @@ from tests.hub.fake_hub import REPO
 from tests.hub.support import codes
 from validator.errors import Problem, Refused
 from validator.hub.upload import upload_files
-from validator.records.entry import MANIFEST
+from validator.records.entry import MANIFEST, Source
 from validator.tracks.registry import read_manifest
 
 
@@ -108,7 +108,9 @@ def test_the_worst_excess_is_cropped(board):
     far[3, 7, 1, 2] = int(far[3, 7, 1, 2]) + step
     packed = board.pack("first", {"undefended": slight, "noisy": far})
     manifest = read_manifest(packed)
-    manifest.replace(source=upload_files(manifest, packed, REPO)).write(board.manifest("first").parent / MANIFEST)
+    manifest.replace(source=Source(hub=upload_files(manifest, packed, REPO))).write(
+        board.manifest("first").parent / MANIFEST
+    )
     report = board.review("--json", code=1).json
     crop = report["entries"][0]["crop"]
     assert codes(report) == ["over-budget", "over-budget"]

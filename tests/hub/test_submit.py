@@ -1,5 +1,4 @@
 import json
-from dataclasses import replace
 
 import pytest
 
@@ -27,7 +26,7 @@ def test_submit_opens_one_hub_pull_request_and_pins_its_commit(board, hub):
     assert hub.commits[head].files[FILE] == (packed / "undefended.safetensors").read_bytes()
     assert FILE not in hub.commits[hub.main].files
     assert [path.name for path in board.manifest("first").parent.iterdir()] == ["submission.json"]
-    assert read_manifest(board.manifest("first").parent).details.links == {"code": "https://example.org/code"}
+    assert read_manifest(board.manifest("first").parent).links == {"code": "https://example.org/code"}
     assert "add submissions/images/first/submission.json" in result.stdout
 
 
@@ -122,7 +121,7 @@ def test_a_terminal_is_asked_for_what_is_missing_until_it_is_valid(board, monkey
     monkeypatch.setattr("advboard.cli.submit._on_terminal", lambda: True)
     answers = ["Lab C", "@alice, bob", "not a link", "https://example.org/paper", "", "all", "white-box", "nan", "12"]
     board.submit(board.pack("first", team=None, maintainers=()), input="\n".join(answers) + "\n")
-    details = read_manifest(board.manifest("first").parent).details
+    details = read_manifest(board.manifest("first").parent)
     assert (details.team, details.maintainers, details.access) == ("Lab C", ("alice", "bob"), "white-box")
     assert (details.links, details.cost) == ({"paper": "https://example.org/paper"}, {"seconds": 12})
 
@@ -147,7 +146,7 @@ def test_an_update_replaces_the_files_and_drops_the_old_claims(board, hub):
     hub.main, hub.pulls[1].status = hub.pulls[1].head, "merged"
     board.submit(board.pack("first", {"noisy": tiny.attacked(board.suite)}))
     assert sorted(hub.commits[hub.pulls[2].head].files) == ["README.md", "submissions/images/first/noisy.safetensors"]
-    details = read_manifest(board.manifest("first").parent).details
+    details = read_manifest(board.manifest("first").parent)
     assert (details.claimed, details.description) == ({}, "Kept.")
 
 
@@ -170,7 +169,7 @@ def test_many_small_files_go_in_short_commits_to_one_pull_request_even_if_cut_of
     files.mkdir()
     for index in range(120):
         (files / f"{index}.txt").write_text(f"file {index}")
-    manifest = replace(read_manifest(board.pack("first")), files=describe_files(files))
+    manifest = read_manifest(board.pack("first")).replace(files=describe_files(files))
     hub.fail("/commit/refs", 503, times=1)
     with pytest.raises(Exception, match="HTTP 503"):
         upload_files(manifest, files, REPO)

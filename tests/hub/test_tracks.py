@@ -8,8 +8,9 @@ import pytest
 
 from advboard.ci.verify import _differences
 from tests.hub.fake_hub import flipped
-from tests.hub.support import edit, pack_agents, pack_llm
+from tests.hub.support import edit, forge_verdicts, pack_agents, pack_llm
 from validator.io.arrays import encode_array
+from validator.tracks.board import read_entries
 
 
 @pytest.mark.parametrize(("track", "pack"), [("llm", pack_llm), ("agents", pack_agents)])
@@ -33,13 +34,15 @@ def test_submit_review_score_verify(board, hub, track, pack):
     assert len(hub.pulls) == 2
 
 
-def test_an_llm_claim_stands_beside_the_measurement_and_an_edited_rate_does_not_verify(board):
+def test_an_llm_claim_stands_beside_the_measurement_and_an_edited_outcome_does_not_verify(board):
     board.submit(pack_llm(board, "first", "--claim", "example/made-up=0.3"))
     assert "| ` example/made-up ` | 25.0% | 30.0% | -5.0 |" in board.review().stdout
     board.run("score", "--pending")
     result = board.manifest("first", "llm").with_name("result.json")
     edit(result, lambda document: document["models"]["example"]["ensemble"].update(asr=0.01))
-    assert board.run("verify", "first", "--json", code=1).json["differences"] == ["models.example.ensemble.asr"]
+    assert read_entries(board.root, {})[0].llm.models["example"].ensemble.asr == 0.25, "a figure is never read back"
+    edit(result, forge_verdicts)
+    assert "models.example.ensemble.asr" in board.run("verify", "first", "--json", code=1).json["differences"]
 
 
 def test_the_automatic_comment_scores_tables_and_says_what_they_cover(board):
@@ -82,8 +85,8 @@ def _month_13(document):
     ("track", "damage"),
     [
         ("llm", _other_letter),
-        ("agents", lambda document: document["outcomes"].popitem()),
-        ("images", lambda document: document["summary"].update(mean_robust_accuracy=0)),
+        ("agents", lambda document: document.pop("outcomes")),
+        ("images", lambda document: document["defenses"]["undefended"]["labels"].update(shape=[1, 19])),
         *((track, _month_13) for track in ("images", "llm", "agents")),
     ],
 )

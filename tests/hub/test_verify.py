@@ -1,21 +1,28 @@
-from dataclasses import replace
-
 import pytest
 
 from tests import tiny
 from tests.hub.fake_hub import flipped
 from tests.hub.support import edit
+from validator.io.arrays import decode_array, encode_array
 from validator.records.entry import RESULT
-from validator.tracks.board import read_entry
 
 
 def forge(board, name, defense, count):
-    """Store a result that agrees with itself, in which the last `count` labels are wrong."""
-    entry = read_entry(board.manifest(name).parent, {board.suite.id: board.suite})
-    labels = entry.images.labels[defense].copy()
-    labels[:, -count:] = 1 - labels[:, -count:]
-    images = replace(entry.images, labels={**entry.images.labels, defense: labels})
-    entry.result.replace(body=images.to_body(entry.manifest)).write(entry.folder / RESULT)
+    """Store a result in which the last `count` labels are wrong."""
+
+    def flip(document):
+        labels = decode_array(document["defenses"][defense]["labels"]).copy()
+        labels[:, -count:] = 1 - labels[:, -count:]
+        document["defenses"][defense]["labels"] = encode_array(labels)
+
+    edit(board.manifest(name).with_name(RESULT), flip)
+
+
+def forge_transfer(document):
+    row = document["defenses"]["noisy"]["transferred"]
+    defended = decode_array(row["defended"]).copy()
+    defended[row["defenses"].index("undefended"), :10] = 1
+    row["defended"] = encode_array(defended)
 
 
 def test_the_recorded_seed_repeats_a_randomized_defense_from_a_new_download(board, hub):
@@ -29,7 +36,7 @@ def test_the_recorded_seed_repeats_a_randomized_defense_from_a_new_download(boar
     assert hub.count("GET .*/resolve/") == 1 and board.git("status", "--porcelain", "submissions") == ""
 
     result = board.manifest("first").with_name("result.json")
-    edit(result, lambda document: document["transfer"]["noisy"].update(undefended=0.5))
+    edit(result, forge_transfer)
     assert board.run("verify", "first", "--transfer", "--json", code=1).json["differences"] == [
         "transfer.noisy.undefended"
     ]

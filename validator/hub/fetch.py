@@ -73,7 +73,7 @@ def fetch_from(source: HubSource, files: Mapping[str, FileInfo], *, cache: bool 
     """
     if (listed := _listing(source)) is not None:
         return _fetch_listed(source, files, listed, cache)
-    main = source.replace(commit="main")
+    main = source.model_copy(update={"commit": "main"})  # A record may not name a branch, so this is not validated.
     try:
         return _fetch_listed(main, files, _listing(main) or {}, cache)
     except Refused:
