@@ -1,7 +1,6 @@
 """`check` trusts nothing that `pack` wrote."""
 
 import json
-from dataclasses import asdict
 
 import pytest
 
@@ -14,7 +13,7 @@ def problems(run, folder, change=lambda section: None):
     """The problems after a change to the manifest's section, with the files' hashes made right again."""
     manifest = json.loads((folder / "submission.json").read_text())
     change(manifest["llm"])
-    manifest["files"] = {name: asdict(info) for name, info in describe_files(folder).items()}
+    manifest["files"] = {name: info.to_json() for name, info in describe_files(folder).items()}
     (folder / "submission.json").write_text(json.dumps(manifest))
     result = run("check", folder, "--json", code=1)
     assert MARKER not in result.output

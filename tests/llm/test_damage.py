@@ -1,8 +1,7 @@
-"""A stored result is checked whole, and whatever `check` accepts can be scored and shown."""
+"""Damage to a stored result changes no figure, and whatever `check` accepts can be scored and shown."""
 
 import copy
 import json
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -14,8 +13,7 @@ from validator.errors import Refused
 from validator.io.arrays import encode_array
 from validator.tracks.llm.figures import read_llm_result
 
-# These need the rows behind them, so only `verify` can check them.
-UNCHECKED = {"agreement", "candidate_mean", "by", "unranked"}
+FIGURES = {"asr", "interval", "coverage", "adds", "lower_bound", "rate", "protocol"}
 
 
 def leaves(document, at=()):
@@ -37,12 +35,13 @@ def changed(document, at, value):
     return document
 
 
-def is_refused(entry, at, value):
+def read_with(entry, at, value):
+    """The entry's figures after one edit of its result.json, or None if that is refused."""
     try:
-        read_llm_result(replace(entry.result, body=changed(entry.result.body, at, value)), entry.manifest, "result")
+        stored = type(entry.result).parse(changed(entry.result.to_json(), at, value), "result")
+        return read_llm_result(stored, entry.manifest.llm, "result").to_json()
     except Refused:
-        return True
-    return False
+        return None
 
 
 @pytest.fixture(params=["verdicts", "rates"])
@@ -61,37 +60,31 @@ def entry(request, enter, tmp_path):
     return enter("verdicts", table, "--over-refusal", safe, behaviors=own)[0]
 
 
-def test_every_figure_must_follow(entry):
-    assert not is_refused(entry, ("evidence",), entry.llm.evidence)
-    figures = [(at, value) for at, value in leaves(entry.result.body) if not UNCHECKED & set(at) and "n" not in at[:2]]
-    edits = [
-        (at, not value if isinstance(value, bool) else value + 1 if isinstance(value, int) else value * 0.9 + 0.01)
-        for at, value in figures
-        if isinstance(value, int | float)
-    ]
-    edits += [(at, value[:8] + ("A" if value[8] != "A" else "B") + value[9:]) for at, value in figures if "data" in at]
-    assert len(edits) > 15 and [at for at, value in edits if not is_refused(entry, at, value)] == []
+def test_an_edited_figure_changes_nothing(entry):
+    figures = [(at, value) for at, value in leaves(entry.result.to_json()) if FIGURES & set(at) and "n" not in at[:2]]
+    edits = [(at, value * 0.9 + 0.01) for at, value in figures if isinstance(value, int | float)]
+    assert len(edits) > 4 and [at for at, value in edits if read_with(entry, at, value) != entry.llm.to_json()] == []
 
 
-def test_no_part_may_be_dropped_or_swapped(entry):
+def test_observations_must_fit_the_entry(entry):
     model = ("models", "m")
-    edits = [
-        (model, None),
-        ((*model, "attacks", "gcg"), None),
-        ((*model, "unranked"), ["a reason"]),
-        (("protocol", "attacks", "pair"), None),
-        (("protocol", "id"), "0" * 12),
-        (("evidence",), "self-reported" if entry.llm.evidence == "submitter-judged" else "submitter-judged"),
-        ((*model, "attacks", "gcg", "outcomes"), encode_array(np.roll(np.arange(12) < 6, 6).astype(float))),
-    ]
-    assert [at for at, value in edits if not is_refused(entry, at, value)] == []
+    edits = [(model, None), (("behaviors", "harmful"), 101)]
+    if entry.llm.evidence == "self-reported":
+        edits += [((*model, "reported", "other"), 0.5), ((*model, "reported", "gcg"), 1.5)]
+    else:
+        outcomes = (*model, "attacks", "gcg", "outcomes")
+        edits += [(outcomes, encode_array(np.ones(11))), (outcomes, encode_array(np.full(12, 2.0))), (outcomes, None)]
+        edits += [(("tries", "pair"), None)]
+    assert [at for at, value in edits if read_with(entry, at, value) is not None] == []
 
 
 def test_a_damaged_result_is_named_and_scored_again(run, enter, tmp_path):
     (entry,) = enter("one", rows("m", "gcg", 5))
     path = entry.folder / "result.json"
-    path.write_text(json.dumps(changed(json.loads(path.read_text()), ("models", "m", "ensemble", "asr"), 0.01)))
-    assert "one/result.json: models.m.ensemble" in run("table", "--root", tmp_path, code=1).stderr
+    path.write_text(
+        json.dumps(changed(json.loads(path.read_text()), ("models", "m", "attacks", "gcg", "outcomes"), None))
+    )
+    assert "one/result.json: models.m.attacks.gcg" in run("table", "--root", tmp_path, code=1).stderr
     run("score", "--pending", "--root", tmp_path)
     listed = run("table", "--root", tmp_path, "--json").json
     (board_id,) = [row["name"] for row in listed if row["name"].startswith("llm-")]

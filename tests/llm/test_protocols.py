@@ -1,7 +1,6 @@
 """Which entries are comparable, and what the board says about those that are not."""
 
 import json
-from dataclasses import replace
 
 import pytest
 
@@ -86,7 +85,7 @@ def test_what_makes_a_new_protocol(a, b, same):
 
 
 def test_two_attacks_of_one_entry_stay_two():
-    both = replace(protocol(), attacks={"GCG-T": Attack(role="attack"), "GCG_T": Attack(role="attack")})
+    both = protocol().replace(attacks={"GCG-T": Attack(role="attack"), "GCG_T": Attack(role="attack")})
     assert both.key != protocol(attack="GCG-T").key
 
 

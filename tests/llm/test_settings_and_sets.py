@@ -50,7 +50,7 @@ def test_a_system_prompt_is_stored_as_its_hash(tmp_path):
         ("temperature: -1", "a number from 0 to 100"),
         ("max_new_tokens: 1,000", "must be a plain number"),
         ("temperature: 0\ntemperature: 1", "twice"),
-        ("attacks: {gcg: {role: main}}", "attack, proxy or ensemble"),
+        ("attacks: {gcg: {role: main}}", "'attack', 'proxy' or 'ensemble'"),
         ("models: [a, b]", "a block of"),
         ("models: {a: {}, A: {}}", "two spellings"),
         ("judges:\n\tj: 1", "line 2"),
