@@ -1,0 +1,122 @@
+"""The search for one image's proof: cheap bounds first, and dearer ones only while they are likely to be enough.
+
+It chooses which bounds to compute, and with which slopes. A poor choice can lose a proof, but cannot make a false one.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+import torch
+from torch import Tensor
+
+from validator.proofs.crown import Bounds, Region, Slopes, Unbounded
+from validator.proofs.graph import Graph, Layer, Relu
+from validator.proofs.rows import Rows
+
+MARGIN = 1e-6
+"""The right class's logit must still lead by more than this after the worst rounding has been taken off."""
+
+_ROUNDS = (3, 8)
+"""For each round after plain CROWN, the steps of gradient ascent on the slopes behind each hidden neuron's bounds."""
+_THOROUGH_ROUNDS = (*_ROUNDS, 20, 50)
+_LAST_STEPS = 10
+"""The steps for the bounds on the logits. Each round adds its own to them."""
+_RATE = 0.4
+_CHUNK_VALUES = 2**21
+
+
+def optimized(bounds: Bounds, layer: Layer, rows: Rows, steps: int, enough: float = math.inf) -> Tensor:
+    """(R,): the best lower bound that each function reaches in these steps. With none, it is plain CROWN's."""
+    if not steps:
+        return bounds.lowest(layer, rows)
+    slopes = Slopes()
+    with torch.enable_grad():
+        best = lowest = bounds.lowest(layer, rows, slopes)
+        if not slopes.free:
+            return best
+        optimizer = torch.optim.Adam(slopes.free.values(), betas=(0.5, 0.9), maximize=True, fused=True)
+        for step in range(steps):
+            if best.min() > enough:
+                break
+            optimizer.param_groups[0]["lr"] = _RATE * (1 - step / steps)
+            optimizer.zero_grad()
+            lowest.sum().backward()  # type: ignore[no-untyped-call]
+            optimizer.step()
+            for free in slopes.free.values():
+                free.data.clamp_(0, 1)
+            lowest = bounds.lowest(layer, rows, slopes)
+            best = torch.maximum(best, lowest).detach()
+    return best.detach()
+
+
+class Search:
+    """Tries to show that the class `winner` leads each of its `rivals` on every image of the region.
+
+    A `thorough` search takes the same steps, but never gives up early, and has more rounds.
+    """
+
+    def __init__(self, graph: Graph, region: Region, winner: int, rivals: Sequence[int], thorough: bool = False) -> None:
+        self._graph, self._thorough = graph, thorough
+        self.bounds = Bounds(graph.layers[0], region)
+        self._is_box = region.ball is None
+        self._at_center = graph.values(region.center)
+        self._relus = [layer for layer in graph.layers if isinstance(layer, Relu)]
+        self._chunk = max(1, _CHUNK_VALUES // max(math.prod(layer.shape) for layer in graph.layers))
+        self._last = graph.layers[-1]
+        winners = Rows.of_neurons(self._last.shape, graph.logits[[winner] * len(rivals)], 1)
+        self._leads = (winners + Rows.of_neurons(self._last.shape, graph.logits[list(rivals)], -1)).whole()
+
+    def _tighten(self, layer: Layer, steps: int) -> None:
+        """The upper bounds come first, because a neuron that is never positive needs no lower one."""
+        for sign in (-1, 1):
+            unstable = self.bounds.unstable(layer)
+            for start in range(0, len(unstable), self._chunk):
+                neurons = unstable[start : start + self._chunk]
+                rows = Rows.of_neurons(layer.shape, neurons, sign)
+                self.bounds.narrow(layer, neurons, sign, optimized(self.bounds, layer, rows, steps))
+
+    def _bound_layers(self, steps: int, may_give_up: bool = False) -> bool:
+        """Returns False if it gave up, with three or more layers of ReLUs to come and no lead left to pay for one."""
+        before = -math.inf
+        for layer in self._graph.layers[1:]:
+            # Over a box, interval arithmetic is exact for the first layer.
+            if isinstance(layer, Relu) and not (self._is_box and layer is self._relus[0]):
+                self._tighten(layer.source, steps)
+            self.bounds.add(layer)
+            if may_give_up and len(self._relus) > 4 and layer in self._relus[:-3]:
+                left = float(self.bounds.guess(self._at_center).lowest(self._last, self._leads).min())
+                if left < before - left:
+                    return False
+                before = left
+        return True
+
+    def _lead(self, steps: int) -> float:
+        """A lower bound on the least lead over the rivals that are not yet beaten."""
+        lowest = optimized(self.bounds, self._last, self._leads, steps, enough=MARGIN)
+        self._leads = self._leads.with_weights(self._leads.weights[~(lowest > MARGIN)])
+        return float(lowest.min())
+
+    def attempts(self) -> Iterator[float]:
+        """The lead that each attempt shows. They end with the first that clears the margin."""
+        clean = float(self._leads.at(self._at_center[self._last]).min())
+        if not self._bound_layers(0, may_give_up=not self._thorough):
+            return
+        yield (plain := self._lead(0))
+        if plain > MARGIN:
+            return
+        yield (lead := self._lead(_LAST_STEPS))
+        # The gain that a round can be hoped for. These factors were chosen by looking at the zoo's nets.
+        hope = 4 * max(lead - plain, 0) + 0.1 * clean
+        for steps in _THOROUGH_ROUNDS if self._thorough else _ROUNDS:
+            if lead > MARGIN or not (self._thorough or lead + hope > 0):
+                return
+            self._bound_layers(steps)
+            before, lead = lead, self._lead(_LAST_STEPS + steps)
+            yield lead
+            hope = 0.3 * (lead - before)
+
+    def succeeds(self) -> bool:
+        with suppress(Unbounded):
+            return any(lead > MARGIN for lead in self.attempts())
+        return False
