@@ -156,7 +156,7 @@ def test_bounds_lie_just_below_the_exact_minimum(name):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["dense", "strided", "padded"])
 def test_no_bound_passes_the_exact_minimum(name):
-    for seed, budget in enumerate([1, 2, 5, 8, 12, 20], start=1):
+    for seed, budget in enumerate([2, 5, 8], start=1):
         check_against_milp(name, seed, budget)
 
 

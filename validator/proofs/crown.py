@@ -144,7 +144,7 @@ class Bounds:
         self.high[layer] = torch.minimum(high, self.high.get(layer, high))
 
     def guess(self, values: Mapping[Layer, Tensor]) -> "Bounds":
-        """A copy in which each layer that is still missing keeps the signs that it has in `values`. It proves nothing."""
+        """A copy in which each layer that is still missing keeps its signs in `values`. It proves nothing."""
         guess = copy(self)
         guess.low = dict(values)
         guess._errors = {layer: torch.zeros_like(value) for layer, value in values.items()} | self._errors
@@ -190,5 +190,7 @@ class Bounds:
                     positive = rows.weights.relu()
                     negative = rows.with_weights(rows.weights - positive)
                     total = total + negative.at(lines.intercept)
-                    pass_on(layer.source, rows.with_weights(negative.times(lines.upper).weights.addcmul(positive, lower)))
+                    pass_on(
+                        layer.source, rows.with_weights(negative.times(lines.upper).weights.addcmul(positive, lower))
+                    )
         return total

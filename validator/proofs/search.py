@@ -56,7 +56,9 @@ class Search:
     A `thorough` search takes the same steps, but never gives up early, and has more rounds.
     """
 
-    def __init__(self, graph: Graph, region: Region, winner: int, rivals: Sequence[int], thorough: bool = False) -> None:
+    def __init__(
+        self, graph: Graph, region: Region, winner: int, rivals: Sequence[int], thorough: bool = False
+    ) -> None:
         self._graph, self._thorough = graph, thorough
         self.bounds = Bounds(graph.layers[0], region)
         self._is_box = region.ball is None

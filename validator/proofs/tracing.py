@@ -161,7 +161,16 @@ class _Reader(fx.Interpreter):
         return _Value(self._added(layer), torch.arange(shape[2])[None])
 
     def read_convolution(
-        self, x: Any, weight: Any, bias: Any, stride: Any, padding: Any, dilation: Any, transposed: bool, _: Any, groups: int
+        self,
+        x: Any,
+        weight: Any,
+        bias: Any,
+        stride: Any,
+        padding: Any,
+        dilation: Any,
+        transposed: bool,
+        _: Any,
+        groups: int,
     ) -> _Value:
         self._require_linear(x, weight, bias)
         if transposed or weight.dim() != 4:
@@ -182,7 +191,9 @@ class _Reader(fx.Interpreter):
             raise Unsupported("its average pooling does not always divide by the kernel's size")
         return self._average(x, self.size, _pair(kernel), _pair(stride or kernel), _pair(padding))
 
-    def read_mean(self, x: _Value, dim: Sequence[int] | None = None, keepdim: bool = False, dtype: Any = None) -> _Value:
+    def read_mean(
+        self, x: _Value, dim: Sequence[int] | None = None, keepdim: bool = False, dtype: Any = None
+    ) -> _Value:
         if sorted(axis % 4 for axis in dim or ()) != [2, 3]:
             raise Unsupported("it takes a mean that is not over the height and width")
         height, width, channels = x.layer.shape
@@ -213,7 +224,9 @@ def trace(module: nn.Module, shape: Shape) -> Graph:
     reader = _Reader(program.graph_module, shape)
     image = _Value.nchw(reader.layers[0])
     with torch.no_grad():
-        *_, output = reader.run(*(image if spec.target is None else stored[spec.target] for spec in signature.input_specs))
+        *_, output = reader.run(
+            *(image if spec.target is None else stored[spec.target] for spec in signature.input_specs)
+        )
     if len(signature.user_outputs) != 1 or not isinstance(output, _Value) or output.index.shape[:-1] != (1,):
         raise Unsupported("it does not return logits")
     return Graph(tuple(reader.layers[: reader.layers.index(output.layer) + 1]), output.index[0])
