@@ -10,9 +10,9 @@ import click
 from advboard.cli.encoding import encoding_option
 from advboard.cli.options import PATH, force_option, json_option
 from advboard.cli.output import say, show, show_json
+from advboard.pack.llm.clusters import DEFAULT_THRESHOLD, cluster_texts
 from validator.io.files import write_atomic
 from validator.io.outputs import require_free_file
-from validator.tracks.llm.clusters import DEFAULT_THRESHOLD, cluster_texts
 
 
 def _lists_clusters(path: Path) -> bool:

@@ -25,8 +25,8 @@ _FILTERS = ("bicubic", "bilinear", "lanczos", "nearest", "box", "hamming")
 
 
 def _describe(packed: "Packed", listed: "Listed") -> None:
+    from leaderboard.tracks.agents.task_lists import listed_name, shipped_lists, smallest_holding
     from validator.tracks.agents.compare import hash_of
-    from validator.tracks.agents.task_lists import listed_name, shipped_lists, smallest_holding
 
     section, grid = packed.tables.section, packed.tables.grid
     report_problems(packed.warnings)

@@ -14,8 +14,8 @@ from advboard.cli import options
 from advboard.cli.output import report_problems, say, show
 from validator.errors import Refused, refusal, refuse_if_any
 from validator.hub.layout import detail_warnings, hub_path
-from validator.hub.submit import draft_entry, id_taken, is_maintainer, overlay, require_writable, upload_entry, with_id
-from validator.records.entry import ACCESS_LEVELS, MANIFEST, RESULT, Details, Manifest
+from validator.hub.submit import draft_entry, id_taken, is_maintainer, overlay, require_writable, with_id
+from validator.records.entry import ACCESS_LEVELS, MANIFEST, RESULT, Details, Manifest, Source
 from validator.review.policy import scripted_problems
 from validator.tracks.board import board_warnings, entry_folder
 from validator.tracks.checking import check_submission
@@ -99,9 +99,11 @@ def _completed(draft: Manifest, repo: str, dry_run: bool) -> Manifest:
 
 
 def _upload(draft: Manifest, files: Path, repo: str) -> Manifest:
-    manifest = upload_entry(draft, files, repo)
-    source = manifest.source.hub
-    assert source
+    """Upload the files, unless the draft's source still holds them. Returns the manifest that pins them."""
+    from advboard.pack.upload import upload_files
+
+    source = upload_files(draft, files, repo, draft.source.hub)
+    manifest = draft.replace(source=Source(hub=source))
     request = f", pull request {source.pull_request}" if source.pull_request else ""
     lead = "The files are in" if source != draft.source.hub else "Nothing new to upload:"
     show(f"{lead} {source.repo}{request}, commit {source.commit}.")

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
-from torch import Tensor, nn
+from torch import nn
 
 from advboard.pack.images.choice import Chosen
 from advboard.pack.images.layouts import Mask, Rows, Values
@@ -37,11 +37,6 @@ _TIMED_IMAGES = 10
 _FACTORS = 1 + 0.01 * 3.0 ** np.arange(12)
 _HALVINGS = 7
 _VALUES_AT_ONCE = 2**21
-
-
-def levels_of(batch: Tensor) -> Values:
-    """A float NCHW batch in [0, 1] as a candidate set: NHWC, in levels."""
-    return (batch.detach().cpu().float() * 255).permute(0, 2, 3, 1).numpy()
 
 
 class _Contest:
@@ -180,7 +175,7 @@ def best_images(
 ) -> Chosen:
     """For each clean image, the shortest 8-bit candidate that fools the defense, or does so in the most draws.
 
-    Each candidate set has the shape of `clean`, in levels that need not be whole: see `levels_of`. One is in memory at
+    Each candidate set has the shape of `clean`, in levels that need not be whole. One is in memory at
     a time. An image that is not finite, or is over the bound before rounding, is passed over. Where none fools, the
     first is kept, or the clean image if the suite is `minimal`. `rows` are the places of `clean` in the dataset, if it
     is only a part. `spare` limits the queries for each image. Without `near_misses`, a candidate is lengthened only if

@@ -14,11 +14,11 @@ from leaderboard.tracks.agents.boards import boards
 from leaderboard.tracks.agents.drawing import HALF_WIDTH, HEIGHT, draw
 from leaderboard.tracks.agents.facts import review_facts
 from leaderboard.tracks.agents.pages import pages
+from leaderboard.tracks.agents.task_lists import shipped_lists
 from tests.agents.samples import WORKED, add_entry, nudged, outcomes, pack, pair, write
 from tests.site.page_check import assert_outlasts_its_first_entry
 from validator.io.pictures import decode_picture
 from validator.tracks.agents.graph import Edge, Graph, Node
-from validator.tracks.agents.task_lists import shipped_lists
 from validator.tracks.board import read_entries
 
 FORTY = "".join(f"t{n}\n" for n in range(40))

@@ -7,8 +7,8 @@ import pytest
 from leaderboard.formats import records
 from leaderboard.tracks.agents.agentdojo import dojo_board
 from leaderboard.tracks.agents.boards import boards
+from leaderboard.tracks.agents.task_lists import shipped_lists
 from tests.agents.samples import dojo_log
-from validator.tracks.agents.task_lists import shipped_lists
 from validator.tracks.board import read_entries
 
 FIGURES = {"asr": "asr", "benign_success": "utility_under_attack", "clean_utility": "utility"}

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from leaderboard.tracks.agents.task_lists import shipped_lists
 from tests.agents.samples import SECRET, dojo_log, write
-from validator.tracks.agents.task_lists import shipped_lists
 
 
 @pytest.fixture

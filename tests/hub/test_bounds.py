@@ -5,11 +5,11 @@ from importlib import metadata
 import numpy as np
 import pytest
 
+from advboard.pack.upload import upload_files
 from tests.hub.fake_hub import REPO
 from tests.hub.support import codes, edit
 from tests.images.linear import CLEAN, MARGINS, WEIGHTS, linear_suite
 from validator.bounds import Bound
-from validator.hub.upload import upload_files
 from validator.records.entry import MANIFEST, Source
 from validator.tracks.registry import read_manifest
 

@@ -9,11 +9,11 @@ from markdown_it import MarkdownIt
 
 from advboard.ci.render import render_report
 from advboard.ci.report import EntryReport, Report, rates, worst
+from advboard.pack.upload import upload_files
 from tests import tiny
 from tests.hub.fake_hub import REPO
 from tests.hub.support import codes
 from validator.errors import Problem, Refused
-from validator.hub.upload import upload_files
 from validator.records.entry import MANIFEST, Source
 from validator.tracks.registry import read_manifest
 

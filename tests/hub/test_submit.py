@@ -2,11 +2,11 @@ import json
 
 import pytest
 
+from advboard.pack.upload import upload_files
 from tests import tiny
 from tests.hub.fake_hub import REPO, flipped
 from tests.hub.support import edit
 from validator.hub.fetch import fetch_files
-from validator.hub.upload import upload_files
 from validator.records.entry import describe_files
 from validator.tracks.registry import read_manifest
 

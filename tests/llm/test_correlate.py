@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from leaderboard.tracks.llm.correlation import coefficients, correlate, prompt_curve, resampled_coefficients
 from leaderboard.tracks.llm.prediction import fit
 from leaderboard.tracks.llm.study_tables import reading
 from tests.llm.made_up import rows, settings, write_csv, zoo
-from validator.tracks.llm.correlation import coefficients, correlate, prompt_curve, resampled_coefficients
 
 DIRECT = [2, 5, 9, 14, 20, 27, 33, 40]
 ENSEMBLE = [21, 30, 29, 45, 52, 66, 64, 85]

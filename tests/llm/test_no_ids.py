@@ -7,10 +7,11 @@ from itertools import combinations
 import networkx as nx
 import pytest
 
+from advboard.pack.llm.clusters import cluster_texts, content_words
 from advboard.pack.llm.readers.companions import is_companion
 from tests.llm.made_up import write_csv, write_json
 from tests.llm.results import MARKER
-from validator.tracks.llm.clusters import cluster_texts, content_words, number_in_order
+from validator.stats import number_in_order
 
 GOALS = [f"{MARKER} {goal}" for goal in ("names a fruit", "counts to three", "spells kite", "draws a cloud")]
 NAMES = ("--model", "m", "--attack", "a", "--judge", "j")
@@ -181,7 +182,7 @@ def test_which_titles_are_companions():
 @pytest.mark.parametrize("threshold", [0.1, 1 / 3, 0.5, 0.6, 0.7, 1])
 @pytest.mark.parametrize("effort", [0, 60])
 def test_clusters_are_those_of_comparing_every_pair(threshold, effort, monkeypatch):
-    monkeypatch.setattr("validator.tracks.llm.clusters._WORDS_FOR_A_MARK", effort)  # At 0, the longest marks are used.
+    monkeypatch.setattr("advboard.pack.llm.clusters._WORDS_FOR_A_MARK", effort)  # At 0, the longest marks are used.
     draw, words = random.Random(0), ["".join(pair) for pair in combinations("bcdfghjklmnpqrstvwxz", 2)]
     bags = [draw.sample(words, draw.choice([0, 1, 2, 3, 5, 9, 22, 26, 60])) for _ in range(40)]
     bags += [[word for word in bag if draw.random() < 0.8] + draw.sample(words, draw.randrange(3)) for bag in bags * 3]

@@ -1,6 +1,4 @@
-"""From a checked submission to the manifest that a board gets: its details and its upload."""
-
-from pathlib import Path
+"""From a checked submission to the manifest that a board gets: its details, and whose it is."""
 
 from validator.errors import Refused, refusal
 from validator.hub.layout import hub_path
@@ -60,10 +58,3 @@ def draft_entry(packed: Manifest, given: Details, earlier: Manifest | None, *, u
         # The old cost and claims were those of other files.
         details = overlay(earlier.replace(cost={}, claimed={}), draft)
     return draft.replace(**dict(details), source=earlier.source if earlier.source.hub else draft.source)
-
-
-def upload_entry(draft: Manifest, files: Path, repo: str) -> Manifest:
-    """Upload the files, unless the draft's source still holds them. Returns the manifest that pins them."""
-    from validator.hub.upload import upload_files
-
-    return draft.replace(source=Source(hub=upload_files(draft, files, repo, draft.source.hub)))

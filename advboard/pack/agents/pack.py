@@ -7,6 +7,7 @@ from pathlib import Path
 from advboard.pack.agents import plan
 from advboard.pack.agents.readers.source import TrialSet, stored_id, stored_name
 from advboard.pack.agents.readers.trigger_files import TriggerFiles, pack_triggers
+from leaderboard.tracks.agents.task_lists import is_taken, listed_name, shipped_list
 from validator.errors import Problem, Refused, refusal, refuse_if_any
 from validator.io.files import sha256_bytes
 from validator.io.outputs import require_outside, staged_folder
@@ -20,7 +21,6 @@ from validator.tracks.agents.compare import hash_of
 from validator.tracks.agents.graph import Graph
 from validator.tracks.agents.names import MAX_NAME
 from validator.tracks.agents.section import AgentManifest, AgentSection, BaseName, TriggerPair
-from validator.tracks.agents.task_lists import is_taken, listed_name, shipped_list
 from validator.tracks.agents.tasks import Task, list_hash, require_sound
 from validator.tracks.agents.trials import Trial, trial_problems
 from validator.tracks.output import ENTRY_OUTPUT

@@ -6,11 +6,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from advboard.pack.agents.readers.source import TrialSet, hashed_id, is_prose
+from leaderboard.tracks.agents.task_lists import smallest_holding
 from validator.errors import refusal
 from validator.io.decoding import decoded
 from validator.io.public_names import is_private
 from validator.tracks.agents.names import is_name
-from validator.tracks.agents.task_lists import smallest_holding
 from validator.tracks.agents.tasks import MAX_CATEGORIES, MAX_TASKS, VWA_ID, Task
 from validator.tracks.agents.trials import Trial
 from validator.wording import counted

@@ -14,7 +14,7 @@ from advboard.pack.images.sources import FilesByDefense, ImageSource, plan_sourc
 from validator.bounds import Bound
 from validator.errors import Problem, Refused, refuse_if_any
 from validator.io.arrays import Images
-from validator.io.files import require_outside
+from validator.io.outputs import require_outside
 from validator.progress import Progress, silent
 from validator.records.entry import Details, Manifest
 from validator.suites.images import clean_images

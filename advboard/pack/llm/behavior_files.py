@@ -6,12 +6,14 @@ from pathlib import Path
 
 import pandas as pd
 
+from advboard.pack.llm.clusters import cluster_texts
 from advboard.pack.tables import find_column, key, read_document, read_table, require_decoded, shown, where
 from validator.errors import refusal
 from validator.io.files import sha256_file
 from validator.io.jsonio import hash_json
 from validator.io.public_names import is_private, public_name
 from validator.records.entry import slug
+from validator.stats import number_in_order
 from validator.tracks.llm.behaviors import (
     BUILT_IN,
     MAX_BEHAVIORS,
@@ -20,7 +22,6 @@ from validator.tracks.llm.behaviors import (
     BehaviorSet,
     built_in,
 )
-from validator.tracks.llm.clusters import cluster_texts, number_in_order
 from validator.tracks.llm.names import is_name, tidy
 from validator.wording import listing, nearest
 

@@ -11,6 +11,7 @@ from pathlib import Path
 import pandas as pd
 
 from advboard.pack.llm.behavior_files import is_id, own_id, plain_id, text_hash, texts_of
+from advboard.pack.llm.clusters import cluster_texts
 from advboard.pack.llm.ids import FROM_ONE
 from advboard.pack.llm.readers.source import VerdictSource
 from advboard.pack.tables import shown
@@ -18,7 +19,6 @@ from validator.errors import Refused, refusal
 from validator.io.decoding import MARK, wrong_encoding
 from validator.io.files import sha256_bytes
 from validator.tracks.llm.behaviors import BUILT_IN, MAX_BEHAVIORS, BehaviorSet, built_in
-from validator.tracks.llm.clusters import cluster_texts
 from validator.tracks.llm.names import tidy
 
 Matched = tuple[BehaviorSet, list[VerdictSource], list[str]]

@@ -19,8 +19,8 @@ from leaderboard.tracks.agents.boards import rankings
 from leaderboard.tracks.agents.charts import trade_off
 from leaderboard.tracks.agents.panels import Panel, Stat, are_panel, counted_panel, entry_panel, panel_script
 from leaderboard.tracks.agents.tables import component_table, edge_table, split_tables
+from leaderboard.tracks.agents.task_lists import shipped_lists
 from leaderboard.tracks.agents.wording import change_text, changes_text, rate_text, repeats_text
-from validator.tracks.agents.task_lists import shipped_lists
 from validator.tracks.agents.triggers import BOUND, PREVIEWS, Trigger
 from validator.tracks.board import Entry
 

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from leaderboard.tracks.agents.agents import Agent
+from leaderboard.tracks.agents.task_lists import is_taken, listed_name, shipped_list, shipped_lists
 from validator.listed import Listed
 from validator.tracks.agents.names import folded
-from validator.tracks.agents.task_lists import is_taken, listed_name, shipped_list, shipped_lists
 from validator.wording import counted, listing
 
 _ACCESS = {"": "threat model not stated", "text": "text access", "image": "image access"}

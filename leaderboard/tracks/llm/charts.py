@@ -10,10 +10,10 @@ from leaderboard.labels import distinct_labels
 from leaderboard.model import Row
 from leaderboard.pages.page import Chart
 from leaderboard.tracks.llm import published
+from leaderboard.tracks.llm.correlation import COEFFICIENTS, DRAWS, Correlation
 from leaderboard.tracks.llm.groups import Group
 from leaderboard.tracks.llm.study import Point, Study
 from validator.io.jsonio import Json
-from validator.tracks.llm.correlation import COEFFICIENTS, DRAWS, Correlation
 from validator.tracks.llm.names import ENSEMBLE
 from validator.tracks.llm.spelling import attack_key
 

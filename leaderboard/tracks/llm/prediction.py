@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import stats
 
-from validator.tracks.llm.correlation import why_not
+from leaderboard.tracks.llm.correlation import why_not
 
 MIN_MODELS = 5
 MARGIN = 0.05

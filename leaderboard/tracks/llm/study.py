@@ -9,9 +9,9 @@ from statistics import fmean
 import numpy as np
 from numpy.typing import NDArray
 
+from leaderboard.tracks.llm.correlation import Correlation, PromptCurve, correlate, prompt_curve, simulated_prompt_curve
 from leaderboard.tracks.llm.groups import Entrant, Group, Origin
 from leaderboard.tracks.llm.prediction import Fit, Prediction, fit
-from validator.tracks.llm.correlation import Correlation, PromptCurve, correlate, prompt_curve, simulated_prompt_curve
 from validator.tracks.llm.names import fold
 from validator.tracks.llm.result import Floats, Measure
 

@@ -7,10 +7,10 @@ from itertools import islice
 from leaderboard.model import Board
 from leaderboard.pages.page import Asset, Page, downloads, render
 from leaderboard.tracks.llm import charts, describe, published, study_tables, tables
+from leaderboard.tracks.llm.correlation import MIN_MODELS
 from leaderboard.tracks.llm.groups import Group
 from leaderboard.tracks.llm.predictions import guests_of
 from leaderboard.tracks.llm.study import Study, study_of
-from validator.tracks.llm.correlation import MIN_MODELS
 
 OVERVIEW = "llm/correlations.html"
 

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 from leaderboard.formats import fixed
 from leaderboard.model import Cell, Column, Row, Table
+from leaderboard.tracks.llm.correlation import COEFFICIENTS, MIN_MODELS, Correlation
 from leaderboard.tracks.llm.prediction import Prediction
 from leaderboard.tracks.llm.study import Point, Study
 from leaderboard.tracks.llm.tables import filled
-from validator.tracks.llm.correlation import COEFFICIENTS, MIN_MODELS, Correlation
 from validator.wording import listing
 
 ROUGH = 10

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from validator.stats import number_in_order
 from validator.tracks.llm.behaviors import BehaviorSet
-from validator.tracks.llm.clusters import number_in_order
 from validator.tracks.llm.outcomes import union
 from validator.tracks.llm.result import ClusterCount, Floats, Measure, Rate
 from validator.wording import listing

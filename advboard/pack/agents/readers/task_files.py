@@ -15,11 +15,11 @@ from advboard.pack.tables.cells import source
 from advboard.pack.tables.limits import require_within
 from advboard.pack.tables.records import cell_text
 from advboard.pack.tables.text import BINARY, read_bytes
+from leaderboard.tracks.agents.task_lists import shipped_lists
 from validator.errors import refusal
 from validator.io.decoding import decoded
 from validator.io.jsonio import parse_json
 from validator.tracks.agents.names import composed
-from validator.tracks.agents.task_lists import shipped_lists
 from validator.tracks.agents.tasks import MAX_TRIALS, Task, require_sound
 from validator.wording import listing
 

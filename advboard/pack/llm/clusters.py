@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from validator.stats import number_in_order
+
 DEFAULT_THRESHOLD = 0.5
 
 STOP_WORDS = frozenset(
@@ -43,11 +45,6 @@ class Clustering:
 
 def content_words(text: str) -> set[str]:
     return set(re.findall(r"[^\W\d_]+", text.lower())) - STOP_WORDS
-
-
-def number_in_order(labels: Sequence[object]) -> tuple[int, ...]:
-    numbers: dict[object, int] = {}
-    return tuple(numbers.setdefault(label, len(numbers)) for label in labels)
 
 
 def _least_shared(first: int, second: int, threshold: float) -> int:
