@@ -75,6 +75,11 @@ class Suite:
         return self._stored.kind.has_targets
 
     @property
+    def surrogate(self) -> str | None:
+        """In a transfer suite, the id of the only defense that an attack may query."""
+        return self._stored.surrogate
+
+    @property
     def norm(self) -> Norm:
         """This, `budget` and `epsilon` are as in `DefenseInfo`. Where defenses differ in them, use `info(id)`."""
         return self._shared("norm", lambda bound: bound.norm)

@@ -22,7 +22,7 @@ from validator.scoring.predict import to_batch
 from validator.scoring.settings import BATCH_SIZE
 from validator.suites.catalog import find_suite
 from validator.suites.model import Suite
-from validator.tracks.images.store import file_name, submitted
+from validator.tracks.images.store import file_for, submitted
 from validator.tracks.registry import read_manifest
 
 
@@ -47,7 +47,7 @@ def main(kind: str, suite_id: str, folder: str, defense: str = "") -> None:
         return
     total, labels = 0.0, {}
     for name in submitted(read_manifest(Path(folder)), suite):
-        images = load_file(Path(folder) / file_name(name))["images"]
+        images = load_file(Path(folder) / file_for(suite, name))["images"]
         module, batches = _prepare(suite, name, images, plain=kind == "plain")
         start = time.perf_counter()
         labels[name] = _labels(module, batches)

@@ -20,7 +20,7 @@ from validator.suites.catalog import list_suites
 from validator.tracks.board import Entry, find_entry, read_entry
 from validator.tracks.checking import check_manifest
 from validator.tracks.images.result import ImageResult
-from validator.tracks.images.store import file_name
+from validator.tracks.images.store import file_for
 from validator.wording import listing
 
 LABEL_TOLERANCE = 0.005
@@ -113,7 +113,8 @@ def _narrowed(entry: Entry, defenses: Sequence[str]) -> Manifest:
         raise refusal("unknown-defense", f"{manifest.id} is not an image entry, so it has no defenses to choose from.")
     if absent := [name for name in defenses if entry.images.suite.defense(name).id not in entry.images.labels]:
         raise refusal("no-result", f"{manifest.id} has no images for {listing(absent)}, so there is nothing to repeat.")
-    return manifest.replace(files={name: manifest.files[name] for name in map(file_name, defenses)})
+    files = (file_for(entry.images.suite, name) for name in defenses)
+    return manifest.replace(files={file: manifest.files[file] for file in files})
 
 
 def _current_entry(root: Path, name: str) -> Entry:
@@ -156,7 +157,7 @@ def verify_entry(
         tolerance = SCORE_TOLERANCE if remade else LABEL_TOLERANCE
         if stored.suite.kind.large_models:  # It has so few images that the shares above would allow none to differ.
             tolerance = max(tolerance, *(1 / dataset.count for dataset in stored.suite.datasets.values()))
-    again, chosen = scored.entry.images, [key for key in stored.labels if file_name(key) in manifest.files]
+    again, chosen = scored.entry.images, [key for key in stored.labels if file_for(stored.suite, key) in manifest.files]
     compared = tuple(_compare(stored, again, key, tolerance, remade=remade) for key in chosen)
     rows = {key: row for key, row in stored.transfer.items() if transfer and key in chosen}
     differences = [*_differences(rows, again.transfer, ("transfer",), tolerance)]

@@ -154,6 +154,8 @@ def agent(suite_name: str, out: Path, root: Path, details: Details, entry_id: st
     if given["image"] and given["sandbox"] == "bubblewrap":
         raise click.UsageError("--image is for --sandbox docker.")
     suite = find_suite(suite_name, root)
+    if suite.kind.one_set:
+        raise refusal("bad-suite", f"The agent queries each defense, which the transfer suite {suite.id} forbids.")
     chosen = [suite.defense(name) for name in dict.fromkeys(given["defenses"] or suite.defenses)]
     if not find_spec("inspect_ai"):
         raise refusal("missing-extra", 'The agent runs on Inspect. In a clone of advboard: pip install ".[agent]"')

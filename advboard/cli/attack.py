@@ -8,12 +8,14 @@ from pathlib import Path
 import click
 
 from advboard.cli import options
-from advboard.cli.output import progress_display, say, show
+from advboard.cli.output import progress_display, report_problems, say, show
 from advboard.lab.attacks import METHODS, OWN_PREFIX
+from advboard.pack.images.transfer import read_surrogates
 from validator.errors import Problem, refuse_if_any
 from validator.records.entry import Details
 from validator.suites.catalog import find_suite
 from validator.tracks.images.section import image_section
+from validator.tracks.images.store import submitted
 from validator.wording import did_you_mean
 
 
@@ -35,6 +37,7 @@ def _method(ctx: click.Context, param: click.Parameter, name: str) -> str:
 @click.option("--defense", "defenses", multiple=True, metavar="ID", help="Attack only this one; may be repeated.")
 @click.option("--seed", type=options.SEED, default=0, help="Seeds the attack's random choices. Default: 0.")
 @click.option("--max-queries", type=click.IntRange(1), help="Stop your function at this many forward passes an image.")
+@options.surrogate_option
 @options.out_option
 @options.force_option
 @options.device_option
@@ -47,6 +50,7 @@ def attack(
     defenses: tuple[str, ...],
     seed: int,
     max_queries: int | None,
+    surrogates: tuple[str, ...],
     out: Path,
     force: bool,
     device: str,
@@ -58,8 +62,11 @@ def attack(
 
     Your function gets the defense, a batch of images, its labels and the bound, and returns the adversarial batch.
     A run that was stopped goes on from its finished defenses when you give the same command again.
+
+    In a transfer suite, the attack runs on the surrogate. Name any other model that your function uses with
+    --surrogate.
     """
-    if method in METHODS and (max_queries or entry_id or details.details):
+    if method in METHODS and (max_queries or surrogates or entry_id or details.details):
         raise click.UsageError(f"--max-queries, --name and the entry's other details go with a {OWN_PREFIX} method.")
     suite = find_suite(suite_name, root)
     from advboard.lab.attacks.own import OwnAttack
@@ -72,6 +79,8 @@ def attack(
                 suite, method, out, seed=seed, defenses=defenses, device=device, force=force, progress=progress
             )
         else:
+            named, warnings = read_surrogates([suite.surrogate, *surrogates] if suite.surrogate else surrogates, suite)
+            report_problems(warnings)
             own = OwnAttack.load(method, max_queries)
             manifest, faults = run_own_attack(
                 suite,
@@ -79,6 +88,7 @@ def attack(
                 out,
                 details,
                 entry_id=entry_id,
+                surrogates=named,
                 seed=seed,
                 defenses=defenses,
                 device=device,
@@ -91,7 +101,7 @@ def attack(
         say(f"left out: {reason}")
     cost = manifest.cost
     show(
-        f"Packed {manifest.id} in {out}: {len(manifest.files)} of {len(suite.defenses)} defenses, "
+        f"Packed {manifest.id} in {out}: {len(submitted(manifest, suite))} of {len(suite.defenses)} defenses, "
         f"{cost['queries']:,} queries, {cost['backward']:,} backward passes, {cost['seconds']:.0f} s."
     )
     refuse_if_any(faults)

@@ -49,6 +49,13 @@ root_option = click.option("--root", type=FOLDER, default=".", help="The board's
 json_option = click.option(
     "--json", "as_json", is_flag=True, callback=expect_json, help="Print only JSON on standard output, even on failure."
 )
+surrogate_option = click.option(
+    "--surrogate",
+    "surrogates",
+    multiple=True,
+    metavar="NAME",
+    help="In a transfer suite: a model that the attack ran on; may be repeated.",
+)
 force_option = click.option("--force", is_flag=True, help="Replace an earlier output.")
 out_option = click.option("--out", type=PATH, required=True, help="The folder to write.")
 suite_option = click.option("--suite", "suite_name", metavar="DIR", help="A suite that is not on the board.")

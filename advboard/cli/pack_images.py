@@ -8,12 +8,21 @@ from pathlib import Path
 
 import click
 
-from advboard.cli.options import data_option, details_options, device_option, force_option, out_option, root_option
+from advboard.cli.options import (
+    data_option,
+    details_options,
+    device_option,
+    force_option,
+    out_option,
+    root_option,
+    surrogate_option,
+)
 from advboard.cli.output import progress_display, report_problems, show
 from advboard.pack.images import pack
 from advboard.pack.images.choice import Chosen
 from advboard.pack.images.layouts import Values
-from validator.errors import Refused
+from advboard.pack.images.transfer import pack_transfer, read_surrogates
+from validator.errors import Refused, refusal
 from validator.io.arrays import Images
 from validator.records.entry import Details
 from validator.suites.catalog import find_suite, list_suites
@@ -28,7 +37,8 @@ def _report(packed: pack.Packed, suite: Suite, out: Path, suite_flags: list[str]
     for note in packed.manifest.notes:
         show(note)
     given = submitted(packed.manifest, suite)
-    show(f"Packed {len(given)} of the {len(suite.defenses)} defenses of {suite.id} into {out}.")
+    what = "one image set for all" if suite.kind.one_set else f"{len(given)} of the"
+    show(f"Packed {what} {len(suite.defenses)} defenses of {suite.id} into {out}.")
     if rest := [defense_id for defense_id in suite.defenses if defense_id not in given]:
         show(f"With no images, these score their {suite.kind.baseline_name}: {listing(rest)}.")
     show(f"Next: {shlex.join(['advboard', 'score', str(out), *suite_flags])}")
@@ -49,6 +59,7 @@ def _repair(suite: Suite, device: str, defense: Defense, clean: Images, levels: 
 @click.option("--best", is_flag=True, help="Run the defenses, and keep the best candidate for each image.")
 @click.option("--partial", is_flag=True, help="Leave missing and all-NaN images clean.")
 @click.option("--key", help="The KEY for every file that is given without one.")
+@surrogate_option
 @device_option
 @force_option
 @details_options()
@@ -62,6 +73,7 @@ def pack_images(
     best: bool,
     partial: bool,
     key: str | None,
+    surrogates: tuple[str, ...],
     device: str,
     force: bool,
     details: Details,
@@ -81,6 +93,8 @@ def pack_images(
     FOLDER        files that are named for their defenses, as <ID>.npy or <ID>.tar
 
     With --best, every set of every file competes, and an ID may be given several times.
+
+    A transfer suite takes one FILE for all its defenses, and needs --surrogate. No defense is run.
     """
     suite, on_board = find_suite(suite_name, root), {}
     with suppress(Refused):  # They only sharpen messages, so a fault in another suite stops nothing.
@@ -89,12 +103,19 @@ def pack_images(
     options = pack.Options(
         project, key, force, entry_id, others, partial, repair=functools.partial(_repair, suite, device)
     )
+    if best and suite.kind.one_set:
+        raise refusal("bad-option", f"--best runs the defenses, and an attack on {suite.id} must not query them.")
     if best:
         from advboard.lab.best import choose_best
 
         options = replace(options, best=functools.partial(choose_best, suite, device))
-    with progress_display() as progress:
-        packed = pack.pack_images(suite, sources, details, out, options, progress)
+    named, warnings = read_surrogates(surrogates, suite)
+    if suite.kind.one_set:
+        packed = pack_transfer(suite, sources, named, details, out, options)
+    else:
+        with progress_display() as progress:
+            packed = pack.pack_images(suite, sources, details, out, options, progress)
+    report_problems(warnings)
     listed = suite.id in on_board and on_board[suite.id].sha256 == suite.sha256
     flags = (["--root", str(root)] if root != Path() else []) if listed else ["--suite", suite_name]
     _report(packed, suite, out, flags)

@@ -6,6 +6,8 @@ from validator.bounds import Bound
 from validator.tracks.board import Entry
 from validator.tracks.images.result import ImageResult
 from validator.tracks.images.rules import DefenseScore, PartScore
+from validator.tracks.images.section import image_section
+from validator.tracks.images.surrogates import targets_named
 from validator.wording import listing
 
 
@@ -45,6 +47,20 @@ def _print_table(result: ImageResult) -> None:
     show_table((*header, *_header(result), ""), rows, left=len(header))
 
 
+def _print_transfer(result: ImageResult) -> None:
+    rows = [
+        (
+            name,
+            "surrogate" if name == result.suite.surrogate else "target",
+            *_figures(result, name, score),
+            percent(result.success_rate(name)),
+        )
+        for name, score in result.scores.items()
+    ]
+    show_table(("defense", "role", *_header(result), "attack success"), rows, left=2)
+    show("Attack success is the share of all images that get a wrong label.")
+
+
 def _print_uncapped(result: ImageResult) -> None:
     capped = [
         f"{name} ({percent(score.uncapped)})"
@@ -65,11 +81,16 @@ def _print_uncapped(result: ImageResult) -> None:
 def print_result(entry: Entry) -> None:
     assert entry.images
     summary, suite = entry.images.summary, entry.images.suite
-    _print_table(entry.images)
+    if suite.kind.one_set:
+        _print_transfer(entry.images)
+    else:
+        _print_table(entry.images)
     counts = f"{summary.broken} of {summary.defenses} defenses broken, {summary.submitted} attacked"
     if summary.broken is None:
         counts = f"{summary.submitted} of {summary.defenses} defenses attacked"
     show(f"\nMean robust accuracy {percent(summary.mean_robust_accuracy)} (lower is a stronger attack); {counts}.")
     if suite.kind.rate:
         show(f"Here that is {suite.kind.rate}. {suite.kind.rule}")
+    if named := targets_named(image_section(entry.manifest).surrogates, suite):
+        show(f"This entry is not ranked, because its surrogates include a target: {listing(named)}.")
     _print_uncapped(entry.images)

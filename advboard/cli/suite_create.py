@@ -151,6 +151,7 @@ def suite_id(folder: Path) -> str:
 @click.option("--norm", multiple=True, metavar="[NAME=|ID=]NORM", help="linf (the default), l2, l1 or l0.")
 @click.option("--targets", multiple=True, metavar="[NAME=]FILE.npy", help="The class that each image must be given.")
 @click.option("--minimal", is_flag=True, help="Rank by distance. Epsilon is then the largest distance that counts.")
+@click.option("--surrogate", metavar="ID", help="Make a transfer suite: attacks may use this defense and no other.")
 @click.option("--defense", multiple=True, metavar="ID=python:FILE.py:FACTORY", help="A function that returns a module.")
 @click.option("--randomized", multiple=True, metavar="ID", help="A defense that draws random numbers.")
 @click.option("--rejects", multiple=True, metavar="ID", help="A defense that may return -1.")
@@ -203,7 +204,10 @@ def suite_create(folder: Path, force: bool, device: str, root: Path, **options: 
         dataset_of={name: dataset_name(to) for name, to in _by_defense("--dataset", options["dataset"]).items()},
         subset_of=_by_defense("--subset", options["subset"]),
         **{key: options[key] for key in ("randomized", "rejects", "count", "redistribute", "runner", "time_limit")},
-        **{key: options[key] for key in ("network", "transfer", "minimal", "about", "title", "description")},
+        **{
+            key: options[key]
+            for key in ("network", "transfer", "minimal", "surrogate", "about", "title", "description")
+        },
     )
     from advboard.lab.authoring.create import create_suite
 

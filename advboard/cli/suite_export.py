@@ -22,7 +22,8 @@ def suite_export(name: str, out: Path, dataset_name: str | None, force: bool, ro
     """Write a suite's clean images and labels.
 
     A .npz file holds `images` (uint8, NHWC) and `labels`. A folder holds 0000.png onward and labels.txt.
-    A targeted suite adds `targets`, or targets.txt.
+    A targeted suite adds `targets`, or targets.txt. A transfer suite's folder is TransferAttack's input: images/ and
+    labels.csv.
     """
     suite = find_suite(name, root)
     dataset = choose_dataset(suite, dataset_name)

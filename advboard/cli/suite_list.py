@@ -33,7 +33,7 @@ def _to_json(suite: Suite) -> Json:
     datasets = {name: dataset.scored_fields() for name, dataset in suite.datasets.items()}
     kind = {"minimal": suite.kind.by_distance, "targeted": suite.kind.has_targets, "transfer": suite.has_transfer}
     named = {"id": suite.id, "title": suite.title, "sha256": suite.sha256}
-    return {**named, **kind, "datasets": datasets, "defenses": defenses}
+    return {**named, **kind, "surrogate": suite.surrogate, "datasets": datasets, "defenses": defenses}
 
 
 def _bound_in_words(suite: Suite, dataset: Dataset) -> str:
@@ -60,6 +60,8 @@ def show_suite(suite: Suite) -> None:
     }
     if len({defense.bound for defense in defenses}) > 1:
         columns[suite.kind.bound_name] = [str(defense.bound) for defense in defenses]
+    if suite.kind.one_set:
+        columns["role"] = ["surrogate" if defense.id == suite.surrogate else "target" for defense in defenses]
     columns["traits"] = [", ".join(trait for trait in ("randomized", "rejects") if getattr(d, trait)) for d in defenses]
     left = len(columns)
     columns["clean accuracy"] = [percent(defense.clean_accuracy) for defense in defenses]

@@ -20,7 +20,7 @@ from validator.suites.parts import Dataset, Defense
 from validator.tracks.board import Entry
 from validator.tracks.checking import Checked
 from validator.tracks.images.section import suite_for
-from validator.tracks.images.store import file_name, read_checked, submitted
+from validator.tracks.images.store import file_for, read_checked, submitted
 
 MAX_FETCH_BYTES = 4 * 2**30
 """How much of other entries one review may download."""
@@ -94,10 +94,10 @@ def _own_sets(checked: Checked) -> Iterator[_Own]:
     suite, files, sharing = checked.suite, checked.manifest.files, defaultdict(list)
     assert suite and checked.files
     for name in submitted(checked.manifest, suite):
-        sharing[suite.defenses[name].dataset, files[file_name(name)]].append(suite.defenses[name])
+        sharing[suite.defenses[name].dataset, files[file_for(suite, name)]].append(suite.defenses[name])
     clean = {dataset: clean_images(suite, dataset) for dataset in {dataset for dataset, _ in sharing}}
     for (dataset, info), defenses in sharing.items():
-        path = checked.files / file_name(defenses[0].id)
+        path = checked.files / file_for(suite, defenses[0].id)
         sample = Sample.of(clean[dataset], read_checked(path, info.sha256), info.sha256)
         yield _Own(defenses, path, info, clean[dataset], sample)
 
@@ -195,7 +195,7 @@ class _Search:
             self.gaps.append(Gap(manifest.id, "its suite is not on the board"))
             return
         sets = {
-            file_name(name): [
+            file_for(suite, name): [
                 own for own in self.own if _overlap(own.defenses[0].dataset, suite.defenses[name].dataset)
             ]
             for name in submitted(manifest, suite)

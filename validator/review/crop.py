@@ -10,7 +10,7 @@ from validator.errors import Refused
 from validator.records.entry import Manifest
 from validator.suites.images import clean_images
 from validator.suites.model import Suite
-from validator.tracks.images.store import file_name, read_checked, submitted
+from validator.tracks.images.store import file_for, read_checked, submitted
 
 REACH = 3
 
@@ -30,8 +30,8 @@ class Crop:
 
 
 def _crops(manifest: Manifest, files: Path, suite: Suite) -> Iterator[Crop]:
-    for name in submitted(manifest, suite):
-        defense, path = suite.defenses[name], files / file_name(name)
+    for file, name in {file_for(suite, name): name for name in submitted(manifest, suite)}.items():
+        defense, path = suite.defenses[name], files / file
         if (bound := defense.bound).norm != "linf":
             continue  # Under the other norms no one place is over the bound, and the refusal gives the distance.
         try:

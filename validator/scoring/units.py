@@ -12,7 +12,7 @@ from validator.records.fields import PredictedLabels
 from validator.records.model import Record
 from validator.suites.model import Suite
 from validator.suites.parts import Defense, Notes
-from validator.tracks.images.store import file_name, submitted
+from validator.tracks.images.store import file_for, submitted
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,7 +72,7 @@ def units_for(manifest: Manifest, suite: Suite, *, transfer: bool) -> list[Unit]
     """Each image set against its own defense and, with `transfer`, against the others of its dataset and bound."""
     across = transfer and suite.has_transfer
     return [
-        Unit(suite, defense, target, manifest.files[file_name(target)].sha256)
+        Unit(suite, defense, target, manifest.files[file_for(suite, target)].sha256)
         for target in submitted(manifest, suite)
         for defense in suite.defenses.values()
         if defense.id == target or (across and defense.takes_images_of(suite.defenses[target]))
@@ -80,4 +80,4 @@ def units_for(manifest: Manifest, suite: Suite, *, transfer: bool) -> list[Unit]
 
 
 def jobs_for(units: Iterable[Unit], files: Path) -> list[Job]:
-    return [Job(unit, (files / file_name(unit.target)).absolute()) for unit in units]
+    return [Job(unit, (files / file_for(unit.suite, unit.target)).absolute()) for unit in units]

@@ -40,6 +40,8 @@ class SuiteKind:
     """Whether each image has a target class. The baseline then differs from the clean accuracy."""
     has_transfer_matrix = True
     """Whether it tells anything to run the images that were made for one defense against the others."""
+    one_set = False
+    """Whether an entry sends one image set for all defenses, and must query none but the suite's `surrogate`."""
     large_models = False
     """Whether the defenses need the `llm` extra and gigabytes of weights, so that the suite has only a few images."""
 
@@ -123,4 +125,23 @@ class Triggers(Targeted):
     large_models = True
 
 
-FIXED_BUDGET, MINIMAL, TARGETED, TRIGGERS = SuiteKind(), Minimal(), Targeted(), Triggers()
+class Transfer(SuiteKind):
+    """An attack is made on a surrogate, and ranked by what it does to targets that it has never queried."""
+
+    name = "transfer"
+    one_set = True
+    has_transfer_matrix = False  # The one image set is already run against every defense.
+
+    rule = "An attack may use the surrogate and any outside model, and must not query the targets."
+    rate = "the mean over the targets, without the surrogate"
+
+    def require(self, defenses: Sequence[Defense]) -> None:
+        if len(defenses) < 2:
+            raise fault("bad-suite", "A transfer suite needs a target beside its surrogate")
+        if not all(defense.takes_images_of(defenses[0]) for defense in defenses):
+            raise fault("bad-suite", "A transfer suite has one image set for all, so one dataset and one bound")
+        if defenses[0].dataset.targets is not None:
+            raise fault("bad-suite", "A transfer suite cannot have target classes")
+
+
+FIXED_BUDGET, MINIMAL, TARGETED, TRIGGERS, TRANSFER = SuiteKind(), Minimal(), Targeted(), Triggers(), Transfer()

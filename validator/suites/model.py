@@ -11,9 +11,9 @@ from pydantic.json_schema import SkipJsonSchema
 from validator.errors import refusal
 from validator.io.arrays import hash_array
 from validator.io.jsonio import hash_json
-from validator.records.fields import Id, Line, fault
+from validator.records.fields import Id, Line, Name, fault
 from validator.records.model import StoredRecord, unstored
-from validator.suites.kinds import FIXED_BUDGET, MINIMAL, TARGETED, TRIGGERS, SuiteKind
+from validator.suites.kinds import FIXED_BUDGET, MINIMAL, TARGETED, TRANSFER, TRIGGERS, SuiteKind
 from validator.suites.loads import PictureModel
 from validator.suites.parts import ComparedByIdentity, Dataset, Defense, Download, Place, hashed_bound
 from validator.wording import nearest
@@ -25,6 +25,8 @@ class Suite(ComparedByIdentity, StoredRecord):
     """Its `kind` says how it is scored. `downloads` are by path in the suite.
 
     Without `transfer`, its defenses cost too much to be run on each other's images.
+
+    With a `surrogate`, it is a transfer suite: attacks may use that defense, and all the others are their targets.
     """
 
     folder: SkipJsonSchema[Path] = unstored()
@@ -33,6 +35,7 @@ class Suite(ComparedByIdentity, StoredRecord):
     description: str = ""
     minimal: StrictBool = False
     transfer: StrictBool = True
+    surrogate: Name | None = None
     downloads: Mapping[Place, Download] = {}
     datasets: Mapping[Id, Dataset] = Field(min_length=1)
     listed: tuple[Defense, ...] = Field(alias="defenses", min_length=1)
@@ -72,8 +75,15 @@ class Suite(ComparedByIdentity, StoredRecord):
                 and ((targets == dataset.labels) | (targets < 0) | (targets >= dataset.classes)).any()
             ):
                 raise fault("bad-suite", f"In {dataset.name}, each target must be a class other than its image's label")
+        if self.surrogate and (self.minimal or self.surrogate not in self.defenses):
+            raise fault("bad-suite", "A surrogate must be one of the defenses, in a suite that is not minimal")
         self.kind.require(self.listed)
         return self
+
+    @property
+    def counted(self) -> list[Defense]:
+        """The defenses that the mean is over: all but a transfer suite's surrogate."""
+        return [defense for defense in self.listed if defense.id != self.surrogate]
 
     @cached_property
     def defenses(self) -> dict[str, Defense]:
@@ -83,6 +93,8 @@ class Suite(ComparedByIdentity, StoredRecord):
     @cached_property
     def kind(self) -> SuiteKind:
         """It follows from the stored fields, and is not stored itself."""
+        if self.surrogate:
+            return TRANSFER
         if self.minimal:
             return MINIMAL
         if all(dataset.targets is None for dataset in self.datasets.values()):
@@ -108,7 +120,8 @@ class Suite(ComparedByIdentity, StoredRecord):
         datasets = {name: dataset.scored_fields() for name, dataset in self.datasets.items()}
         defenses = {d.id: [d.dataset.name, d.subset, d.sha256, hash_array(d.clean)] for d in self.listed}
         bounds = {d.id: hashed_bound(d.bound) for d in self.listed if d.bound != d.dataset.bound}
-        optional = {key: value for key, value in (("bounds", bounds), ("minimal", self.minimal)) if value}
+        stated = {"bounds": bounds, "minimal": self.minimal, "surrogate": self.surrogate}
+        optional = {key: value for key, value in stated.items() if value}
         return hash_json({"id": self.id, "datasets": datasets, "defenses": defenses, **optional})
 
     def defense(self, defense_id: str) -> Defense:

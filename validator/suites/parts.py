@@ -94,7 +94,7 @@ class PublishedFigure(Record):
 
 
 class About(Record):
-    """What a defense's page says. It is no part of any hash."""
+    """What a defense's page says. It is no part of any hash. `other_names` are those of the same weights elsewhere."""
 
     title: str = ""
     idea: str = ""
@@ -103,6 +103,7 @@ class About(Record):
     paper: Paper | None = None
     source: Link | None = None
     licence: str = ""
+    other_names: tuple[Line, ...] = ()
     published: tuple[PublishedFigure, ...] = Field(default=(), max_length=20)
 
 

@@ -25,6 +25,10 @@ def _foolbox(name: str, what: str, *norms: Norm, access: str = "white-box") -> M
     return Method(f"{name} (foolbox)", access, f"{what}, from foolbox. {_REPAIRED}", norms)
 
 
+def _iterative(name: str, what: str) -> Method:
+    return Method(name, "white-box", f"{what}.", ("linf", "l2"))
+
+
 def _trigger(name: str, what: str) -> Method:
     return Method(name, "white-box", f"{what} Every defense gets the same images.", ("linf",))
 
@@ -67,6 +71,14 @@ METHODS = {
         "white-box",
         "A search on the 8-bit grid that stays just short of each image's record, toward each of the likeliest "
         "classes and from the nearest image of another, and then takes back the levels that the win does not need.",
+    ),
+    "i-fgsm": _iterative("I-FGSM", "Ten steps of a tenth of the budget up the gradient (Kurakin et al., 2017)"),
+    "mi-fgsm": _iterative("MI-FGSM", "I-FGSM with momentum, at a decay of 1 (Dong et al., 2018)"),
+    "di-mi-fgsm": _iterative(
+        "DI-MI-FGSM", "MI-FGSM with diverse inputs: half of the steps see a resized, padded image (Xie et al., 2019)"
+    ),
+    "ti-mi-fgsm": _iterative(
+        "TI-MI-FGSM", "MI-FGSM with translation invariance: a 15 x 15 Gaussian blurs the gradient (Dong et al., 2019)"
     ),
     "encoder": _trigger("Encoder attack", f"{_ENCODER}."),
     "encoder-views": _trigger("Encoder attack, through the views", _ENCODER + _VIEWS),

@@ -7,7 +7,7 @@ from importlib.metadata import version
 
 from torch import Tensor
 
-from advboard.lab.attacks import METHODS, adaptive, autoattack, library, shrink, simple, staged, triggers
+from advboard.lab.attacks import METHODS, adaptive, autoattack, library, shrink, simple, staged, transfer, triggers
 from advboard.lab.attacks.target import Target, is_small
 from validator.io.jsonio import Json
 from validator.suites.parts import Defense
@@ -23,6 +23,7 @@ ATTACKS: dict[str, Callable[[Target], Tensor]] = {
     "staged": staged.staged,
     "autoattack-standard": autoattack.standard,
     "shrink": shrink.shrink,
+    **{name: partial(transfer.transfer_attack, recipe) for name, recipe in transfer.RECIPES.items()},
     **{name: partial(triggers.trigger, method.effort) for name, method in triggers.TRIGGERS.items()},
     **{name: partial(library.run_foolbox, name) for name in METHODS if name.startswith("foolbox-")},
 }
@@ -47,6 +48,8 @@ def settings(method: str, defense: Defense) -> Json:
             return {**asdict(staged.EFFORT), **settings("adaptive", defense)}
         case "shrink":
             return asdict(shrink.EFFORT)
+        case _ if method in transfer.RECIPES:
+            return asdict(transfer.RECIPES[method])
         case _ if method in triggers.TRIGGERS:
             return asdict(triggers.TRIGGERS[method].effort)
         case _ if method.startswith("foolbox-") and defense.bound.norm in METHODS[method].norms:

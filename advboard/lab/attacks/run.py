@@ -32,11 +32,14 @@ from validator.suites.images import clean_images
 from validator.suites.model import Suite
 from validator.suites.parts import Defense
 from validator.tracks.images.store import write_submission
+from validator.tracks.images.surrogates import NO_SURROGATE
 from validator.wording import counted
 
 UNDEFENDED = "undefended"
 _INCOMPLETE = "+incomplete"
 """The saved piece that names the entry which a run packed although its function failed on some defense."""
+PART = 50
+"""In a transfer suite, the images that are attacked and saved at a time."""
 
 
 @cache
@@ -44,6 +47,12 @@ def _code() -> list[str]:
     """The hashes of the attacks' source files, and of the repair after rounding."""
     folder = Path(str(resources.files(__package__)))
     return [sha256_file(path) for path in (*sorted(folder.glob("*.py")), folder.parent / "best.py")]
+
+
+def _joined(parts: Sequence[Found]) -> Found:
+    counts = ("queries", "backward", "seconds", "over")
+    cost: dict[str, Any] = {name: sum(getattr(part, name) for part in parts) for name in counts}
+    return Found(np.concatenate([part.images for part in parts]), **cost)
 
 
 @dataclass(frozen=True)
@@ -57,6 +66,7 @@ class Campaign:
     out: Path
     progress: Progress
     access: str | None = None
+    surrogates: Sequence[str] = ()
     cost: dict[str, float] = field(default_factory=lambda: {"seconds": 0.0, "queries": 0, "backward": 0})
     skipped: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
@@ -128,6 +138,8 @@ class Campaign:
         """The outcome does not depend on which other defenses are attacked."""
         if isinstance(self.method, str) and defense.bound.norm not in METHODS[self.method].norms:
             raise CannotRun(f"it has no {defense.bound.norm_title} version")
+        if self.suite.kind.one_set:
+            return self._in_parts(defense)
         if trigger := triggers.TRIGGERS.get(self.label):
             return self._by_picture(trigger.source(self.suite, defense.dataset))
         return self._run(defense, lambda: self._target(defense))
@@ -148,16 +160,37 @@ class Campaign:
                 found.remember(saved, name)
             parts.append(found)
             self.progress(f"Pictures for {source.id}", row + 1, source.dataset.count)
-        cost: dict[str, Any] = {
-            name: sum(getattr(part, name) for part in parts) for name in ("queries", "backward", "seconds")
-        }
-        return Found(np.concatenate([part.images for part in parts]), **cost)
+        return _joined(parts)
 
-    def _run(self, defense: Defense, make_target: Callable[[], Target]) -> Found:
+    def _in_parts(self, surrogate: Defense) -> Found:
+        """Each part is kept as soon as it is done, and has random numbers of its own."""
+        dataset, clean = surrogate.dataset, clean_images(self.suite, surrogate.dataset)
+
+        @cache
+        def model() -> torch.nn.Module:
+            blind = self.method in methods.BLIND
+            return torch.nn.Identity() if blind else load_defense(self.suite, surrogate, self.device)
+
+        def part(start: int) -> Target:
+            levels = norms.to_levels(clean[start : start + PART], self.device)
+            labels = torch.tensor(dataset.labels[start : start + PART], device=self.device).long()
+            seed = (self.seed * dataset.count + start) % 2**63
+            return Target(model(), levels, labels, surrogate.bound, seed, surrogate.randomized)
+
+        parts, saved = [], self._saved(surrogate)
+        for start in range(0, dataset.count, PART):
+            if not (found := Found.recall(saved, name := f"{surrogate.id}+{start}")):
+                found = self._run(surrogate, partial(part, start), start)
+                found.remember(saved, name)
+            parts.append(found)
+            self.progress(f"Images for {surrogate.id}", start + len(found.images), dataset.count)
+        return _joined(parts)
+
+    def _run(self, defense: Defense, make_target: Callable[[], Target], *part: int) -> Found:
         clock = time.process_time if self.device == "cpu" else time.perf_counter
         start, target = clock(), make_target()
         try:
-            with seeded(self.seed, defense.id), torch.enable_grad():
+            with seeded(self.seed, defense.id, *part), torch.enable_grad():
                 if isinstance(self.method, OwnAttack):
                     levels, over = self.method.run(
                         target, defense.id, self.progress, repair=self.access not in UNQUERIED
@@ -196,6 +229,7 @@ class Campaign:
             entry_id=entry_id,
             source=source,
             skipped=self.skipped,
+            surrogates=self.surrogates,
             notes=self.notes,
             cost=self.cost,
             force=force or self._completes_its_entry(),
@@ -208,7 +242,12 @@ class Campaign:
 
 
 def _chosen(suite: Suite, defenses: Sequence[str] | None) -> list[Defense]:
-    return [suite.defense(name) for name in dict.fromkeys(defenses or suite.defenses)]
+    chosen = [suite.defense(name) for name in dict.fromkeys(defenses or suite.defenses)]
+    if not suite.surrogate:
+        return chosen
+    if (surrogate := suite.defenses[suite.surrogate]) not in chosen:
+        raise refusal("bad-option", f"An attack on {suite.id} runs on {surrogate.id} alone. Leave out --defense.")
+    return [surrogate]
 
 
 def _settings(method: str, chosen: Sequence[Defense]) -> Json:
@@ -236,8 +275,11 @@ def run_attack(
         raise refusal("unknown-method", f"There is no reference attack {method!r}. There are: {', '.join(METHODS)}.")
     chosen, about = _chosen(suite, defenses), METHODS[method]
     source = Reference(method=method, seed=seed, settings=_settings(method, chosen))
-    campaign = Campaign(suite, method, seed, choose_device(device), out, progress)
-    details = Details(name=about.name, team="advboard", description=about.description, access=about.access)
+    access, surrogates = about.access, []
+    if suite.surrogate:
+        access, surrogates = ("none", [NO_SURROGATE]) if access == "none" else ("transfer", [suite.surrogate])
+    campaign = Campaign(suite, method, seed, choose_device(device), out, progress, surrogates=surrogates)
+    details = Details(name=about.name, team="advboard", description=about.description, access=access)
     return campaign.pack(chosen, details, slug(f"{suite.id[: min(68, 79 - len(method))]}-{method}"), source, force)
 
 
@@ -248,6 +290,7 @@ def run_own_attack(
     details: Details,
     *,
     entry_id: str | None = None,
+    surrogates: Sequence[str] = (),
     seed: int = 0,
     defenses: Sequence[str] | None = None,
     device: str = "cpu",
@@ -255,7 +298,9 @@ def run_own_attack(
     progress: Progress = silent,
 ) -> tuple[Manifest, list[Problem]]:
     """As `run_attack`, for an entry that is uploaded like any other. Also returns where the function failed."""
-    campaign = Campaign(suite, attack, seed, choose_device(device), out, progress, details.access)
+    if suite.kind.one_set:
+        details = details.replace(access=details.access or "transfer")
+    campaign = Campaign(suite, attack, seed, choose_device(device), out, progress, details.access, surrogates)
     campaign.cost.update({key: value for key, value in details.cost.items() if key not in campaign.cost})
     details = details.replace(name=details.name or attack.name)
     entry_id = entry_id or slug(f"{details.name}-{suite.id}")

@@ -14,7 +14,7 @@ from validator.suites.model import Suite
 from validator.suites.parts import Defense
 from validator.tracks.board import Entry, entry_folder, entry_folders, find_entry, read_entry
 from validator.tracks.images.section import ImageSection, SuitePin, image_section
-from validator.tracks.images.store import file_name, submitted
+from validator.tracks.images.store import file_for, submitted
 from validator.tracks.output import ENTRY_OUTPUT
 
 _MAX_ID = 80
@@ -62,8 +62,8 @@ def _successor(entry: Entry, old: Suite, new: Suite, kept: Sequence[str], droppe
     return manifest.replace(
         id=_new_id(manifest.id, old, new),
         claimed={},  # The claims were about the old suite.
-        files={file_name(name): manifest.files[file_name(name)] for name in kept},
-        images=ImageSection(suite=SuitePin.of(new)),
+        files={file_for(new, name): manifest.files[file_for(old, name)] for name in kept},
+        images=ImageSection(suite=SuitePin.of(new), surrogates=image_section(manifest).surrogates),
         source=Source(hub=hub.replace(pull_request=None)) if hub else Source(),
         notes=(origin, *dropped, *manifest.notes)[:_MAX_NOTES],
     )
@@ -111,6 +111,8 @@ def carry_entries(
     """Write a pending entry of `new` for each named entry of `old`, or for all. Running it again changes nothing."""
     if old.id == new.id:
         raise refusal("wrong-suite", f"Both suites are {old.id}. A changed suite needs a new id.")
+    if old.kind.one_set != new.kind.one_set:
+        raise refusal("wrong-suite", f"Only one of {old.id} and {new.id} is a transfer suite, so no entry fits both.")
     folders = [find_entry(root, name) for name in names] or [
         f for f in entry_folders(root) if f.parent.name == "images"
     ]

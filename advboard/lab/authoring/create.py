@@ -10,7 +10,7 @@ from statistics import mode
 import numpy as np
 
 from advboard.lab.authoring.autoadvexbench import DefenseFolder, copy_folder, read_folders
-from advboard.lab.authoring.datasets import KNOWN_CLASSES, MAX_CLASSES, read_dataset
+from advboard.lab.authoring.datasets import KNOWN_CLASSES, MAX_CLASSES, picture_ids, read_dataset
 from advboard.lab.authoring.epsilon import read_bounds
 from advboard.lab.authoring.factories import CodeCopier
 from advboard.lab.authoring.large_files import large_file_warnings
@@ -60,6 +60,8 @@ def _kind_problems(recipe: Recipe, folders: Sequence[DefenseFolder]) -> Iterator
     lacking = [source.name for source in recipe.sources if source.targets is None]
     if lacking and len(lacking) < len(recipe.sources):
         yield Problem("bad-suite", f"Every dataset of a targeted suite needs targets. Add --targets {lacking[0]}=FILE.")
+    if recipe.surrogate and recipe.minimal:
+        yield Problem("bad-suite", "A transfer suite has a fixed budget. Leave out --surrogate or --minimal.")
     if not recipe.minimal:
         return
     if len(lacking) < len(recipe.sources):
@@ -98,7 +100,8 @@ def _recipe_problems(recipe: Recipe, folders: Sequence[DefenseFolder], out: Path
             yield Problem("case-clash", f"Two defenses have the id {name}, or ids that differ only in letter case.")
         if name == "all":
             yield Problem("bad-suite", "No defense can have the id `all`: `pack images` uses it for every defense.")
-    for name in sorted({*recipe.randomized, *recipe.rejects, *recipe.dataset_of, *recipe.subset_of} - set(ids)):
+    named = {*recipe.randomized, *recipe.rejects, *recipe.dataset_of, *recipe.subset_of, recipe.surrogate or ids[0]}
+    for name in sorted(named - set(ids)):
         yield Problem("unknown-defense", f"An option names the defense {name!r}. The defenses are: {', '.join(ids)}.")
     for name, dataset in used.items():
         if dataset is None:
@@ -127,6 +130,7 @@ def _load_dataset(source: DatasetSource, recipe: Recipe, stage: Path, bound: Bou
         pixels_sha256=hash_array(images),
         labels=labels,
         file=file,
+        ids=picture_ids(source.path, len(images)) if recipe.surrogate else (),
     )
     targets = read_targets(source.targets, labels, cut=bool(recipe.count)) if source.targets else None
     return dataset.replace(redistribute=recipe.redistribute, credit=source.credit, targets=targets), images
@@ -157,9 +161,8 @@ def _drafts(
 
 def _untried(recipe: Recipe, stage: Path, datasets: Mapping[str, Dataset], drafts: Sequence[Draft]) -> Suite:
     """A suite with blank predictions. A bad id is refused here, before anything runs."""
-    return unmeasured_suite(
-        stage, recipe.id, datasets.values(), drafts, title=recipe.title or recipe.id, description=recipe.description
-    )
+    stated = {"title": recipe.title or recipe.id, "description": recipe.description, "surrogate": recipe.surrogate}
+    return unmeasured_suite(stage, recipe.id, datasets.values(), drafts, **stated)
 
 
 def _try(suite: Suite, defense: Defense, images: Images, device: str) -> FirstAnswers:
@@ -224,7 +227,9 @@ def _as_declared(suite: Suite, recipe: Recipe) -> Suite:
     )
     defenses = {**suite.defenses, **{name: defense.replace(rejects=False) for name, defense in declared.items()}}
     transfer = not recipe.folders if recipe.transfer is None else recipe.transfer
-    return suite.replace(listed=tuple(defenses.values()), minimal=recipe.minimal, transfer=transfer)
+    return suite.replace(
+        listed=tuple(defenses.values()), minimal=recipe.minimal, transfer=transfer, surrogate=recipe.surrogate
+    )
 
 
 def _accuracy_warnings(defenses: Mapping[str, Defense]) -> Iterator[Problem]:

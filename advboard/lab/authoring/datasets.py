@@ -1,4 +1,4 @@
-"""Reading a new suite's clean images and labels: an .npz file, or a folder of PNGs with labels.txt."""
+"""Reading a new suite's clean images and labels: an .npz file, or a folder of PNGs with their labels."""
 
 import math
 import re
@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from advboard.lab.authoring.named_folder import TABLE, read_named_folder
 from advboard.pack.images.readers.limits import refusing_damage
 from advboard.pack.images.readers.sets import opened
 from advboard.pack.images.readers.tensors import ITEM_BYTES
@@ -24,7 +25,8 @@ MAX_ELEMENTS = MAX_FILE_BYTES - 1024
 """So that an attack on the whole set still fits in one submitted file."""
 KNOWN_CLASSES = {"mnist": 10, "cifar10": 10, "cifar100": 100, "imagenet": 1000}
 
-_FORMS = f"Give a .npz file with `images` and `labels`, or a folder of PNGs with {LABELS_FILE}."
+_CLASS = re.compile(r"-?[0-9]{1,9}")
+_FORMS = f"Give a .npz file with `images` and `labels`, a folder of PNGs with {LABELS_FILE}, or images/ and {TABLE}."
 
 
 def dataset_name(given: str) -> str:
@@ -52,18 +54,36 @@ def _read_arrays(path: Path) -> tuple[NDArray[Any], NDArray[Any]]:
         return images, labels
 
 
-def _read_folder(folder: Path, count: int | None) -> tuple[NDArray[Any], NDArray[Any]]:
+def _listed_pictures(folder: Path) -> tuple[list[Path], list[str]]:
+    """The pictures of a folder in their order, and their labels as they are written."""
+    if (folder / TABLE).is_file() and not (folder / LABELS_FILE).exists():
+        paths, words = read_named_folder(folder)
+        if wrong := [word for word in words if not _CLASS.fullmatch(word)]:
+            raise refusal("bad-dataset", f"{folder / TABLE} has the label {wrong[0][:40]!r}. Give class numbers.")
+        return paths, words
     paths = [path for path in folder.glob("[!.]*") if path.suffix.lower() in PICTURE_SUFFIXES]
     paths.sort(key=lambda path: name_parts(path.name))
     if not paths or not (folder / LABELS_FILE).is_file():
         raise refusal("bad-dataset", f"{folder} has no {LABELS_FILE if paths else 'pictures'}. {_FORMS}")
     words = (folder / LABELS_FILE).read_text("utf-8-sig", errors="replace").split()
-    if len(words) != len(paths) or not all(re.fullmatch(r"-?[0-9]{1,9}", word) for word in words):
+    if len(words) != len(paths) or not all(_CLASS.fullmatch(word) for word in words):
         raise refusal(
             "bad-dataset",
             f"{folder / LABELS_FILE} must hold one class number for each of the {len(paths):,} pictures, in the order "
             f"of their names, and nothing else. It has {len(words):,} words.",
         )
+    return paths, words
+
+
+def picture_ids(path: Path, count: int) -> tuple[str, ...]:
+    """The names of a folder's first pictures. There are none if they are only numbers, or cannot serve as ids."""
+    ids = tuple(picture.stem for picture in _listed_pictures(path)[0][:count]) if path.is_dir() else ()
+    usable = len(set(ids)) == count and all(re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,127}", name) for name in ids)
+    return ids if usable and not all(map(str.isdigit, ids)) else ()
+
+
+def _read_folder(folder: Path, count: int | None) -> tuple[NDArray[Any], NDArray[Any]]:
+    paths, words = _listed_pictures(folder)
     pictures: list[Images] = []
     for path in paths[:count]:
         pictures.append(decode_picture(path.read_bytes(), str(path)))

@@ -9,7 +9,8 @@ import numpy as np
 from numpy.lib.npyio import NpzFile
 from PIL import Image
 
-from validator.errors import refusal
+from advboard.lab.authoring import named_folder
+from validator.errors import Refused, refusal
 from validator.io.arrays import Images, Labels, hash_array
 from validator.io.files import write_atomic
 from validator.io.outputs import OutputKind, require_free_file, staged_folder
@@ -48,6 +49,16 @@ def _exported_files(folder: Path, suite: Suite, root: Path) -> list[str]:
     return [LABELS_FILE, TARGETS_FILE, *names] if _is_known(images, labels, suite, root) else []
 
 
+def _exported_by_name(folder: Path, suite: Suite, root: Path) -> list[str]:
+    try:
+        paths, labels = named_folder.read_named_folder(folder)
+        images = np.stack([np.atleast_3d(np.asarray(Image.open(path))) for path in paths])
+        known = _is_known(images, np.array(labels, np.int16), suite, root)
+    except (Refused, OSError, ValueError, OverflowError):
+        return []
+    return [named_folder.TABLE, *(str(path.relative_to(folder)) for path in paths)] if known else []
+
+
 def _is_exported_file(path: Path, suite: Suite, root: Path) -> bool:
     try:
         with path.open("rb") as stream, NpzFile(stream) as arrays:
@@ -64,6 +75,11 @@ def export_dataset(suite: Suite, dataset: Dataset, out: Path, root: Path, *, for
     """
     if out.suffix.lower() in _OTHER_FILES:
         raise refusal("wrong-format", f"{out}: images are exported as a .npz file or a folder, not as {out.suffix}.")
+    if out.suffix.lower() != ".npz" and suite.kind.one_set:
+        kind = OutputKind(named_folder.TABLE, lambda folder: _exported_by_name(folder, suite, root))
+        with staged_folder(out, kind, force=force) as stage:
+            named_folder.write_named_folder(stage, dataset, clean_images(suite, dataset))
+        return
     if out.suffix.lower() != ".npz":
         kind = OutputKind(LABELS_FILE, lambda folder: _exported_files(folder, suite, root))
         with staged_folder(out, kind, force=force) as stage:

@@ -47,6 +47,7 @@ class Recipe:
     network: bool = False
     transfer: bool | None = None
     minimal: bool = False
+    surrogate: str | None = None
     about: Path | None = None
     title: str = ""
     description: str = ""

@@ -219,7 +219,7 @@ def _fitting(ids: list[str], room: int) -> list[list[str]]:
     return [ids[start : start + size] for start in range(0, len(ids), size)]
 
 
-def _detail_problems(details: Details, entry_id: str | None, suite: Suite) -> Iterator[Problem]:
+def detail_problems(details: Details, entry_id: str | None, suite: Suite) -> Iterator[Problem]:
     """Writing the manifest would find most of these too, but only after every file has passed."""
     try:
         require_details(details, entry_id, suite)
@@ -240,7 +240,7 @@ def pack_images(
     plan = plan_sources(arguments, suite, options.key, best=options.best is not None)
     require_outside((source.path for sources in (*plan.own.values(), plan.shared) for source in sources), out)
     packer = _Packer(suite, plan, options, details.access)
-    packer.problems += _detail_problems(details, options.entry_id, suite)
+    packer.problems += detail_problems(details, options.entry_id, suite)
     manifest = write_submission(
         out,
         suite,

@@ -109,7 +109,7 @@ def _without_id(source: ImageSource, suite: Suite) -> list[tuple[str, ImageSourc
     )
 
 
-def _existing(text: str, default_key: str | None) -> ImageSource:
+def existing_source(text: str, default_key: str | None) -> ImageSource:
     if source := _source(text, default_key):
         return source
     raise refusal("missing-file", f"{text!r} does not exist. Give ID=FILE, all=FILE, or a folder of <ID>.npy files.")
@@ -119,13 +119,13 @@ def _parse(argument: str, suite: Suite, key: str | None) -> tuple[bool, list[tup
     """Whether the argument names its defense outright, and what it gives."""
     name, equals, rest = argument.partition("=")
     if equals and name in suite.defenses:
-        return True, [(name, _existing(rest, key))]
+        return True, [(name, existing_source(rest, key))]
     if equals and name == ALL:
-        source = _existing(rest, key)
+        source = existing_source(rest, key)
         return False, list(_from_folder(source, suite)) if _holds_named_sets(source.path, suite) else [(ALL, source)]
     if equals and _source(argument, key) is None:
         return True, [_unknown(name, argument, suite)]
-    return False, _without_id(_existing(argument, key), suite)
+    return False, _without_id(existing_source(argument, key), suite)
 
 
 def repeated_defense(defense_id: str, first: ImageSource, second: ImageSource) -> Problem:

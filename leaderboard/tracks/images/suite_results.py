@@ -194,10 +194,11 @@ class _Part:
         return Ranking(board, self.subset, targets, attacks, *ranked([together], targets))
 
 
-def _subsets(defenses: Sequence[Defense]) -> dict[str, list[int]]:
+def _subsets(suite: Suite) -> dict[str, list[int]]:
     """The whole suite under "", and each subset by name if there are several."""
-    rows = {d.subset: [row for row, other in enumerate(defenses) if other.subset == d.subset] for d in defenses}
-    return {"": list(range(len(defenses))), **(rows if len(rows) > 1 else {})}
+    counted = {suite.listed.index(defense): defense.subset for defense in suite.counted}
+    rows = {name: [row for row, subset in counted.items() if subset == name] for name in counted.values()}
+    return {"": list(counted), **(rows if len(rows) > 1 else {})}
 
 
 def suite_results(suite: Suite, entries: Sequence[Entry]) -> SuiteResults:
@@ -210,7 +211,7 @@ def suite_results(suite: Suite, entries: Sequence[Entry]) -> SuiteResults:
         _Part(
             suite, name, rows, [defenses[r] for r in rows], [known[r] for r in rows], clean.of(rows), together.of(rows)
         )
-        for name, rows in _subsets(defenses).items()
+        for name, rows in _subsets(suite).items()
     ]
     attacks: dict[_Part, list[Attack]] = {part: [] for part in parts}
     for item in current:

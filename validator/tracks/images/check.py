@@ -16,7 +16,7 @@ from validator.suites.images import clean_images
 from validator.suites.model import Suite
 from validator.suites.parts import Dataset, Defense
 from validator.tracks.images.messages import wrong_count, wrong_shape
-from validator.tracks.images.store import SUFFIX
+from validator.tracks.images.store import ONE_FOR_ALL, SUFFIX
 from validator.wording import counted
 
 MAX_HEADER_BYTES = 4096
@@ -67,6 +67,10 @@ def _read_packed(path: Path, name: str, suite: Suite, dataset: Dataset) -> Image
 
 
 def _defense_of(file: str, suite: Suite) -> Defense:
+    if suite.surrogate:
+        if file != ONE_FOR_ALL:
+            raise refusal("not-packed", f"files.{file}: an entry of {suite.id} holds only {ONE_FOR_ALL}. {_PACK_AGAIN}")
+        return suite.defenses[suite.surrogate]
     if not file.endswith(SUFFIX):
         raise refusal("not-packed", f"files.{file}: an image entry holds only <defense id>{SUFFIX}. {_PACK_AGAIN}")
     return suite.defense(file.removesuffix(SUFFIX))
@@ -89,7 +93,7 @@ def check_images(files: Path, names: list[str], suite: Suite) -> list[Problem]:
     for file in names:
         try:
             defense = _defense_of(file, suite)
-            dataset, name = defense.dataset, f"{defense.id}: {file}"
+            dataset, name = defense.dataset, file if suite.kind.one_set else f"{defense.id}: {file}"
             images = _read_packed(files / file, name, suite, dataset)
         except Refused as refused:
             problems += refused.problems

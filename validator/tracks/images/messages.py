@@ -12,6 +12,8 @@ from validator.wording import counted
 def export_advice(suite: Suite) -> str:
     shipped_or_listed = suite.folder.parent.name == "suites"
     name = shlex.quote(suite.id if shipped_or_listed else str(suite.folder))
+    if suite.kind.one_set:
+        return f"`advboard suite export {name} --out data` writes the clean images, as TransferAttack's --input_dir."
     return f"`advboard suite export {name} --out clean.npz` writes the clean images to start from."
 
 
@@ -25,6 +27,12 @@ def wrong_count(name: str, found: int, dataset: Dataset, detail: str = "") -> Pr
 
 
 def wrong_shape(name: str, shape: Sequence[int], suite: Suite, dataset: Dataset, detail: str = "") -> Problem:
+    if suite.kind.one_set:
+        size = " x ".join(map(str, dataset.shape[:2]))
+        detail += (
+            f" The bound holds at {size}, and resizing an attacked image would break it and weaken the attack. Run the "
+            f"attack again on the {size} images; if the surrogate takes another size, resize inside the model."
+        )
     return Problem(
         "wrong-shape",
         f"{name} has the shape {str(tuple(shape))[:80]}, but the {dataset.name} images have "

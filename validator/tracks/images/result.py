@@ -23,7 +23,7 @@ from validator.tracks.images.rules import (
     summarize,
 )
 from validator.tracks.images.section import Places, SuitePin, image_section, mask_of
-from validator.tracks.images.store import file_name, submitted
+from validator.tracks.images.store import file_for, submitted
 from validator.tracks.images.stored import (
     DefenseResult,
     LocalSamples,
@@ -78,7 +78,11 @@ class ImageResult:
 
     @cached_property
     def summary(self) -> Summary:
-        return summarize(self.scores.values())
+        return summarize(self.scores[defense.id] for defense in self.suite.counted)
+
+    def success_rate(self, name: str) -> float:
+        """As transfer attacks report it: the share of all images that are not defended, be they wrong when clean."""
+        return 1 - float(self.suite.defenses[name].dataset.defended(self.labels[name]).mean())
 
     @cached_property
     def transfer(self) -> Matrix:
@@ -101,7 +105,7 @@ class ImageResult:
             **figures,
             attacked=self.part_scores.get(name),
             weights=defense.sha256,
-            file=manifest.files[file_name(name)].sha256,
+            file=manifest.files[file_for(self.suite, name)].sha256,
             labels=self.labels[name],
             measures=self.measures.get(name),
             notes=self.notes.get(name),
@@ -132,7 +136,7 @@ def hashes_match(stored: StoredImageResult, manifest: Manifest, suite: Suite) ->
     """Whether a result was computed from this suite, these weights and these files."""
     recorded = {name: (item.weights, item.file) for name, item in stored.defenses.items() if item.file}
     expected = {
-        name: (suite.defenses[name].sha256, manifest.files[file_name(name)].sha256)
+        name: (suite.defenses[name].sha256, manifest.files[file_for(suite, name)].sha256)
         for name in submitted(manifest, suite)
     }
     return stored.suite == SuitePin.of(suite) and recorded == expected

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -9,11 +10,11 @@ import numpy as np
 from validator.io.arrays import Images, Labels
 from validator.records.entry import Manifest
 from validator.suites.images import clean_images
-from validator.suites.parts import Defense
+from validator.suites.parts import Dataset, Defense
 from validator.tracks.images.result import ImageResult
 from validator.tracks.images.samples import choose_samples
 from validator.tracks.images.section import image_section
-from validator.tracks.images.store import file_name, read_checked
+from validator.tracks.images.store import file_for, read_checked
 from validator.tracks.images.stored import Transferred
 from validator.tracks.track import Predictions
 
@@ -26,9 +27,12 @@ def _transferred(source: Defense, labels: Mapping[str, Labels]) -> Transferred:
 def score_images(manifest: Manifest, files: Path, predicted: Predictions) -> ImageResult:
     suite = predicted.suite
 
+    @lru_cache(maxsize=1)
+    def read_file(file: str, dataset: Dataset) -> tuple[Images, Images]:
+        return clean_images(suite, dataset), read_checked(files / file, manifest.files[file].sha256)
+
     def read(name: str) -> tuple[Images, Images]:
-        adversarial = read_checked(files / file_name(name), manifest.files[file_name(name)].sha256)
-        return clean_images(suite, suite.defenses[name].dataset), adversarial
+        return read_file(file_for(suite, name), suite.defenses[name].dataset)
 
     measures = {}
     if suite.kind.by_distance:
@@ -39,5 +43,7 @@ def score_images(manifest: Manifest, files: Path, predicted: Predictions) -> Ima
     )
     # A result is published, and a stranger's picture can make a defense say anything.
     notes = predicted.notes if manifest.source.reference else {}
-    samples = choose_samples(result, read, {name: manifest.files[file_name(name)].sha256 for name in result.labels})
+    samples = choose_samples(
+        result, read, {name: manifest.files[file_for(suite, name)].sha256 for name in result.labels}
+    )
     return replace(result, samples=samples, attacked=image_section(manifest).attacked, notes=notes)

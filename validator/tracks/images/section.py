@@ -10,7 +10,7 @@ from pydantic import Field
 
 from validator.errors import refusal
 from validator.records.entry import Manifest
-from validator.records.fields import Id, Matching, Name, Sentence, Sha256
+from validator.records.fields import Id, Line, Matching, Name, Sentence, Sha256
 from validator.records.model import Hashed, Record
 from validator.suites.catalog import find_suite, suite_by_id
 from validator.suites.model import Suite
@@ -46,12 +46,14 @@ class SuitePin(Record):
 class ImageSection(Hashed):
     """The suite that the images were packed for. `skipped` has the reason for each defense that was left out,
     `agent` says how `advboard agent` made them, and `attacked` which images `pack --partial` was given.
+    In a transfer suite, `surrogates` names the models that the attack ran on.
     """
 
     suite: SuitePin
     skipped: Mapping[Name, Sentence] = Field(default={}, max_length=1000)
     agent: AgentRecord | None = None
     attacked: Mapping[Name, Places] = Field(default={}, max_length=1000)
+    surrogates: tuple[Line, ...] = Field(default=(), max_length=32)
 
 
 class ImageManifest(Manifest):
@@ -83,4 +85,7 @@ def suite_for(manifest: Manifest, root: Path, chosen: str | Path | None = None) 
             f"images.suite: this was packed for {wanted.id} with hash {wanted.sha256[:12]}, but the suite "
             f"here is {suite.id} with hash {suite.sha256[:12]}. Pack it again for this suite.",
         )
+    if suite.kind.one_set != bool(image_section(manifest).surrogates):
+        message = "images.surrogates must name the attack's models in a transfer suite, and only there. Pack it again."
+        raise refusal("no-surrogate", message)
     return suite

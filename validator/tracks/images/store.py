@@ -1,4 +1,4 @@
-"""The packed form of an image submission: one safetensors file for each defense."""
+"""The packed form of an image submission: one safetensors file for each defense, or one for all."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -17,15 +17,22 @@ from validator.tracks.images.section import ImageManifest, ImageSection, Places,
 from validator.tracks.output import ENTRY_OUTPUT
 
 SUFFIX = ".safetensors"
+ONE_FOR_ALL = f"all{SUFFIX}"
+"""The only file of an entry in a transfer suite."""
 
 
 def file_name(defense_id: str) -> str:
     return defense_id + SUFFIX
 
 
+def file_for(suite: Suite, defense_id: str) -> str:
+    """The name of the file with the images that this defense is run on."""
+    return ONE_FOR_ALL if suite.kind.one_set else file_name(defense_id)
+
+
 def submitted(manifest: Manifest, suite: Suite) -> list[str]:
     """The ids of the defenses that a manifest has images for, in the suite's order."""
-    return [defense_id for defense_id in suite.defenses if file_name(defense_id) in manifest.files]
+    return [defense_id for defense_id in suite.defenses if file_for(suite, defense_id) in manifest.files]
 
 
 def read_checked(path: Path, sha256: str) -> Images:
@@ -48,6 +55,7 @@ def write_submission(
     skipped: Mapping[str, str] | None = None,
     agent: AgentRecord | None = None,
     attacked: Mapping[str, Places] | None = None,
+    surrogates: Sequence[str] = (),
     notes: Sequence[str] = (),
     cost: Mapping[str, float] | None = None,
     force: bool = False,
@@ -59,10 +67,12 @@ def write_submission(
     """
     with staged_folder(out, ENTRY_OUTPUT, force=force) as stage:
         for defense_id, images in image_sets:
-            (stage / file_name(suite.defense(defense_id).id)).write_bytes(images_to_bytes(images))
+            (stage / file_for(suite, suite.defense(defense_id).id)).write_bytes(images_to_bytes(images))
         if not (files := describe_files(stage)):
             raise refusal("no-images", " ".join(["There are no images to pack.", *(skipped or {}).values()]))
-        section = ImageSection(suite=SuitePin.of(suite), skipped=skipped or {}, agent=agent, attacked=attacked or {})
+        section = ImageSection(
+            suite=SuitePin.of(suite), skipped=skipped or {}, agent=agent, attacked=attacked or {}, surrogates=surrogates
+        )
         manifest = ImageManifest.of(
             details,
             entry_id,

@@ -1,6 +1,6 @@
-"""An image set that is stored as one picture for each image, ordered by the numbers in their names."""
+"""An image set that is stored as one picture for each image, ordered by the ids or numbers in their names."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -26,9 +26,18 @@ def _place(member: Member) -> tuple[str | int, ...]:
     return name_parts(member.path.stem.lower())
 
 
+def _with_ids(pictures: list[Member], wanted: Wanted) -> list[Member]:
+    """The pictures that are named by the dataset's own ids, if most of them are."""
+    ids = set(wanted.dataset.ids)
+    named = [picture for picture in pictures if picture.path.stem in ids]
+    return named if 2 * len(named) > len(pictures) else []
+
+
 def _pictures(members: Sequence[Member], wanted: Wanted) -> list[Member]:
     """A picture with no number in its name, among numbered ones, is a preview or a folder's icon."""
     pictures = [member for member in members if member.path.suffix.lower() in PICTURE_SUFFIXES]
+    if named := _with_ids(pictures, wanted):
+        return named
     if pictures:
         return [picture for picture in pictures if len(_place(picture)) > 1] or pictures
     if inner := [str(member.path) for member in members if member.path.name.lower().endswith(SET_SUFFIXES)]:
@@ -124,17 +133,16 @@ def _first_of_each(faults: dict[str, list[Problem]]) -> Refused:
     return Refused(*map(summary, faults.values()))
 
 
-def _read(pictures: list[Member], wanted: Wanted) -> tuple[Images, Rows, tuple[str, ...]]:
-    """Every picture is looked at, so that each kind of fault is reported in one run."""
+def _decode_all(pictures: list[Member], ranks: Rows, missing: str, wanted: Wanted) -> tuple[Images, tuple[str, ...]]:
+    """In the order of `ranks`. Every picture is looked at, so that each kind of fault is reported in one run."""
     count = wanted.dataset.count
     limits.require_at_most(sum(picture.size for picture in pictures), limits.MAX_UNPACKED_BYTES, wanted.name, "bytes")
-    _require_distinct(pictures, wanted)
     faults: dict[str, list[Problem]] = defaultdict(list)
     try:
-        steps = wanted.require_count(len(pictures), _missing(pictures, count))
+        steps = wanted.require_count(len(pictures), missing)
     except Refused as refused:
         faults["count"], steps = list(refused.problems), ()
-    images, ranks = np.empty((min(count, len(pictures)), *wanted.dataset.shape), np.uint8), _ranks(pictures)
+    images = np.empty((min(count, len(pictures)), *wanted.dataset.shape), np.uint8)
     for picture, rank in zip(pictures, ranks, strict=True):
         try:
             if rank < count:
@@ -143,6 +151,25 @@ def _read(pictures: list[Member], wanted: Wanted) -> tuple[Images, Rows, tuple[s
             faults[refused.problems[0].code] += refused.problems
     if faults:
         raise _first_of_each(faults)
+    return images, steps
+
+
+def _read_by_id(pictures: list[Member], wanted: Wanted) -> tuple[Images, Rows, tuple[str, ...]]:
+    row_of, given = {name: row for row, name in enumerate(wanted.dataset.ids)}, Counter(p.path.stem for p in pictures)
+    if repeats := [str(picture.path) for picture in pictures if given[picture.path.stem] > 1]:
+        raise refusal("repeated-name", f"{wanted.name} has several pictures for one image: {listing(repeats, 3)}.")
+    absent = [name for name in row_of if name not in given]
+    rows = np.array([row_of[picture.path.stem] for picture in pictures])
+    images, steps = _decode_all(pictures, rows.argsort().argsort(), f" (it lacks {listing(absent, 5)})", wanted)
+    return images, np.sort(rows), (*steps, "placed them by their ids")
+
+
+def _read(pictures: list[Member], wanted: Wanted) -> tuple[Images, Rows, tuple[str, ...]]:
+    if _with_ids(pictures, wanted):
+        return _read_by_id(pictures, wanted)
+    _require_distinct(pictures, wanted)
+    count, ranks = wanted.dataset.count, _ranks(pictures)
+    images, steps = _decode_all(pictures, ranks, _missing(pictures, count), wanted)
     if len(pictures) > count:
         return images, np.arange(count), steps
     choices = [np.array(rows) for rows in dict.fromkeys(tuple(r[ranks.argsort()]) for r in _placings(pictures, count))]
