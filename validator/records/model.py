@@ -7,7 +7,7 @@ those, and is stored for people and their programs but never read back. An `unst
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
-from typing import Any, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 from pydantic import (
     BaseModel,
@@ -102,6 +102,18 @@ class Record(BaseModel):
         serialize_by_alias=True,
         defer_build=True,
     )
+
+    if not TYPE_CHECKING:
+
+        def __init__(self, /, **fields):
+            """A subclass's own validators run outside `_validated`, so their faults arrive here."""
+            try:
+                super().__init__(**fields)
+            except ValidationError as error:
+                raise Refused(*_problems(error)) from None
+
+        # As on pydantic's own RootModel. Without it, parsing would call this, and lose its context.
+        __init__.__pydantic_base_init__ = True
 
     @model_validator(mode="wrap")
     @classmethod
