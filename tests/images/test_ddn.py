@@ -1,4 +1,4 @@
-"""`pack images --best` on a real minimum-norm attack. With `-s` it prints the figures of docs/performance.md."""
+"""The repair on a real minimum-norm attack. With `-s` it prints the figures of docs/reference-attacks.md."""
 
 import numpy as np
 import pytest
@@ -42,8 +42,8 @@ def test_the_successes_of_ddn_survive_rounding(run, data_dir, tmp_path, monkeypa
         print(f"{fooled.sum()} of {len(fooled)}; median {np.median(before):.4f} to {np.median(after):.4f}")
         return fooled.mean(), np.median(after) / np.median(before)
 
-    assert survivors("rounded")[0] < 0.75
-    share, growth = survivors("best", "--best")
+    assert survivors("rounded", "--access", "transfer")[0] < 0.75
+    share, growth = survivors("repaired")
     assert share >= 0.99 and growth < 1.02
-    scored = run("score", "best", "--suite", "ddn-v1", "--json").json["defenses"]["net"]
+    scored = run("score", "repaired", "--suite", "ddn-v1", "--json").json["defenses"]["net"]
     assert scored["median_distance"] == pytest.approx(growth * np.median(before), rel=0.01)
