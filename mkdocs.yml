@@ -39,6 +39,7 @@ validation:
 
 # The manual. The tabs for the tracks are put before it.
 nav:
+  - getting-started.md
   - reading-the-board.md
   - Submitting:
       - Images: submit-images.md

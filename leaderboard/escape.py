@@ -1,7 +1,14 @@
 """Keeping users' text as text, in each language that the board writes. HTML and SVG are escaped by the templates."""
 
 import re
+import unicodedata
 from functools import lru_cache
+
+
+def _greek_name(letter: str) -> str:
+    name = unicodedata.name(letter).split()[-1].lower().replace("lamda", "lambda")
+    return name.capitalize() if letter.isupper() else name
+
 
 _LATEX = {
     **{char: "\\" + char for char in "&%$#_"},
@@ -26,6 +33,10 @@ _LATEX = {
     "−": "$-$",
     "≥": r"$\geq$",
     "≤": r"$\leq$",
+    "∞": r"$\infty$",
+    "≈": r"$\approx$",
+    # pdfLaTeX has Greek letters only in math mode. Attacks and bounds are often named with them.
+    **{letter: f"$\\{_greek_name(letter)}$" for letter in "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΥΦΨΩ"},
 }
 
 

@@ -8,8 +8,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from leaderboard import escape
-from leaderboard.model import Board, Cell, Column, Kind, Rank, Row, Table
+from leaderboard import escape, latex
+from leaderboard.model import EVIDENCE, Board, Cell, Column, Kind, Rank, Row, Table
 from validator.io.jsonio import Json
 
 MISSING = "–"
@@ -70,10 +70,12 @@ def grid(table: Table) -> tuple[list[Column], list[list[str]]]:
     if not isinstance(table, Board):
         return columns, lines
     columns = [Column("rank", "Rank", "text"), Column("rank_range", "Range", "text"), *columns]
-    columns.append(Column("evidence", "Evidence", "text"))
+    if any(row.unranked for row in table.rows) or table.mixes_evidence:
+        columns.append(Column("evidence", "Evidence", "text"))
+        for row, line in zip(table.rows, lines, strict=True):
+            line.append((row.evidence or table.evidence) + (f"; unranked: {row.unranked}" if row.unranked else ""))
     for row, line in zip(table.rows, lines, strict=True):
         line[:0] = [str(row.rank.rank), range_text(row.rank) or MISSING] if row.rank else [MISSING, MISSING]
-        line.append((row.evidence or table.evidence) + (f"; unranked: {row.unranked}" if row.unranked else ""))
     return columns, lines
 
 
@@ -134,15 +136,12 @@ def as_markdown(table: Table) -> str:
     columns, lines = grid(table)
     rule = [":--" if column.kind == "text" else "--:" for column in columns]
     header, *body = [[escape.markdown(cell) for cell in line] for line in [[c.title for c in columns], *lines]]
-    return "".join(f"| {' | '.join(line)} |\n" for line in [header, rule, *body])
+    rows = "".join(f"| {' | '.join(line)} |\n" for line in [header, rule, *body])
+    return f"{rows}\nEvidence: {table.evidence}. {EVIDENCE[table.evidence]}\n" if isinstance(table, Board) else rows
 
 
 def as_latex(table: Table) -> str:
-    columns, lines = grid(table)
-    header, *body = [" & ".join(map(escape.latex, line)) + r" \\" for line in [[c.title for c in columns], *lines]]
-    alignment = "".join("l" if column.kind == "text" else "r" for column in columns)
-    top = [r"% Needs \usepackage{booktabs} and \usepackage[T1]{fontenc}.", rf"\begin{{tabular}}{{{alignment}}}"]
-    return "\n".join([*top, r"\toprule", header, r"\midrule", *body, r"\bottomrule", r"\end{tabular}", ""])
+    return latex.table_float(table, *grid(table))
 
 
 FORMATS: dict[str, Callable[[Table], str]] = {

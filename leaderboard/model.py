@@ -47,7 +47,7 @@ class Column:
     """`key` is its name in JSON and CSV, and must never change.
 
     `filter` gives a text column a drop-down filter; `heat` shades a rate column; `hidden` leaves it to the filters,
-    JSON and CSV.
+    JSON and CSV. Of the columns that have `competes`, the lowest figure in a row is the best.
     """
 
     key: str
@@ -57,6 +57,7 @@ class Column:
     filter: bool = False
     heat: bool = False
     hidden: bool = False
+    competes: bool = False
 
 
 @dataclass(frozen=True)
@@ -157,7 +158,12 @@ class Board(Table):
     def path(self) -> str:
         return f"boards/{self.id}.html"
 
-    @property
+    @cached_property
+    def mixes_evidence(self) -> bool:
+        """Whether some row has another evidence label than the board."""
+        return any(row.evidence not in (None, self.evidence) for row in self.rows)
+
+    @cached_property
     def leaders(self) -> list[Row]:
         return [row for row in self.rows if row.rank and row.rank.rank == 1]
 

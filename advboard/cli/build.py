@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from advboard.cli.options import PATH, root_option
+from advboard.cli.options import FOLDER, PATH, root_option
 from advboard.cli.output import progress_display, report_problems, say, show
 from validator.errors import BoardFailure, Refused
 
@@ -31,13 +31,16 @@ def build(out: Path | None, site_url: str | None, repo_url: str | None, dataset:
 
 
 @click.command()
+@click.argument("previewed", metavar="[DIR]...", type=FOLDER, nargs=-1)
 @click.option("--host", default="127.0.0.1", help="The address to listen on. Default: 127.0.0.1.")
 @click.option("--port", type=click.IntRange(0, 65535), default=8000, help="Default: 8000. 0 picks a free one.")
 @root_option
-def serve(host: str, port: int, root: Path) -> None:
+def serve(previewed: tuple[Path, ...], host: str, port: int, root: Path) -> None:
     """Preview the site. Reloading a page builds it again if the board has changed.
 
-    Unlike `build`, it also shows sample images that may not be redistributed.
+    Each DIR is a folder that you have packed and scored. It is shown as if it had been merged.
+
+    Unlike `build`, this also shows sample images that may not be redistributed.
     """
     from leaderboard.site.build import build_site
     from leaderboard.site.serve import preview
@@ -47,13 +50,13 @@ def serve(host: str, port: int, root: Path) -> None:
     def build_into(folder: Path) -> None:
         try:
             with progress_display() as progress:
-                report_problems(build_site(root, folder, progress, cli=cli, preview=True))
+                report_problems(build_site(root, folder, progress, cli=cli, preview=True, previewed=previewed))
         except (Refused, BoardFailure, OSError) as error:
             if not folder.exists():
                 raise
             say(f"The build failed, so the last good site is served.\n{error}")
 
-    with preview(root, host, port, build_into) as server:
+    with preview(root, host, port, build_into, previewed) as server:
         show(f"Serving http://{host}:{server.server_port}/ (Ctrl-C stops it)")
         try:
             server.serve_forever()

@@ -8,14 +8,14 @@ from pathlib import Path
 
 import click
 
-from advboard.cli.options import json_option, root_option
+from advboard.cli.options import FOLDER, json_option, root_option
 from advboard.cli.output import report_problems, say, show, show_table
 from leaderboard import formats
 from leaderboard.model import EVIDENCE, Board, Table
 from leaderboard.tracks.boards import all_boards, find_board, listing, waiting
 from leaderboard.tracks.faults import without_faulty
 from validator.suites.catalog import list_suites
-from validator.tracks.board import read_entries
+from validator.tracks.board import read_entries, with_previews
 
 ALWAYS_SHOWN = 3
 
@@ -39,7 +39,7 @@ def _show_text(shown: Table) -> None:
     if isinstance(shown, Board):
         show(f"{shown.title} ({shown.id})\n{shown.evidence}: {EVIDENCE[shown.evidence]}\n")
     if not shown.rows:
-        show("Nobody is on this board yet. `advboard pack --help` says how to be the first.")
+        show("This leaderboard has no entry yet. `advboard pack --help` says how to make one.")
         return
     fitted = _fitted(shown, shutil.get_terminal_size().columns) if _on_terminal() else shown
     headings, lines, _ = _layout(fitted)
@@ -47,7 +47,7 @@ def _show_text(shown: Table) -> None:
     notes = list(shown.notes) if isinstance(shown, Board) else []
     if dropped := shown.shown[len(fitted.shown) :]:
         notes.append(
-            f"No room for: {', '.join(column.title for column in dropped)}. Widen the window, or use --format."
+            f"The window is too narrow for {', '.join(column.title for column in dropped)}. Widen it, or use --format."
         )
     if notes:
         show("\n" + "\n".join(notes))
@@ -61,19 +61,29 @@ def _on_terminal() -> bool:
 @click.argument("board_id", metavar="[BOARD]", required=False)
 @click.option("--format", "form", type=click.Choice(["text", *formats.FORMATS]), default="text", help="Default: text.")
 @click.option("--subset", metavar="NAME", help="Rank on one subset of a suite's defenses.")
+@click.option(
+    "--preview",
+    "previewed",
+    type=FOLDER,
+    multiple=True,
+    metavar="DIR",
+    help="Also rank this packed and scored folder, as if it had been merged.",
+)
 @json_option
 @root_option
-def table(board_id: str | None, form: str, subset: str | None, as_json: bool, root: Path) -> None:
+def table(
+    board_id: str | None, form: str, subset: str | None, previewed: tuple[Path, ...], as_json: bool, root: Path
+) -> None:
     """Print a ranking, with intervals and rank ranges.
 
-    BOARD is a suite's id, or another board's. Without one, the boards are listed.
+    BOARD is the id of a suite or of another leaderboard. Without it, the leaderboards are listed.
     """
     if subset is not None and board_id is None:
         raise click.UsageError("--subset needs a BOARD.")
     if as_json and form not in ("text", "json"):
         raise click.UsageError(f"--json and --format {form} ask for different things. Give one.")
     suites = list_suites(root)
-    entries = read_entries(root, suites)
+    entries = with_previews(read_entries(root, suites), previewed, suites)
     boards, faults = without_faulty(entries, lambda kept: all_boards(kept, suites, root))
     report_problems(faults.values())
     shown = listing(boards) if board_id is None else find_board(boards, board_id, subset)

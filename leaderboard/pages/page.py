@@ -177,6 +177,8 @@ def searchable(*texts: str | None, rows: Iterable[Row] = ()) -> str:
 def board_page(board: Board, template: str = "board.html", /, **context: Any) -> Page:
     """A board's page. A track's own template extends `board.html`."""
     html = render(template, board=board, **context)
-    summary = searchable(board.description, rows=(row for row in board.rows if board.track != "images" or not row.link))
+    summary = searchable(
+        board.id, board.description, rows=(row for row in board.rows if board.track != "images" or not row.link)
+    )
     group = "From papers" if board.evidence == "published" else ""
     return Page(board.path, board.title, html, board.menu or board.track, summary, group, board=board)

@@ -25,7 +25,7 @@ from validator.io.jsonio import dump_json
 from validator.io.outputs import staged_folder
 from validator.progress import Progress, silent
 from validator.suites.catalog import list_suites
-from validator.tracks.board import Entry, read_entries
+from validator.tracks.board import Entry, read_entries, with_previews
 from validator.tracks.schemas import PUBLISHED, published_schema
 
 MAX_PAGE_BYTES = 500_000
@@ -118,11 +118,13 @@ def build_site(
     dataset: str | None = None,
     cli: click.Command | None = None,
     preview: bool = False,
+    previewed: Sequence[Path] = (),
 ) -> list[Problem]:
     """Build the board at `root` into `out`, replacing an earlier build. Returns the warnings.
 
     The manual gets a reference of the root command `cli`, which by default is the one that is running.
     Only a `preview`, which is never published, shows sample images that may not be redistributed.
+    The packed folders in `previewed` are shown as if they had been merged.
     """
     cli = cli or click.get_current_context().find_root().command
     settings = read_settings(root)
@@ -135,7 +137,8 @@ def build_site(
     with staged_folder(out, site_output(own_docs), force=True) as stage, tempfile.TemporaryDirectory() as scratch:
         progress("Building the site", 0, 3)
         suites = list_suites(root)
-        entries = [entry if preview else _publishable(entry) for entry in read_entries(root, suites)]
+        entries = with_previews(read_entries(root, suites), previewed, suites)
+        entries = [entry if preview else _publishable(entry) for entry in entries]
         progress("Building the site", 1, 3)
         items = list(generate(entries, suites, root, join))
         pages = [replace(item, html=join.filled(item.html)) for item in items if isinstance(item, Page)]

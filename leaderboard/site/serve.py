@@ -2,7 +2,7 @@
 
 import tempfile
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -11,10 +11,11 @@ from typing import Any
 from validator.errors import BoardFailure
 
 
-def _fingerprint(root: Path) -> set[tuple[Path, int, int]]:
+def _fingerprint(root: Path, previewed: Sequence[Path]) -> set[tuple[Path, int, int]]:
     found = set()
-    for pattern in ("mkdocs.yml", "docs/**/*", "submissions/*/*/*.json", "suites/*/suite.json"):
-        for path in root.glob(pattern):
+    patterns = ("mkdocs.yml", "docs/**/*", "submissions/*/*/*.json", "suites/*/*.json")
+    for folder, pattern in [*((root, pattern) for pattern in patterns), *((folder, "*.json") for folder in previewed)]:
+        for path in folder.glob(pattern):
             with suppress(FileNotFoundError):
                 status = path.stat()
                 found.add((path, status.st_mtime_ns, status.st_size))
@@ -22,14 +23,16 @@ def _fingerprint(root: Path) -> set[tuple[Path, int, int]]:
 
 
 @contextmanager
-def preview(root: Path, host: str, port: int, build: Callable[[Path], None]) -> Iterator[ThreadingHTTPServer]:
+def preview(
+    root: Path, host: str, port: int, build: Callable[[Path], None], previewed: Sequence[Path] = ()
+) -> Iterator[ThreadingHTTPServer]:
     """Yield a server, not yet started, for a temporary folder. `build` fills it now, and after each change."""
     lock, built_from = threading.Lock(), None
 
     def refresh() -> None:
         nonlocal built_from
         with lock:
-            if (now := _fingerprint(root)) != built_from:
+            if (now := _fingerprint(root, previewed)) != built_from:
                 built_from = now
                 build(site)
 

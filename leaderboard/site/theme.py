@@ -17,7 +17,7 @@ from mkdocs.utils.yaml import yaml_load
 from leaderboard.bundle import bundled
 from leaderboard.model import TRACK_WORDS
 from leaderboard.pages.page import Page, package_folder
-from leaderboard.site.sources import TEMPLATE, source_path, theme_text
+from leaderboard.site.sources import source_path, theme_text
 from validator.errors import refusal
 from validator.io.jsonio import Json
 
@@ -63,11 +63,10 @@ def read_settings(root: Path) -> Json:
 
 
 def _overrides(root: Path, theme: Json, folder: Path) -> Path:
-    """Fill `folder` with the board's own changes to the theme, and the template of the generated pages."""
-    folder.mkdir()
+    """Fill `folder` with advboard's templates, and lay the board's own changes to the theme over them."""
+    shutil.copytree(package_folder() / "site" / "templates", folder)
     if theme.get("custom_dir"):
         shutil.copytree(root / str(theme["custom_dir"]), folder, dirs_exist_ok=True)
-    shutil.copyfile(package_folder() / "site" / "templates" / TEMPLATE, folder / TEMPLATE)
     return folder
 
 

@@ -71,7 +71,7 @@ def test_the_sites_own_commands_parse(parse, example_site):
     ]
     for name in names:
         blocks = re.findall(r"<pre><code>(.*?)</code>", (example_site / name).read_text(), re.DOTALL)
-        lines = [words for block in blocks for words in command_lines(html.unescape(block))]
+        lines = [words for block in blocks for words in command_lines(html.unescape(re.sub("<[^>]*>", "", block)))]
         assert lines, name
         for words in lines:
             parse(words)

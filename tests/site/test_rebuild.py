@@ -56,7 +56,7 @@ def test_only_serve_shows_images_that_may_not_be_redistributed(run, tmp_path, mo
     assert not shows_it(tmp_path / "site")
 
     @contextmanager
-    def preview(root, host, port, build):
+    def preview(root, host, port, build, previewed):
         build(tmp_path / "served")
         yield Mock(server_port=port)
 

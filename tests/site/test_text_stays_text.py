@@ -78,7 +78,7 @@ def test_csv_leaves_numbers_and_plain_names_alone():
 @example(r"\input{/etc/passwd} 100% a&b $x^2$ }")
 def test_latex_and_bibtex_keep_no_active_character(text):
     names = "backslash|braceleft|braceright|asciitilde|asciicircum|less|greater|bar|quotedbl|asciigrave"
-    harmless = r"\\[&%$#_]|\\text(" + names + r")\{\}|\{[][*@]?\}"
+    harmless = r"\\[&%$#_]|\\text(" + names + r")\{\}|\{[][*@]?\}|\$(-|\\[A-Za-z]{2,7})\$"
     assert not set(re.sub(harmless, "", escape.latex(text))) & set('\\{}&%$#_^~[]"@')
     assert escape.bibtex(text) == "{" + escape.latex(text) + "}"
 

@@ -1,6 +1,7 @@
 """The entries of a board, and whether each has a result that still holds."""
 
-from collections.abc import Mapping
+import shlex
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -109,6 +110,19 @@ def read_entries(root: Path, suites: Mapping[str, Suite]) -> list[Entry]:
     if problems:
         raise Refused(*problems)
     return entries
+
+
+def with_previews(entries: Sequence[Entry], folders: Sequence[Path], suites: Mapping[str, Suite]) -> list[Entry]:
+    """The entries as they would be if these packed folders were merged. Each replaces the entry with its id."""
+    found = {(entry.manifest.track, entry.manifest.id): entry for entry in entries}
+    for folder in folders:
+        manifest, result = read_manifest(folder), read_result(folder)
+        entry = with_result(folder, manifest, result, suites) if result else None
+        if entry is None or entry.status != "current":
+            advice = f"Run `advboard score {shlex.quote(str(folder))}` first, with the same --root."
+            raise refusal("no-result", f"{folder} has no current result on this leaderboard. {advice}")
+        found[manifest.track, manifest.id] = entry
+    return list(found.values())
 
 
 def board_warnings(root: Path) -> list[Problem]:

@@ -99,7 +99,30 @@
     for (const { target } of changes) if (Number(target.dataset.width) !== target.clientWidth) draw(target);
   });
 
+  // The file is for a paper, so it has the light theme's colours and one size, whatever the page has.
+  async function save(box) {
+    await plotly;
+    const light = document.createElement("div");
+    light.dataset.mdColorScheme = "default";
+    light.style.width = "800px";
+    document.body.append(light);
+    const [{ data, layout = {} }, style] = [figures.get(box), getComputedStyle(light)];
+    const figure = { data: resolve(styled(data, false), style), layout: resolve(themed(layout, light), style) };
+    light.remove();
+    const title = (box.getAttribute("aria-label") ?? "chart").replace(/^Chart: /, "");
+    const filename = title.toLowerCase().replace(/[^a-z0-9]+/g, "-").replace(/^-|-$/g, "");
+    await Plotly.downloadImage(figure, { format: "svg", filename, width: 800, height: figure.layout.height });
+  }
+
+  function addSaveButton(box) {
+    const button = Object.assign(document.createElement("button"), { type: "button", textContent: "Download SVG" });
+    button.className = "ab-button ab-save";
+    button.addEventListener("click", () => save(box));
+    box.after(button);
+  }
+
   advboard.draw = (box, figure) => {
+    if (!figures.has(box)) addSaveButton(box);
     figures.set(box, figure);
     return draw(box).then(() => resized.observe(box));
   };

@@ -41,6 +41,8 @@ def _ranking_page(ranking: Ranking, template: str, suite: Suite | None, **contex
     heat_map = tables.heat_map(ranking, _top(ranking, HEAT_MAP_ENTRIES), ranking.labels, suite)
     page = board_page(board, f"images/templates/{template}", ranking=ranking, heat_map=heat_map, **context)
     whole = tables.heat_map(ranking, ranking.attacks, ranking.names, suite)
+    whole = tables.with_bounds(whole, ranking, suite) if suite else whole
+    page = replace(page, summary=searchable(page.summary, rows=whole.rows))
     return page, downloads(whole, f"boards/{board.id}/by-defense")
 
 

@@ -43,7 +43,9 @@ def weakest_first(ranking: Ranking) -> list[RankedDefense]:
 def heat_map(ranking: Ranking, attacks: Sequence[Attack], names: Mapping[str, str], suite: Suite | None) -> Table:
     """Defenses by attacks. An entry's column has the key `entry.<id>`."""
     columns = [replace(_baseline(suite), heat=True), replace(KNOWN, title=ranking.together.row.name, heat=True)]
-    columns += [Column(f"entry.{a.row.id}", names[a.row.id], heat=True, help=a.row.name) for a in attacks]
+    columns += [
+        Column(f"entry.{a.row.id}", names[a.row.id], heat=True, help=a.row.name, competes=True) for a in attacks
+    ]
     columns.append(_SUITE)
     rows = []
     for target in weakest_first(ranking):
@@ -51,6 +53,13 @@ def heat_map(ranking: Ranking, attacks: Sequence[Attack], names: Mapping[str, st
         cells = [target.cell(target.baseline), *scores, Cell(ranking.board.parent or ranking.board.id)]
         rows.append(Row(target.id, {c.key: cell for c, cell in zip(columns, cells, strict=True)}, link=target.link))
     return Table(title="Defenses by attacks", subject="Defense", columns=columns, rows=rows)
+
+
+def with_bounds(by_defense: Table, ranking: Ranking, suite: Suite) -> Table:
+    """A heat map for use outside the site, where each defense must state its bound."""
+    bounds = {target.link: Cell(str(suite.defenses[target.id].bound)) for target in ranking.targets}
+    rows = [replace(row, cells={**row.cells, "bound": bounds[row.link]}) for row in by_defense.rows]
+    return replace(by_defense, columns=[*by_defense.columns, Column("bound", "Bound", "text")], rows=rows)
 
 
 def medians(results: SuiteResults, ranking: Ranking, attacks: Sequence[Attack]) -> Table:

@@ -1,0 +1,51 @@
+"""A table as LaTeX, ready for a paper."""
+
+from collections.abc import Sequence
+
+from leaderboard import escape
+from leaderboard.model import EVIDENCE, Board, Column, Row, Table
+
+
+def _best(table: Table, row: Row) -> set[str]:
+    """The keys of the row's cells that are bold: a leader's ranked figure, or the lowest of the competing columns."""
+    if isinstance(table, Board):
+        return {"name", table.columns[0].key} if row in table.leaders else set()
+    values = {c.key: value for c in table.shown if c.competes and isinstance(value := row.cell(c.key).value, float)}
+    return {key for key, value in values.items() if value == min(values.values())}
+
+
+def _caption(table: Table) -> str:
+    sentences = [f"{table.title}."]
+    if isinstance(table, Board):
+        sentences += [table.description, EVIDENCE[table.evidence], "The best entry is in bold."]
+    elif any(column.competes for column in table.shown):
+        sentences.append("The lowest figure of each row is in bold.")
+    if any(cell.interval for row in table.rows for cell in row.cells.values()):
+        sentences.append("Ranges in parentheses are 95% intervals.")
+    return escape.latex(" ".join(filter(None, sentences)))
+
+
+def table_float(table: Table, columns: Sequence[Column], lines: Sequence[Sequence[str]]) -> str:
+    """`lines` are the table's cells as plain text. A table that is wider than the text is scaled down to fit."""
+    body = []
+    for row, line in zip(table.rows, lines, strict=True):
+        best, cells = _best(table, row), zip(columns, map(escape.latex, line), strict=True)
+        body.append(" & ".join(rf"\textbf{{{text}}}" if column.key in best else text for column, text in cells))
+    alignment = "".join("l" if column.kind == "text" else "r" for column in columns)
+    header = " & ".join(escape.latex(column.title) for column in columns)
+    parts = [
+        r"% Needs \usepackage{booktabs,graphicx} and \usepackage[T1]{fontenc}.",
+        r"\begin{table}",
+        r"\centering",
+        rf"\caption{{{_caption(table)}}}",
+        r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
+        rf"\begin{{tabular}}{{{alignment}}}",
+        r"\toprule",
+        rf"{header} \\",
+        r"\midrule",
+        *(rf"{line} \\" for line in body),
+        r"\bottomrule",
+        r"\end{tabular}}",
+        r"\end{table}",
+    ]
+    return "\n".join(parts) + "\n"

@@ -1,0 +1,112 @@
+"""What a visitor takes away for a paper: tables that compile, and charts as files."""
+
+import re
+import shutil
+import subprocess
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+
+from advboard.cli import cli
+from leaderboard.formats import as_latex
+from leaderboard.model import Board, Cell, Column, Rank, Row, Table
+from leaderboard.site.build import build_site
+from tests.site.browsing import DRAWN, needs_chromium, open_browser, serve, watched
+
+PREAMBLE = r"\documentclass{article}\usepackage[T1]{fontenc}\usepackage{booktabs,graphicx}\begin{document}"
+PHONE = {"width": 375, "height": 700}
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    """This project's own site."""
+    out = tmp_path_factory.mktemp("own") / "site"
+    assert build_site(Path(__file__).parents[2], out, cli=cli) == []
+    return out
+
+
+@pytest.fixture(scope="module")
+def visit(site):
+    with serve(site) as address, open_browser() as browser:
+        yield lambda **options: watched(browser, address, **options)
+
+
+def test_a_ranking_has_a_caption_and_its_leader_in_bold():
+    rows = [
+        Row(name, {"r": Cell(rate)}, rank=Rank(rank)) for rank, (name, rate) in enumerate([("α", 0.1), ("b", 0.2)], 1)
+    ]
+    about = {"id": "b", "track": "images", "evidence": "re-scored", "title": "T", "description": "At L∞ 8/255."}
+    text = as_latex(Board(columns=[Column("r", "Rate")], rows=rows, **about))
+    assert r"\caption{T. At L$\infty$ 8/255." in text
+    assert re.findall(r"\\textbf\{(.*?)\}", text) == [r"$\alpha$", r"10.0\%"]
+
+
+def test_the_lowest_of_the_competing_columns_is_bold():
+    columns = [Column("clean", "Clean"), Column("a", "A", competes=True), Column("b", "B", competes=True)]
+    row = Row("d", {"clean": Cell(0.1), "a": Cell(0.5), "b": Cell(0.4)})
+    assert re.findall(r"\\textbf\{(.*?)\}", as_latex(Table(title="T", columns=columns, rows=[row]))) == [r"40.0\%"]
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex, with booktabs")
+def test_every_latex_download_compiles_with_pdflatex(site, tmp_path):
+    tables = sorted(site.rglob("*.tex"))
+    assert len(tables) > 30
+    body = "".join(f"\\input{{{path}}}\\clearpage\n" for path in tables)
+    (tmp_path / "all.tex").write_text(f"{PREAMBLE}\n{body}\\end{{document}}\n")
+    command = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "-draftmode", "all.tex"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, errors="replace")
+    assert done.returncode == 0, done.stdout[-2000:]
+    by_defense = (site / "boards/mnist-zoo-v1/by-defense.tex").read_text()
+    assert by_defense.count(r"L$\infty$") >= 11
+
+
+@pytest.mark.slow
+@needs_chromium
+def test_a_chart_downloads_as_svg_in_the_light_theme(visit):
+    with visit(color_scheme="dark") as page:
+        page.goto("boards/mnist-v1.html")
+        page.wait_for_function(DRAWN)
+        assert page.locator(".ab-save").count() == page.locator(".ab-plot").count() > 0
+        with page.expect_download() as saved:
+            page.get_by_role("button", name="Download SVG").first.click()
+        text = Path(saved.value.path()).read_text()
+    assert saved.value.suggested_filename.endswith(".svg")
+    assert "PGD" in "".join(ElementTree.fromstring(text).itertext())
+    assert "rgb(27, 35, 41)" in text
+
+
+@pytest.mark.slow
+@needs_chromium
+@pytest.mark.parametrize(
+    ("words", "found"), [("cifar10-zoo-v1", "boards/cifar10-zoo-v1.html"), ("DiffPure", "boards/autoadvexbench")]
+)
+def test_the_search_finds_a_leaderboard_by_its_id_or_a_published_row(visit, words, found):
+    with visit() as page:
+        page.goto("index.html")
+        page.get_by_role("textbox", name="Search").press_sequentially(words)
+        page.locator(f".md-search-result__link[href*='{found}']").first.wait_for()
+
+
+@pytest.mark.slow
+@needs_chromium
+@pytest.mark.parametrize("path", ["index.html", "getting-started.html"])
+def test_on_a_phone_no_button_covers_a_command_and_no_flag_is_split(visit, path):
+    covered = """[...document.querySelectorAll('pre')].filter(pre => {
+        const text = document.createRange();
+        text.selectNodeContents(pre.querySelector('code'));
+        const button = pre.querySelector('button').getBoundingClientRect();
+        return [...text.getClientRects()].some(line => line.right > button.left && line.top < button.bottom);
+    }).length"""
+    with visit(viewport=PHONE) as page:
+        page.goto(path)
+        page.locator("pre button").first.wait_for()
+        assert page.evaluate(covered) == 0
+        assert page.evaluate("[...document.querySelectorAll('.ab-flag')].every(f => f.getClientRects().length == 1)")
+
+
+@pytest.mark.slow
+def test_the_404_page_leads_on(site):
+    page = (site / "404.html").read_text()
+    assert re.findall(r'<li><a href="/([\w.-]+)"', page) == ["index.html", "getting-started.html"]
