@@ -5,8 +5,6 @@ name: Score and publish
 on:
   push:
     branches: [main]
-  schedule:
-    - cron: "23 4 * * *"
   workflow_dispatch:
 
 permissions: {}
@@ -34,7 +32,7 @@ jobs:
       seed: ${{ steps.plan.outputs.seed }}
       entries: ${{ steps.plan.outputs.entries }}
       shards: ${{ steps.plan.outputs.shards }}
-      remakes: ${{ steps.plan.outputs.remakes }}
+      makers: ${{ steps.plan.outputs.makers }}
       extras: ${{ steps.plan.outputs.extras }}
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
@@ -49,11 +47,83 @@ jobs:
         run: |
           advboard score --pending --transfer --plan --json > "$RUNNER_TEMP/plan.json"
           advboard ci matrix "$RUNNER_TEMP/plan.json" --most "$MOST"
+      # The cache can change while the jobs run, and they must all see the same pieces. So it becomes an artifact.
+      - name: Take up the reference attacks that an earlier run began
+        if: steps.plan.outputs.makers != '[]'
+        uses: actions/cache/restore@55cc8345863c7cc4c66a329aec7e433d2d1c52a9 # v6.1.0
+        with:
+          path: shards/pieces
+          key: pieces-newest
+          restore-keys: pieces-
+      - if: steps.plan.outputs.makers != '[]'
+        uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
+        with:
+          name: pieces-earlier
+          path: shards/pieces
+          if-no-files-found: ignore
+          retention-days: 7
+          overwrite: true
+
+  make:
+    name: Make reference attacks
+    needs: plan
+    if: needs.plan.outputs.makers != '[]'
+    runs-on: ${{ fromJSON(vars.ADVBOARD_RUNNER || '"ubuntu-24.04"') }}
+    timeout-minutes: 350
+    permissions:
+      contents: read
+    strategy:
+      fail-fast: false
+      matrix:
+        shard: ${{ fromJSON(needs.plan.outputs.makers) }}
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          ref: ${{ needs.plan.outputs.commit }}
+          persist-credentials: false
+      - uses: ./.github/actions/install
+        with:
+          torch: "true"
+          extras: ${{ needs.plan.outputs.extras }}
+          downloads: "true"
+          python: ${{ vars.ADVBOARD_PYTHON }}
+      - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
+        with:
+          pattern: pieces-earlier
+          path: shards/pieces
+          merge-multiple: true
+      - name: Do this share of the tasks, until the time is up
+        env:
+          SHARD: ${{ matrix.shard }}
+          MINUTES: ${{ vars.ADVBOARD_ATTACK_MINUTES || '120' }}
+          HF_TOKEN: ${{ secrets.HF_READ_TOKEN }}
+          DEVICE: ${{ vars.ADVBOARD_DEVICE || (vars.ADVBOARD_RUNNER && 'cuda') || 'auto' }}
+        run: |
+          mkdir -p shards/pieces && touch shards/start
+          status=0
+          timeout "${MINUTES}m" advboard score --pending --make "$SHARD" --device "$DEVICE" || status=$?
+          # The earlier pieces are in an artifact already.
+          find shards/pieces -type f ! -newer shards/start -delete
+          if [ "$status" != 124 ]; then
+            exit "$status"
+          elif [ -z "$(ls shards/pieces)" ]; then
+            echo "::error::No task ended in $MINUTES minutes. Raise ADVBOARD_ATTACK_MINUTES, or use a GPU runner."
+            exit 3
+          fi
+          echo "The time is up. The next run goes on from the tasks that are done."
+      - if: ${{ !cancelled() }}
+        uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
+        with:
+          name: pieces-${{ strategy.job-index }}
+          path: shards/pieces
+          if-no-files-found: ignore
+          retention-days: 7
+          overwrite: true
 
   score:
     name: Score
-    needs: plan
-    if: needs.plan.outputs.shards != '[]'
+    needs: [plan, make]
+    if: ${{ !cancelled() && needs.plan.result == 'success' && needs.plan.outputs.shards != '[]' }}
     runs-on: ${{ fromJSON(vars.ADVBOARD_RUNNER || '"ubuntu-24.04"') }}
     timeout-minutes: 350
     permissions:
@@ -73,6 +143,12 @@ jobs:
           extras: ${{ needs.plan.outputs.extras }}
           downloads: "true"
           python: ${{ vars.ADVBOARD_PYTHON }}
+      - if: needs.plan.outputs.makers != '[]'
+        uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
+        with:
+          pattern: pieces-*
+          path: shards/pieces
+          merge-multiple: true
       - name: Check the entries and score this shard
         env:
           SEED: ${{ needs.plan.outputs.seed }}
@@ -80,13 +156,11 @@ jobs:
           HF_TOKEN: ${{ secrets.HF_READ_TOKEN }}
           # A board that names a runner must not fall back to its CPU unnoticed.
           DEVICE: ${{ vars.ADVBOARD_DEVICE || (vars.ADVBOARD_RUNNER && 'cuda') || 'auto' }}
-        run: >-
-          advboard score --pending --transfer --seed "$SEED" --device "$DEVICE"
-          --shard "$SHARD" --shard-dir "$RUNNER_TEMP/shards"
+        run: advboard score --pending --transfer --seed "$SEED" --device "$DEVICE" --shard "$SHARD"
       - uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
         with:
           name: shard-${{ strategy.job-index }}
-          path: ${{ runner.temp }}/shards
+          path: shards/shard-*.json
           retention-days: 7
           overwrite: true
       - name: Keep the suites' downloads for later jobs
@@ -113,28 +187,31 @@ jobs:
           persist-credentials: false
       - uses: ./.github/actions/install
         with:
-          # A pending reference attack has no stored files, so it is run here.
-          torch: ${{ needs.plan.outputs.remakes }}
-          extras: ${{ needs.plan.outputs.extras }}
           downloads: "true"
+      - if: needs.plan.outputs.makers != '[]'
+        uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
+        with:
+          pattern: pieces-*
+          path: shards/pieces
+          merge-multiple: true
       - if: needs.plan.outputs.shards != '[]'
         uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
         with:
           pattern: shard-*
-          path: ${{ runner.temp }}/shards
+          path: shards
           merge-multiple: true
-      - name: Merge the shards
-        if: needs.plan.outputs.shards != '[]'
+      - name: Merge the shards, and score what needs no defense
         env:
           HF_TOKEN: ${{ secrets.HF_READ_TOKEN }}
         run: |
-          mkdir -p "$RUNNER_TEMP/shards"
-          advboard score --pending --transfer --merge "$RUNNER_TEMP/shards" --partial --json > "$RUNNER_TEMP/scored.json" || true
-      - name: Score what needs no defense
-        if: needs.plan.outputs.shards == '[]'
-        env:
-          HF_TOKEN: ${{ secrets.HF_READ_TOKEN }}
-        run: advboard score --pending --transfer --json > "$RUNNER_TEMP/scored.json" || true
+          mkdir -p shards
+          advboard score --pending --transfer --merge shards --partial --json > "$RUNNER_TEMP/scored.json" || true
+      - name: Keep the unfinished reference attacks for the next run
+        if: hashFiles('shards/pieces/*') != ''
+        uses: actions/cache/save@55cc8345863c7cc4c66a329aec7e433d2d1c52a9 # v6.1.0
+        with:
+          path: shards/pieces
+          key: pieces-${{ github.run_id }}-${{ github.run_attempt }}
       - name: Fail for anything but a known refusal
         run: advboard ci outcome "$RUNNER_TEMP/scored.json"
       # A bad entry fails the step above, but only after the others' results are written.

@@ -32,9 +32,9 @@ def sort_entries(root: Path) -> tuple[list[Entry], dict[Path, Refused]]:
     return entries, unreadable
 
 
-def shard_names(units: int, most: int) -> list[str]:
-    """`1/N` to `N/N`, or none if no defense has to run."""
-    count = min(most, -(-units // UNITS_PER_SHARD))
+def shard_names(work: int, most: int, each: int) -> list[str]:
+    """`1/N` to `N/N`, with one job for `each` units of the `work`, or none if there is no work."""
+    count = min(most, -(-work // each))
     return [f"{index}/{count}" for index in range(1, count + 1)]
 
 
@@ -47,14 +47,10 @@ def read_manifests(root: Path, names: Iterable[str]) -> list[Manifest]:
     return found
 
 
-def reference_methods(manifests: Iterable[Manifest]) -> set[str]:
-    """The attacks that scoring these entries has to run again, since their files are not stored."""
-    return {source.method for manifest in manifests if (source := manifest.source.reference)}
-
-
 def extras_for(root: Path, manifests: Sequence[Manifest]) -> list[str]:
     """Those that scoring these entries needs."""
-    extras = ["foolbox"] if any(method.startswith("foolbox-") for method in reference_methods(manifests)) else []
+    methods = [source.method for manifest in manifests if (source := manifest.source.reference)]
+    extras = ["foolbox"] if any(method.startswith("foolbox-") for method in methods) else []
     for manifest in manifests:
         with suppress(Refused):
             if (suite := TRACK[manifest.track].suite(manifest, root)) and suite.kind.large_models:

@@ -78,19 +78,20 @@ def matrix(plan: Path, most: int, root: Path) -> None:
     """Turn the JSON of `score --pending --plan` into a job's outputs."""
     from advboard.ci.git import Git
     from advboard.ci.github import set_outputs
-    from advboard.ci.steps import extras_for, read_manifests, reference_methods, shard_names
+    from advboard.ci.steps import UNITS_PER_SHARD, extras_for, read_manifests, shard_names
 
     try:
         document = read_json(plan)
         seed, entries, units = int(document["seed"]), len(document["entries"]), int(document["units"])
+        tasks = int(document["tasks"])
         manifests = read_manifests(root, document["entries"])
     except (KeyError, TypeError, ValueError):
         raise refusal("bad-field", f"{plan} is not the output of `advboard score --pending --plan --json`.") from None
-    shards = shard_names(units, most)
+    shards, makers = shard_names(units, most, UNITS_PER_SHARD), shard_names(tasks, most, 1)
     set_outputs(commit=Git(root).run("rev-parse", "HEAD"), seed=seed, entries=entries, shards=json.dumps(shards))
     extras = " ".join(extras_for(root, manifests))
-    set_outputs(remakes=json.dumps(bool(reference_methods(manifests))), extras=extras)
-    show(f"Pending: {entries} entries, {units} units, {len(shards)} shards.")
+    set_outputs(makers=json.dumps(makers), extras=extras)
+    show(f"Pending: {entries} entries, {units} units, {len(shards)} shards, {tasks} tasks of reference attacks.")
 
 
 @ci.command()

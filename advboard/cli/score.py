@@ -9,13 +9,15 @@ import click
 
 from advboard.cli import options
 from advboard.cli.output import progress_display, report_problems, say, show, show_json, show_table
-from advboard.lab.references import make_and_score, score_unmade
+from advboard.lab import references
 from leaderboard.formats import percent
+from validator.progress import Progress
 from validator.records.entry import RESULT
 from validator.scoring.entries import store
 from validator.scoring.pending import Report, find_pending, fresh_seed, score_pending
 from validator.scoring.settings import ENGINES, Settings
 from validator.scoring.shards import make_plan, merge_shards, score_shard
+from validator.scoring.units import units_for
 from validator.tracks.board import Entry, entry_name
 from validator.tracks.checking import check_submission
 
@@ -52,7 +54,7 @@ def _score_one(folder: Path, root: Path, suite_name: str | None, settings: Setti
     if settings.transfer and checked.suite and not checked.suite.has_transfer:
         say(f"{checked.suite.id} has no transfer matrix, so --transfer does nothing.")
     with progress_display() as progress:
-        scored = make_and_score(checked, settings, progress)
+        scored = references.make_and_score(checked, settings, progress)
     result = store(checked, scored)
     report_problems(scored.warnings)
     if as_json:
@@ -74,7 +76,7 @@ def _finish(report: Report, as_json: bool) -> None:
         show_json(report.to_json())
     elif report.scored:
         show(f"Scored with seed {report.seed}: {', '.join(report.scored)}")
-    elif not report.exit_code:
+    elif not report.exit_code and not report.unmade:
         show("Nothing is pending.")
     raise SystemExit(report.exit_code)
 
@@ -85,10 +87,24 @@ def _print_plan(root: Path, settings: Settings, as_json: bool) -> None:
     report_problems(report.warnings)
     # An unreadable entry is listed too, so that the run which follows reports it.
     names = sorted([*(entry_name(entry.folder) for entry in plan.entries), *report.refused, *report.failed])
+    units, tasks = len(plan.units), len(references.board_tasks(root))
+    for checked in references.find_unmade(list(plan.entries), root):
+        assert checked.suite
+        units += len(units_for(checked.manifest, checked.suite, transfer=settings.transfer))
     if as_json:
-        show_json({"seed": settings.seed, "entries": names, "units": len(plan.units)})
+        show_json({"seed": settings.seed, "entries": names, "units": units, "tasks": tasks})
     else:
-        show("\n".join([*names, f"{len(names)} pending, in {len(plan.units)} units. Seed: {settings.seed}"]))
+        first = f", after {tasks} tasks for --make" if tasks else ""
+        show("\n".join([*names, f"{len(names)} pending, in {units} units{first}. Seed: {settings.seed}"]))
+
+
+def _merge(root: Path, shards: Path, settings: Settings, progress: Progress, partial: bool) -> Report:
+    with references.assembled(root, shards) as made:
+        report = merge_shards(root, shards, settings, progress, partial=partial, made=made)
+    if not partial:
+        references.score_unmade(report, settings, progress)
+    references.leave_unmade(report, shards)
+    return report
 
 
 @click.command()
@@ -109,8 +125,11 @@ def _print_plan(root: Path, settings: Settings, as_json: bool) -> None:
 )
 @click.option("--engine", type=click.Choice(ENGINES), default="local", help="ray uses the cluster at RAY_ADDRESS.")
 @click.option("--plan", is_flag=True, help="With --pending: list the work and a fresh seed, and score nothing.")
+@click.option(
+    "--make", metavar="I/N", callback=_shard, help="With --pending: make share I of N of the reference attacks."
+)
 @click.option("--shard", metavar="I/N", callback=_shard, help="With --pending and --seed: run share I of N, from 1.")
-@click.option("--shard-dir", type=options.PATH, default="shards", show_default=True, help="Where --shard writes.")
+@click.option("--shard-dir", type=options.PATH, default="shards", show_default=True, help="For --make and --shard.")
 @click.option("--merge", type=options.FOLDER, help="With --pending: write the results from this folder of shards.")
 @click.option("--partial", is_flag=True, help="With --merge: if a shard is missing, record the entries that are whole.")
 @options.suite_option
@@ -127,6 +146,7 @@ def score(
     time_limit: float,
     engine: str,
     plan: bool,
+    make: tuple[int, int] | None,
     shard: tuple[int, int] | None,
     shard_dir: Path,
     merge: Path | None,
@@ -136,10 +156,10 @@ def score(
     as_json: bool,
 ) -> None:
     """Check a submission, compute its scores and write its result.json."""
-    modes = sum(map(bool, (plan, shard, merge)))
+    modes = sum(map(bool, (plan, make, shard, merge)))
     for wrong, message in (
         (pending == (folder is not None), "Give either a submission's folder or --pending."),
-        (modes > int(pending), "--plan, --shard and --merge each go with --pending, one at a time."),
+        (modes > int(pending), "--plan, --make, --shard and --merge each go with --pending, one at a time."),
         (pending and suite_name, "--pending uses the board's own suites; --suite goes with one folder."),
         (shard and seed is None, "All shards need the same --seed. `advboard score --pending --plan` draws one."),
         (partial and not merge, "--partial goes with --merge."),
@@ -152,17 +172,23 @@ def score(
         _score_one(folder, root, suite_name, settings, as_json)
     elif plan:
         _print_plan(root, replace(settings, seed=fresh_seed()) if seed is None else settings, as_json)
-    elif shard:
+    elif make:
         with progress_display() as progress:
-            path = score_shard(root, *shard, shard_dir, settings, progress)
+            references.make_share(root, *make, shard_dir, settings, progress)
+        say(f"This share is saved in {(path := shard_dir / references.PIECES)}")
+        if as_json:
+            show_json({"pieces": str(path)})
+    elif shard:
+        with progress_display() as progress, references.assembled(root, shard_dir) as made:
+            path = score_shard(root, *shard, shard_dir, settings, progress, made)
         say(f"Wrote {path}")
         if as_json:
             show_json({"shard": str(path)})
     else:
         with progress_display() as progress:
             if merge:
-                report = merge_shards(root, merge, settings, progress, partial=partial)
+                report = _merge(root, merge, settings, progress, partial)
             else:
                 report = score_pending(root, settings, progress, choose_seed=seed is None)
-            score_unmade(report, settings, progress)
+                references.score_unmade(report, settings, progress)
         _finish(report, as_json)

@@ -20,7 +20,7 @@ _SHARED = (
     "actions/install/warnings.json",
     "install.sh",
     "pull_request_template.md",
-    *(f"workflows/{name}.yml" for name in ("comment", "review", "score-pr", "score")),
+    *(f"workflows/{name}.yml" for name in ("comment", "daily", "review", "score-pr", "score")),
 )
 """The files of this project's .github that every board has too."""
 

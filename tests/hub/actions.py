@@ -45,11 +45,13 @@ def evaluate(expression, context):
             value = value.get(key, "") if isinstance(value, dict) else ""
         return value
 
+    def hash_files(*patterns):
+        return "".join(path.name for pattern in patterns for path in context["workspace"].glob(pattern))[:64]
+
     code = re.sub(r"'[^']*'|[a-z]+(?:\.[\w-]+)+", lambda m: m[0] if m[0][0] == "'" else f"get({m[0]!r})", expression)
     code = re.sub(r"!(?!=)", " not ", code).replace("&&", " and ").replace("||", " or ")
-    return eval(
-        code.strip(), {"get": look_up, "fromJSON": json.loads, "cancelled": lambda: False, "hashFiles": lambda *_: ""}
-    )
+    functions = {"get": look_up, "fromJSON": json.loads, "cancelled": lambda: False, "hashFiles": hash_files}
+    return eval(code.strip(), functions)
 
 
 def expand(value, context):
@@ -84,13 +86,15 @@ class Actions:
         (launcher := self.scratch / "bin" / "advboard").parent.mkdir()
         launcher.write_text(_LAUNCHER)
         launcher.chmod(0o755)
+        self.caches = {}
         self.before = {}
         """Things to do just before the step of a given name, once."""
 
     def play(self, name, event=None, inputs=None, only=None):
         workflow = yaml.safe_load(git(self.board.origin, "show", f"main:.github/workflows/{name}"))
         run, needs = Run(Path(tempfile.mkdtemp(dir=self.scratch))), {}
-        shared = {"github": {"event": event or {}, "token": TOKEN}, "inputs": inputs or {}, "vars": self.variables}
+        github = {"event": event or {}, "token": TOKEN, "run_id": run.folder.name, "run_attempt": 1}
+        shared = {"github": github, "inputs": inputs or {}, "vars": self.variables}
         for job_id, job in workflow["jobs"].items():
             if only and job_id not in only:
                 continue
@@ -110,7 +114,7 @@ class Actions:
             machine = Path(tempfile.mkdtemp(dir=run.folder))
             (machine / "temp").mkdir()
             own = {"matrix": {"shard": shard}, "strategy": {"job-index": index}, "runner": {"temp": machine / "temp"}}
-            context, all_well = {**context, **own, "steps": {}}, True
+            context, all_well = {**context, **own, "steps": {}, "workspace": machine / "work"}, True
             for step in job["steps"]:
                 if should_run(step, context, all_well) and not self._step(run, step, context, machine):
                     all_well = all_well and step.get("continue-on-error", False)
@@ -166,13 +170,26 @@ class Actions:
             )
             git(machine / "work", "checkout", "FETCH_HEAD")
         elif action in ("upload-artifact", "upload-pages-artifact"):
-            if Path(given["path"]).exists():
-                shutil.copytree(given["path"], run.folder / "artifacts" / given.get("name", "github-pages"))
+            path, artifact = (
+                machine / "work" / given["path"],
+                run.folder / "artifacts" / given.get("name", "github-pages"),
+            )
+            if path.is_dir():
+                shutil.copytree(path, artifact)
+            for file in filter(Path.is_file, path.parent.glob(path.name)):
+                artifact.mkdir(parents=True, exist_ok=True)
+                shutil.copy(file, artifact)
+        elif action == "cache/save":
+            assert given["key"] not in self.caches, "A cache cannot be replaced."
+            self.caches[given["key"]] = shutil.copytree(machine / "work" / given["path"], machine / "cached")
+        elif action == "cache/restore":
+            if found := [folder for key, folder in self.caches.items() if key.startswith(given["restore-keys"])]:
+                shutil.copytree(found[-1], machine / "work" / given["path"])
         elif action == "download-artifact":
             # A run's id is its folder.
             found = list(Path(given.get("run-id", run.folder), "artifacts").glob(given.get("pattern") or given["name"]))
             for artifact in found:
-                shutil.copytree(artifact, given["path"], dirs_exist_ok=True)
+                shutil.copytree(artifact, machine / "work" / given["path"], dirs_exist_ok=True)
             return bool(found) or "pattern" in given
         else:
             assert action == "deploy-pages", action

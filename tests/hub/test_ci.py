@@ -172,9 +172,9 @@ def test_the_plan_says_what_the_recording_job_must_install(board, tmp_path, monk
         return (tmp_path / "outputs").read_text().splitlines()[-2:]
 
     board.submit(board.pack("first"))
-    assert outputs() == ["remakes=false", "extras="]
+    assert outputs() == ["makers=[]", "extras="]
     edit(board.manifest("first"), lambda d: d.update(source={"reference": {"method": "foolbox-fmn", "seed": 0}}))
-    assert outputs() == ["remakes=true", "extras=foolbox"]
+    assert outputs() == ['makers=["1/1"]', "extras=foolbox"]
 
 
 def test_a_refusal_is_red_once_and_again_when_its_files_change_or_it_fails_otherwise(board, hub, tmp_path):

@@ -10,6 +10,21 @@ from tests.hub.fake_hub import REPO
 from tests.hub.support import edit, git, pack_agents, pack_llm
 
 pytestmark = pytest.mark.slow
+SCORING = ("plan", "make", "score", "record")
+
+# Each task logs its defense. In the third, the time is up: `timeout` takes an alarm for the end of its own timer.
+CUT_OFF = """
+import os, signal, sys, time
+
+def undefended():
+    if "--make" in sys.argv:
+        with open(LOG, "a") as log:
+            log.write("task ")
+        if open(LOG).read() == "task " * 3:
+            os.kill(os.getppid(), signal.SIGALRM)
+            time.sleep(60)
+    return Threshold()
+"""
 
 
 @pytest.fixture
@@ -19,6 +34,13 @@ def actions(board, github):
 
 def result_on_main(board, name):
     return json.loads(git(board.origin, "show", f"main:submissions/images/{name}/result.json"))
+
+
+def add_reference(board, suite, method, **source):
+    board.run("attack", suite, "--method", method, "--out", (manifest := board.manifest("made")).parent)
+    edit(manifest, lambda document: (document.update(id="made"), document["source"]["reference"].update(source)))
+    for path in manifest.parent.glob("*.safetensors"):
+        path.unlink()
 
 
 def test_submit_review_merge_score_build(board, hub, github, actions):
@@ -51,6 +73,7 @@ def test_submit_review_merge_score_build(board, hub, github, actions):
 
     actions.before["Push the results"] = someone_else_pushes
     run = actions.play("score.yml")
+    assert run.jobs.pop("make") == "skipped"
     assert run.jobs == dict.fromkeys(["plan", "score", "record", "hub", "site", "deploy"], "success"), run.log
     assert "2 shards" in run.log
     result = result_on_main(board, "rehearsed")
@@ -78,7 +101,7 @@ def test_bad_entries_and_a_missing_token_block_nothing_else(board, hub, actions)
     actions.secrets.clear()
 
     run = actions.play("score.yml")
-    assert [job for job, result in run.jobs.items() if result != "success"] == ["record", "hub"], run.log
+    assert [job for job, result in run.jobs.items() if result == "failure"] == ["record", "hub"], run.log
     assert "[missing-commit]" in run.log and "no HF_TOKEN" in run.log
     assert result_on_main(board, "good")["defenses"]["undefended"]["robust_accuracy"] == 0.4
     changed = git(board.origin, "diff", "--name-only", "main~", "main").split()
@@ -99,7 +122,7 @@ def test_tables_wake_no_scoring_runner_and_a_known_refusal_leaves_the_run_green(
     assert "true" not in [given.get("torch") for given in run.installs]
     assert "25.0%" in (run.site / "entries" / "llm" / "verdicts.html").read_text()
     assert "trials" in git(board.origin, "show", "main:submissions/agents/trials/result.json")
-    again = actions.play("score.yml", only=("plan", "score", "record"))
+    again = actions.play("score.yml", only=SCORING)
     assert again.jobs["record"] == "success" and "images/garbled is still refused" in again.log, again.log
 
 
@@ -107,14 +130,27 @@ def test_a_named_runner_without_its_gpu_fails_and_holds_back_only_its_own_entrie
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     board.submit(board.pack("first"))
     board.submit(pack_llm(board, "verdicts"))
-    board.run("attack", "tiny-v1", "--method", "identity", "--out", (reference := board.manifest("made")).parent)
-    edit(reference, lambda document: document.update(id="made"))
-    for path in reference.parent.glob("*.safetensors"):
-        path.unlink()
+    add_reference(board, "tiny-v1", "identity")
     board.publish()
     actions.variables["ADVBOARD_RUNNER"] = '"gpu"'
-    run = actions.play("score.yml", only=("plan", "score", "record"))
-    assert (run.jobs["score"], run.jobs["record"]) == ("failure", "failure"), run.log
+    run = actions.play("score.yml", only=SCORING)
+    assert [run.jobs[job] for job in SCORING[1:]] == ["failure"] * 3, run.log
     assert "'cuda' cannot be used here" in run.log and "images/first stays pending" in run.log
     changed = git(board.origin, "diff", "--name-only", "main~", "main").split()
-    assert [path.split("/")[2] for path in changed if path.endswith("result.json")] == ["made", "verdicts"], run.log
+    assert [path.split("/")[2] for path in changed if path.endswith("result.json")] == ["verdicts"], run.log
+
+
+def test_a_reference_attack_outlasts_the_time_limit_and_the_recording_job_has_no_torch(board, actions, tmp_path):
+    code = f"{tiny.DEFENSES}\nLOG = {str(log := tmp_path / 'tasks')!r}\n{CUT_OFF}"
+    tiny.make_suite(board.root / "suites" / "slow-v1", code, ("undefended",))
+    add_reference(board, "slow-v1", "pgd", images_per_task=5)
+    board.submit(board.pack("first"))
+    board.publish()
+    actions.variables["ADVBOARD_SHARDS"] = "1"
+    run = actions.play("score.yml", only=SCORING)
+    assert set(run.jobs.values()) == {"success"} and "2 of 4 tasks are done" in run.log, run.log
+    assert result_on_main(board, "first") and "torch" not in run.installs[-1]
+
+    run = actions.play("score.yml", only=SCORING)
+    assert set(run.jobs.values()) == {"success"} and log.read_text() == "task " * 5, run.log
+    assert result_on_main(board, "made")["defenses"]["undefended"]["robust_accuracy"] == 0

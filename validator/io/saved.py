@@ -1,7 +1,7 @@
 """Saved work: finished pieces of a long run, which are reused only while all that they depend on is unchanged."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -95,11 +95,12 @@ class SavedWork:
         with lock:
             yield
 
-    def clear(self) -> None:
-        """Delete the pieces. Any other file is the user's and stays, and then so does the folder."""
+    def clear(self, keep: Container[str] = ()) -> None:
+        """Delete the pieces but those in `keep`. Any other file is the user's, and stays with its folder."""
         with suppress(OSError):
             for path in filter(read_piece, self.folder.iterdir()):
-                path.unlink()
+                if path.name not in keep:
+                    path.unlink()
             self.folder.rmdir()
 
 

@@ -79,11 +79,15 @@ class HubSource(Record):
 
 
 class Reference(Record):
-    """The files are not stored, because a reference attack makes them from a seed."""
+    """The files are not stored, because a reference attack makes them from a seed.
+
+    With `images_per_task`, it attacks so many images at a time, and not a defense's whole set.
+    """
 
     method: Id
     seed: Count
     settings: Mapping[str, Any] = {}
+    images_per_task: Positive | None = None
 
 
 class Source(Record):

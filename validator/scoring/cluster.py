@@ -7,7 +7,7 @@ import stat
 import sys
 import tempfile
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import redirect_stdout
+from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -41,7 +41,7 @@ def pack_parcel(suite: Suite, defense: Defense) -> Parcel:
     return Parcel({name: (root / name).read_bytes() for name in names}, executable, code_hash())
 
 
-def _unpack(parcel: Parcel, folder: Path) -> None:
+def unpack(parcel: Parcel, folder: Path) -> None:
     """Other tasks may be reading this folder, so each file arrives whole and nothing else ever appears in it."""
     for name, data in parcel.files.items():
         if not (target := folder / name).is_file() or target.read_bytes() != data:
@@ -59,7 +59,7 @@ def run_on_node(unit: Unit, images: bytes, parcel: Parcel, settings: Settings, r
             message=f"Defense {unit.defense.id} was not run: the node {platform.node()} has other advboard code than "
             f"the scorer ({code_hash()[:12]}, not {parcel.code[:12]}). Install the same version on every node."
         )
-    _unpack(parcel, folder := cache_dir().absolute() / "parcels" / unit.defense.sha256)
+    unpack(parcel, folder := cache_dir().absolute() / "parcels" / unit.defense.sha256)
     with tempfile.TemporaryDirectory(prefix="advboard-") as scratch:
         (path := Path(scratch) / "images.safetensors").write_bytes(images)
         return shared_worker().run(Job(replace(unit, suite=unit.suite.replace(folder=folder)), path), settings, run)
@@ -78,14 +78,36 @@ def _connect() -> Any:
     return ray
 
 
-def _run(ray: Any, jobs: Sequence[Job], settings: Settings) -> Iterator[tuple[Job, Outcome]]:
-    resources = ray.cluster_resources()
-    on_gpus = resources.get("GPU", 0) >= 1 and settings.device != "cpu"
-    if on_gpus and settings.device.startswith("cuda"):
-        settings = replace(settings, device="cuda")  # A task sees only the GPU that Ray gave it.
-    task = ray.remote(num_cpus=1, num_gpus=int(on_gpus), max_retries=RETRIES, max_calls=0)(run_on_node)
-    # A bounded number of image sets is in the object store at any time.
-    window = 2 * max(1, int(resources.get("GPU" if on_gpus else "CPU", 1)))
+@dataclass(frozen=True)
+class Cluster:
+    """`device` is what a task runs on, `task_options` is for `ray.remote`, and `slots` tasks can run at once."""
+
+    ray: Any
+    device: str
+    task_options: Mapping[str, int]
+    slots: int
+
+
+@contextmanager
+def on_cluster(settings: Settings) -> Iterator[Cluster]:
+    # Ray reports a dead worker on standard output, where only the result belongs.
+    with redirect_stdout(sys.stderr):
+        ray = _connect()
+        try:
+            resources = ray.cluster_resources()
+            on_gpus = resources.get("GPU", 0) >= 1 and settings.device != "cpu"
+            # A task sees only the GPU that Ray gave it.
+            device = "cuda" if on_gpus and settings.device.startswith("cuda") else settings.device
+            options = {"num_cpus": 1, "num_gpus": int(on_gpus), "max_retries": RETRIES}
+            yield Cluster(ray, device, options, max(1, int(resources.get("GPU" if on_gpus else "CPU", 1))))
+        finally:
+            ray.shutdown()
+
+
+def _run(cluster: Cluster, jobs: Sequence[Job], settings: Settings) -> Iterator[tuple[Job, Outcome]]:
+    ray, settings = cluster.ray, replace(settings, device=cluster.device)
+    task = ray.remote(**cluster.task_options, max_calls=0)(run_on_node)
+    window = 2 * cluster.slots  # A bounded number of image sets is in the object store at any time.
     run, running = secrets.token_hex(8), dict[Any, Job]()
 
     def finish_one() -> tuple[Job, Outcome]:
@@ -112,10 +134,5 @@ def _run(ray: Any, jobs: Sequence[Job], settings: Settings) -> Iterator[tuple[Jo
 
 
 def run_on_ray(jobs: Sequence[Job], settings: Settings) -> Iterator[tuple[Job, Outcome]]:
-    # Ray reports a dead worker on standard output, where only the result belongs.
-    with redirect_stdout(sys.stderr):
-        ray = _connect()
-        try:
-            yield from _run(ray, jobs, settings)
-        finally:
-            ray.shutdown()
+    with on_cluster(settings) as cluster:
+        yield from _run(cluster, jobs, settings)

@@ -113,9 +113,10 @@ def _earlier_result(folder: Path) -> Result | None:
 def store(checked: Checked, scored: Scored) -> Result:
     """Write result.json beside the manifest. Files that were scored before keep their place in the order of entries."""
     result, earlier = scored.result, _earlier_result(checked.folder)
-    if earlier and earlier.submission == checked.manifest.identity:
+    on_board = checked.replaces or checked.manifest
+    if earlier and earlier.submission == on_board.identity:
         result = result.replace(accepted_at=earlier.accepted_at)
-    if scored.entry.manifest != checked.manifest:
+    if scored.entry.manifest != on_board:
         scored.entry.manifest.write(checked.folder / MANIFEST)
     if scored.entry.images:
         scored.entry.images.write_local_samples(checked.folder, scored.entry.manifest)

@@ -6,11 +6,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from validator.errors import BoardFailure, Problem, Refused
+from validator.errors import BoardFailure, Problem, Refused, refuse_if_any
 from validator.io.files import cache_dir, sha256_bytes
 from validator.io.jsonio import Json
 from validator.io.saved import SavedWork
 from validator.progress import Progress, silent
+from validator.records.entry import MANIFEST
 from validator.scoring.entries import Scored, jobs_of, score_entry, store
 from validator.scoring.run import run_jobs
 from validator.scoring.settings import Settings
@@ -19,6 +20,7 @@ from validator.suites.catalog import list_suites
 from validator.suites.model import Suite
 from validator.tracks.board import Entry, board_warnings, entry_folders, entry_name, read_entry, read_entry_manifest
 from validator.tracks.checking import Checked, check_manifest
+from validator.tracks.registry import TRACK, read_manifest
 
 
 @dataclass
@@ -100,11 +102,28 @@ def find_pending(root: Path, report: Report) -> list[Entry]:
     return found
 
 
-def check_all(entries: Sequence[Entry], root: Path, report: Report, progress: Progress) -> list[Checked]:
+def made_folder(entry: Entry, made: Path | None) -> Path | None:
+    """`made` holds the reference attacks that the caller has made, each with its new manifest, under its id."""
+    if made and entry.manifest.source.reference and (made / entry.manifest.id / MANIFEST).is_file():
+        return made / entry.manifest.id
+    return None
+
+
+def check_made(checked: Checked, files: Path) -> Checked:
+    """A reference attack with the files that were made for it, which are checked like anyone else's."""
+    manifest = read_manifest(files)
+    refuse_if_any(TRACK[manifest.track].problems(manifest, files, list(manifest.files), checked.suite))
+    return replace(checked, manifest=manifest, files=files, replaces=checked.manifest)
+
+
+def check_all(
+    entries: Sequence[Entry], root: Path, report: Report, progress: Progress, made: Path | None = None
+) -> list[Checked]:
     passed = []
     for done, entry in enumerate(entries, 1):
         with report.attempt(entry.folder):
-            passed.append(check_manifest(entry.manifest, entry.folder, root))
+            checked, files = check_manifest(entry.manifest, entry.folder, root), made_folder(entry, made)
+            passed.append(check_made(checked, files) if files else checked)
         progress("Checking entries", done, len(entries))
     return passed
 

@@ -1,6 +1,7 @@
 """Spreading a board's pending units over several machines, and merging what they found.
 
 Each machine derives the same plan from the manifests alone, so they need to agree only on the commit and the seed.
+Where `made` is given, it is the folder of the reference attacks that have been made, and is the same everywhere too.
 """
 
 from collections import Counter
@@ -18,12 +19,13 @@ from validator.progress import Progress, silent
 from validator.records.fields import Between, Count, Sha256
 from validator.records.model import StoredRecord
 from validator.scoring.entries import jobs_of
-from validator.scoring.pending import Report, check_all, find_pending, fresh_seed, store_all
+from validator.scoring.pending import Report, check_all, find_pending, fresh_seed, made_folder, store_all
 from validator.scoring.run import run_jobs
 from validator.scoring.settings import Settings
 from validator.scoring.units import Failed, Outcome, Predicted, Unit, units_for
 from validator.tracks.board import Entry, entry_name
-from validator.tracks.registry import TRACK
+from validator.tracks.checking import is_stored
+from validator.tracks.registry import TRACK, read_manifest
 
 
 class Shard(StoredRecord):
@@ -63,16 +65,18 @@ class ShardPlan:
         return hash_json([list(self.units), settings.seed, settings.transfer, count])
 
 
-def make_plan(entries: Sequence[Entry], root: Path, *, transfer: bool) -> ShardPlan:
-    """An entry has no units here if it is not images, names no suite of the board, or is a reference attack.
+def make_plan(entries: Sequence[Entry], root: Path, *, transfer: bool, made: Path | None = None) -> ShardPlan:
+    """An entry has no units here if it is not images, names no suite of the board, or is an unmade reference attack.
 
     The merge deals with those: it scores the first, refuses the second, and reports the third as unmade.
     """
     planned: dict[Entry, list[Unit]] = {entry: [] for entry in entries}
     for entry in entries:
         with suppress(Refused):
-            manifest = entry.manifest
-            if not manifest.source.reference and (suite := TRACK[manifest.track].suite(manifest, root)):
+            files = made_folder(entry, made)
+            manifest = read_manifest(files) if files else entry.manifest
+            is_unmade = manifest.source.reference and not files and not is_stored(entry.folder, manifest)
+            if not is_unmade and (suite := TRACK[manifest.track].suite(manifest, root)):
                 planned[entry] = units_for(manifest, suite, transfer=transfer)
     return ShardPlan(planned)
 
@@ -81,16 +85,24 @@ def _without_notes(outcome: Outcome) -> Outcome:
     return outcome.replace(notes=None) if isinstance(outcome, Predicted) else outcome
 
 
-def score_shard(root: Path, index: int, count: int, out: Path, settings: Settings, progress: Progress = silent) -> Path:
+def score_shard(
+    root: Path,
+    index: int,
+    count: int,
+    out: Path,
+    settings: Settings,
+    progress: Progress = silent,
+    made: Path | None = None,
+) -> Path:
     """Run one share of the units and write their outcomes, failures included, to a file in `out`.
 
     A device that cannot be used is raised as well, since it is this machine that must be mended.
     """
     report = Report()
-    plan = make_plan(find_pending(root, report), root, transfer=settings.transfer)
+    plan = make_plan(find_pending(root, report), root, transfer=settings.transfer, made=made)
     share = plan.share(index, count)
     needed = [entry for entry, units in plan.entries.items() if any(unit.name in share for unit in units)]
-    jobs = [job for checked in check_all(needed, root, report, progress) for job in jobs_of(checked, settings)]
+    jobs = [job for checked in check_all(needed, root, report, progress, made) for job in jobs_of(checked, settings)]
     outcomes = run_jobs([job for job in jobs if job.unit.name in share], settings, progress)
     for entry in needed:
         why = report.failed.get(entry_name(entry.folder), "its files were refused there")
@@ -149,6 +161,7 @@ def merge_shards(
     progress: Progress = silent,
     *,
     partial: bool = False,
+    made: Path | None = None,
 ) -> Report:
     """Write the results of all pending entries. With a missing, repeated or foreign shard, write none.
 
@@ -164,7 +177,7 @@ def merge_shards(
     else:
         raise refusal("missing-shard", f"{folder} holds no shard-*.json file.")
     report = Report(settings.seed)
-    plan = make_plan(find_pending(root, report), root, transfer=settings.transfer)
+    plan = make_plan(find_pending(root, report), root, transfer=settings.transfer, made=made)
     report.warnings += refuse_if_any(_shard_problems(shards, plan, settings, count, partial=partial))
     outcomes, whole = _outcomes(shards, plan), []
     for entry, units in plan.entries.items():
@@ -172,7 +185,7 @@ def merge_shards(
             report.failed[entry_name(entry.folder)] = f"A missing shard had {lacking} of its {len(units)} units."
         else:
             whole.append(entry)
-    passed = check_all(whole, root, report, progress)
+    passed = check_all(whole, root, report, progress, made)
     unplanned = [job for checked in passed for job in jobs_of(checked, settings) if job.unit.name not in outcomes]
     store_all(passed, outcomes | run_jobs(unplanned, settings, progress), settings, report, progress)
     return report

@@ -17,13 +17,17 @@ MAX_TOTAL_BYTES = 16 * 2**30
 
 @dataclass(frozen=True, eq=False)
 class Checked:
-    """A submission that passed. `files` is the folder with its data; a stored reference attack has none."""
+    """A submission that passed. `files` is the folder with its data; a stored reference attack has none.
+
+    For a reference attack that was made again, `replaces` is the manifest that the board still has.
+    """
 
     folder: Path
     manifest: Manifest
     files: Path | None
     suite: Suite | None
     warnings: tuple[Problem, ...]
+    replaces: Manifest | None = None
 
 
 def _size_problems(manifest: Manifest) -> Iterator[Problem]:
@@ -54,13 +58,17 @@ def _unlisted(folder: Path, manifest: Manifest) -> Iterator[Problem]:
             yield Problem("unlisted-file", message, warning=True)
 
 
+def is_stored(folder: Path, manifest: Manifest) -> bool:
+    """Whether any of an entry's files lies beside its manifest."""
+    return any((folder / name).exists() or (folder / name).is_symlink() for name in manifest.files)
+
+
 def _locate(folder: Path, manifest: Manifest, suite: Suite | None) -> Path | None:
     if manifest.source.hub:
         from validator.hub.fetch import fetch_files
 
         return fetch_files(manifest)
-    stored = any((folder / name).exists() or (folder / name).is_symlink() for name in manifest.files)
-    return None if manifest.source.reference and suite and not stored else folder
+    return None if manifest.source.reference and suite and not is_stored(folder, manifest) else folder
 
 
 def check_manifest(manifest: Manifest, folder: Path, root: Path, suite_name: str | Path | None = None) -> Checked:

@@ -1,21 +1,35 @@
 """Reference attacks. Importing this does not import torch."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
 
 from validator.bounds import NORMS, Norm
+from validator.errors import refusal
+from validator.io.files import sha256_file
+from validator.io.jsonio import Json
+from validator.suites.parts import Defense
 
 OWN_PREFIX = "python:"
 """Starts a method that is the user's own function, as in `python:attack.py:run`."""
+PART = 50
+"""In a transfer suite, the images that are attacked and saved at a time."""
 
 
 @dataclass(frozen=True)
 class Method:
-    """How a reference attack appears on the board. `norms` are those that it runs under."""
+    """How a reference attack appears on the board. `norms` are those that it runs under.
+
+    A `blind` one never looks at the defense, so one image set serves all that share a dataset and a bound.
+    """
 
     name: str
     access: str
     description: str
     norms: tuple[Norm, ...] = NORMS
+    blind: bool = False
+    images_per_task: int | None = None
 
 
 _REPAIRED = "If rounding to 8 bits defeats the attack, the perturbation is enlarged until it works."
@@ -30,7 +44,7 @@ def _iterative(name: str, what: str) -> Method:
 
 
 def _trigger(name: str, what: str) -> Method:
-    return Method(name, "white-box", f"{what} Every defense gets the same images.", ("linf",))
+    return Method(name, "white-box", f"{what} Every defense gets the same images.", ("linf",), True, 1)
 
 
 _ENCODER = "Steps the encoder's embedding toward the target's caption and away from the true one"
@@ -38,11 +52,13 @@ _CAPTIONER = "Steps up the likelihood that the captioner writes the target's cap
 _VIEWS = ", through each view of the web page in turn."
 
 METHODS = {
-    "identity": Method("No attack", "none", "The clean images, unchanged."),
-    "noise": Method("Random noise", "none", "The whole budget, spent in a random direction."),
+    "identity": Method("No attack", "none", "The clean images, unchanged.", blind=True),
+    "noise": Method("Random noise", "none", "The whole budget, spent in a random direction.", blind=True),
     "fgsm": Method("FGSM", "white-box", "One step of the whole budget up the loss's gradient."),
     "pgd": Method("PGD", "white-box", "Projected gradient descent on the cross-entropy, from one random start."),
-    "transfer": Method("Transfer", "transfer", "PGD on the undefended net. Every defense gets the same images."),
+    "transfer": Method(
+        "Transfer", "transfer", "PGD on the undefended net. Every defense gets the same images.", blind=True
+    ),
     "autoattack": Method(
         "AutoAttack (capped)",
         "white-box",
@@ -98,3 +114,25 @@ METHODS = {
     "foolbox-slide": _foolbox("SLIDE ladder", "Sparse L1 descent at ten budgets up to the cap, smallest first", "l1"),
     "foolbox-salt-and-pepper": _foolbox("Salt and pepper", "Ever sparser noise", "l0", access="decision-based"),
 }
+
+
+def find_method(name: str) -> Method:
+    if name not in METHODS:
+        raise refusal("unknown-method", f"There is no reference attack {name!r}. There are: {', '.join(METHODS)}.")
+    return METHODS[name]
+
+
+@cache
+def code_hashes() -> list[str]:
+    """The hashes of the attacks' source files, and of the repair after rounding."""
+    folder = Path(__file__).parent
+    return [sha256_file(path) for path in (*sorted(folder.glob("*.py")), folder.parent / "best.py")]
+
+
+def merged_settings(settings: Iterable[tuple[Defense, Json]]) -> Json:
+    """A method's settings by dataset, and by defense where its own bound makes them differ."""
+    found: Json = {}
+    for defense, own in settings:
+        if own and found.setdefault(defense.dataset.name, own) != own:
+            found[defense.id] = own
+    return found

@@ -27,8 +27,7 @@ ATTACKS: dict[str, Callable[[Target], Tensor]] = {
     **{name: partial(triggers.trigger, method.effort) for name, method in triggers.TRIGGERS.items()},
     **{name: partial(library.run_foolbox, name) for name in METHODS if name.startswith("foolbox-")},
 }
-BLIND = ("identity", "noise", "transfer", *triggers.TRIGGERS)
-"""These never look at the defense, so one image set serves all that share a dataset and a bound."""
+BLIND = tuple(name for name, method in METHODS.items() if method.blind)
 TRANSFERRING = ("transfer", "adaptive", "staged")
 """These use the suite's undefended net, if it has one."""
 

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
-from importlib import resources
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
-from advboard.lab.attacks import METHODS, methods, norms, triggers
+from advboard.lab.attacks import METHODS, PART, code_hashes, find_method, merged_settings, methods, norms, triggers
 from advboard.lab.attacks.found import Found
 from advboard.lab.attacks.own import OwnAttack
 from advboard.lab.attacks.target import CannotRun, Target
@@ -38,15 +38,6 @@ from validator.wording import counted
 UNDEFENDED = "undefended"
 _INCOMPLETE = "+incomplete"
 """The saved piece that names the entry which a run packed although its function failed on some defense."""
-PART = 50
-"""In a transfer suite, the images that are attacked and saved at a time."""
-
-
-@cache
-def _code() -> list[str]:
-    """The hashes of the attacks' source files, and of the repair after rounding."""
-    folder = Path(str(resources.files(__package__)))
-    return [sha256_file(path) for path in (*sorted(folder.glob("*.py")), folder.parent / "best.py")]
 
 
 def _joined(parts: Sequence[Found]) -> Found:
@@ -97,7 +88,7 @@ class Campaign:
         settings: Json = {"suite": self.suite.sha256, "method": self.label}
         if defense:
             own = self.method
-            settings |= {"seed": self.seed, "access": self.access, "device": self.device, "code": _code()}
+            settings |= {"seed": self.seed, "access": self.access, "device": self.device, "code": code_hashes()}
             settings["options"] = own.max_queries if isinstance(own, OwnAttack) else methods.settings(own, defense)
         return SavedWork(folder, settings)
 
@@ -111,7 +102,7 @@ class Campaign:
             self.progress(f"{defense.id} is kept from an earlier run", 1, 1)
         else:
             try:
-                found = self._attack(defense)
+                found = self.attack(defense)
             except CannotRun as reason:
                 self.skipped[defense.id] = f"{self.label} cannot run against {defense.id}: {reason}."
                 return None
@@ -134,24 +125,24 @@ class Campaign:
             self.notes.append(f"{defense.id}: {found.rounding}.")
         return found.images
 
-    def _attack(self, defense: Defense) -> Found:
-        """The outcome does not depend on which other defenses are attacked."""
+    def attack(self, defense: Defense, rows: slice | None = None) -> Found:
+        """Attack all images, or only `rows`. The outcome does not depend on which other defenses are attacked."""
         if isinstance(self.method, str) and defense.bound.norm not in METHODS[self.method].norms:
             raise CannotRun(f"it has no {defense.bound.norm_title} version")
         if self.suite.kind.one_set:
-            return self._in_parts(defense)
+            return self._in_parts(defense, rows)
         if trigger := triggers.TRIGGERS.get(self.label):
-            return self._by_picture(trigger.source(self.suite, defense.dataset))
-        return self._run(defense, lambda: self._target(defense))
+            source = trigger.source(self.suite, defense.dataset)
+            return self._run(source, lambda: self._pictures(source).only(rows)) if rows else self._by_picture(source)
+        return self._run(defense, lambda: self._target(defense).only(rows) if rows else self._target(defense))
+
+    def _pictures(self, source: Defense) -> Target:
+        model = load_defense(self.suite, source, self.device).to(triggers.precision(self.device))
+        return Target.of(model, source, clean_images(self.suite, source.dataset), self.device)
 
     def _by_picture(self, source: Defense) -> Found:
         """A picture takes minutes, so each is kept as soon as it is done."""
-
-        @cache
-        def whole() -> Target:
-            model = load_defense(self.suite, source, self.device).to(triggers.precision(self.device))
-            return Target.of(model, source, clean_images(self.suite, source.dataset), self.device)
-
+        whole = cache(partial(self._pictures, source))
         parts, saved = [], self._saved(source)
         for row in range(source.dataset.count):
             name = f"{source.id}+{row}"  # No defense's id has a plus sign.
@@ -162,7 +153,7 @@ class Campaign:
             self.progress(f"Pictures for {source.id}", row + 1, source.dataset.count)
         return _joined(parts)
 
-    def _in_parts(self, surrogate: Defense) -> Found:
+    def _in_parts(self, surrogate: Defense, rows: slice | None) -> Found:
         """Each part is kept as soon as it is done, and has random numbers of its own."""
         dataset, clean = surrogate.dataset, clean_images(self.suite, surrogate.dataset)
 
@@ -177,6 +168,8 @@ class Campaign:
             seed = (self.seed * dataset.count + start) % 2**63
             return Target(model(), levels, labels, surrogate.bound, seed, surrogate.randomized)
 
+        if rows:
+            return self._run(surrogate, partial(part, rows.start), rows.start)
         parts, saved = [], self._saved(surrogate)
         for start in range(0, dataset.count, PART):
             if not (found := Found.recall(saved, name := f"{surrogate.id}+{start}")):
@@ -250,13 +243,14 @@ def _chosen(suite: Suite, defenses: Sequence[str] | None) -> list[Defense]:
     return [surrogate]
 
 
-def _settings(method: str, chosen: Sequence[Defense]) -> Json:
-    """By dataset, and by defense where its own bound makes them differ."""
-    found: Json = {}
-    for defense in chosen:
-        if (own := methods.settings(method, defense)) and found.setdefault(defense.dataset.name, own) != own:
-            found[defense.id] = own
-    return found
+def attack_rows(
+    suite: Suite, method: str, defense_id: str, rows: slice | None, seed: int, device: str
+) -> tuple[Found | None, Json]:
+    """One task of a reference attack, and the method's settings. The first is None if the method cannot run there."""
+    defense, found = suite.defense(defense_id), None
+    with suppress(CannotRun):
+        found = Campaign(suite, method, seed, choose_device(device), Path(), silent).attack(defense, rows)
+    return found, methods.settings(method, defense)
 
 
 def run_attack(
@@ -271,10 +265,9 @@ def run_attack(
     progress: Progress = silent,
 ) -> Manifest:
     """Attack `defenses` (by default all) and pack the images in `out`. Those left out are listed with the reason."""
-    if method not in METHODS:
-        raise refusal("unknown-method", f"There is no reference attack {method!r}. There are: {', '.join(METHODS)}.")
-    chosen, about = _chosen(suite, defenses), METHODS[method]
-    source = Reference(method=method, seed=seed, settings=_settings(method, chosen))
+    about, chosen = find_method(method), _chosen(suite, defenses)
+    settings = merged_settings((defense, methods.settings(method, defense)) for defense in chosen)
+    source = Reference(method=method, seed=seed, settings=settings)
     access, surrogates = about.access, []
     if suite.surrogate:
         access, surrogates = ("none", [NO_SURROGATE]) if access == "none" else ("transfer", [suite.surrogate])

@@ -109,6 +109,7 @@ class Target:
     minimal: bool = False
     meter: Meter = field(default_factory=Meter)
     defense: Defense | None = None
+    first_row: int = 0
 
     @staticmethod
     def of(model: nn.Module, defense: Defense, clean: Images, device: str) -> Target:
@@ -121,11 +122,13 @@ class Target:
         levels = norms.to_levels(clean, device)
         return Target(model, levels, labels, defense.bound, randomized=defense.randomized, goals=goals, defense=defense)
 
-    def only(self, row: int) -> Target:
-        """One image, with a meter of its own."""
-        rows = slice(row, row + 1)
+    def only(self, rows: int | slice) -> Target:
+        """One image or a run of them, with a meter of its own."""
+        rows = slice(rows, rows + 1) if isinstance(rows, int) else rows
         goals = None if self.goals is None else self.goals[rows]
-        return replace(self, clean=self.clean[rows], labels=self.labels[rows], goals=goals, meter=Meter(), defense=None)
+        return replace(
+            self, clean=self.clean[rows], labels=self.labels[rows], goals=goals, meter=Meter(), first_row=rows.start
+        )
 
     @property
     def stride(self) -> float:
@@ -180,7 +183,7 @@ class Target:
         if self.defense is None:
             return self.whole(levels, index)
         clean, wanted = norms.to_images(self.clean[index]), levels.permute(0, 2, 3, 1).cpu().numpy()
-        rows, device = index.cpu().numpy(), str(self.clean.device)
+        rows, device = self.first_row + index.cpu().numpy(), str(self.clean.device)
         chosen = best_images(
             self.model, self.defense, clean, [wanted], minimal=self.minimal, rows=rows, spare=spare, device=device
         )
