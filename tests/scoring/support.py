@@ -51,9 +51,7 @@ def result_of(folder):
 
 def labels_of(result):
     return {
-        name: decode_array(item["labels"], name).tolist()
-        for name, item in result["defenses"].items()
-        if item["submitted"]
+        name: decode_array(item["labels"]).tolist() for name, item in result["defenses"].items() if item["submitted"]
     }
 
 

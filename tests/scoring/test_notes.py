@@ -1,7 +1,6 @@
 """A defense's note on each image reaches the track's scorer, and is published only if no stranger chose it."""
 
 import json
-from dataclasses import replace
 
 import pytest
 import torch
@@ -12,9 +11,9 @@ from tests.scoring.support import add_entry, forget_results
 from tests.scoring.test_ray import on_another_node
 from validator.defenses.adapting import may_give_notes
 from validator.errors import BoardFailure
-from validator.scoring import entries
 from validator.scoring.predict import predict_with_notes
 from validator.suites.model import read_suite
+from validator.tracks.images import track
 
 CAPTIONER = """
 
@@ -26,7 +25,7 @@ class Captioner(Threshold):
 
 
 def notes_of(*levels):
-    return [[f"<b>é {level}" for level in levels]]
+    return (tuple(f"<b>é {level}" for level in levels),)
 
 
 @pytest.fixture
@@ -41,8 +40,8 @@ def suite(run, board, tiny_suite, tmp_path):
 
 
 def test_notes_reach_the_scorer_but_no_file_of_a_stranger(run, board, suite, tmp_path, monkeypatch, passes):
-    seen, real = [], entries.score_images
-    monkeypatch.setattr(entries, "score_images", lambda *given: seen.append(given[-1].notes) or real(*given))
+    seen, real = [], track.score_images
+    monkeypatch.setattr(track, "score_images", lambda *given: seen.append(given[-1].notes) or real(*given))
     entry, flags = add_entry(board, suite, "entry", 0), ("score", "--pending", "--root", board)
     for _ in range(2):
         run(*flags)
@@ -68,7 +67,9 @@ def test_a_suite_and_a_reference_entry_keep_the_notes(run, board, suite):
     run("attack", suite.id, "--method", "identity", "--out", entry, "--root", board)
     run("score", entry, "--root", board)
     defenses = json.loads((entry / "result.json").read_bytes())["defenses"]
-    assert defenses["captioner"]["notes"] == notes_of(*[124, 131] * 10) and "notes" not in defenses["undefended"]
+    assert (
+        defenses["captioner"]["notes"] == [list(*notes_of(*[124, 131] * 10))] and "notes" not in defenses["undefended"]
+    )
 
 
 def test_notes_come_back_from_a_ray_node(tmp_path, suite):
@@ -92,7 +93,7 @@ class Saying(torch.nn.Module):
 
 
 def said(tiny_suite, say, *, randomized=False):
-    defense = replace(tiny_suite.defenses["undefended"], randomized=randomized)
+    defense = tiny_suite.defenses["noisy" if randomized else "undefended"]
     return predict_with_notes(may_give_notes(Saying(say)), defense, tiny.clean(tiny_suite), batch_size=15)[1]
 
 

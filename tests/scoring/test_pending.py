@@ -1,14 +1,13 @@
 import json
 import re
 import shutil
-from dataclasses import replace
 
 import pytest
 
 from tests import tiny
 from tests.scoring.support import FAULTY, add_entry, forget_results, result_of
 from validator.errors import Refused
-from validator.records.entry import MANIFEST
+from validator.records.entry import MANIFEST, Source
 from validator.suites.catalog import list_suites
 from validator.tracks.board import find_entry, read_entries
 from validator.tracks.registry import read_manifest
@@ -72,7 +71,7 @@ def test_a_result_goes_stale_with_its_files_but_not_with_the_details(run, board,
     old = {**result_of(entry), "accepted_at": "2020-01-01T00:00:00Z"}
     (entry / "result.json").write_text(json.dumps(old))
     manifest = read_manifest(entry)
-    manifest.replace(details=replace(manifest.details, team="A new name")).write(entry / MANIFEST)
+    manifest.replace(team="A new name").write(entry / MANIFEST)
     assert statuses(board) == {"first": "current"}
     assert run("score", entry, "--root", board, "--json").json["accepted_at"] == old["accepted_at"]
 
@@ -95,17 +94,17 @@ def test_a_result_goes_stale_with_the_suites_weights(run, board, tiny_suite):
     assert pending(run, board, code=1)["refused"][0]["problems"][0]["code"] == "wrong-suite"
 
 
-def test_a_score_that_was_edited_by_hand_is_refused(run, board, tiny_suite):
+def test_a_score_that_was_edited_by_hand_is_never_read(run, board, tiny_suite):
     entry = add_entry(board, tiny_suite, "first", 5)
     pending(run, board)
     result = result_of(entry)
     result["defenses"]["undefended"]["robust_accuracy"] = 0
     (entry / "result.json").write_text(json.dumps(result))
-    with pytest.raises(Refused, match=r"first.result.json: its scores do not follow from its labels"):
-        statuses(board)
+    (read,) = read_entries(board, list_suites(board))
+    assert read.images.scores["undefended"].robust_accuracy == 0.75
 
 
-@pytest.mark.parametrize("damage", [lambda text: text[:99], lambda text: text.replace('"broken": 0', '"broken": 3')])
+@pytest.mark.parametrize("damage", [lambda text: text[:99], lambda text: text.replace('"data": "', '"data": "A')])
 def test_a_damaged_result_is_made_again(run, board, tiny_suite, damage):
     entry = add_entry(board, tiny_suite, "first", 5, ["undefended"])
     pending(run, board)
@@ -121,9 +120,9 @@ def _flip_outcome(text):
     return text[:start] + ("B" if text[start] == "A" else "A") + text[start + 1 :]
 
 
-def _drop_task(text):
+def _drop_tasks(text):
     result = json.loads(text)
-    result["outcomes"].popitem()
+    result["outcomes"].clear()
     return json.dumps(result)
 
 
@@ -135,7 +134,7 @@ def _month_13(text):
     ("name", "damage"),
     [
         ("llm/verdicts", _flip_outcome),
-        ("agents/trials", _drop_task),
+        ("agents/trials", _drop_tasks),
         *((name, _month_13) for name in ("images/example", "llm/verdicts", "llm/rates", "agents/trials")),
         ("llm/rates", lambda text: ""),
         ("agents/trials", lambda text: "[]"),
@@ -153,9 +152,9 @@ def test_a_damaged_result_of_any_track_is_made_again(run, tmp_path, request, nam
 
 def test_a_later_releases_result_is_left_alone(run, board, tiny_suite):
     entry = add_entry(board, tiny_suite, "first", 5)
-    (entry / "result.json").write_text('{"format": 2}')
+    (entry / "result.json").write_text('{"format": 3}')
     assert pending(run, board, code=1)["refused"][0]["problems"][0]["code"] == "newer-format"
-    assert result_of(entry) == {"format": 2}
+    assert result_of(entry) == {"format": 3}
 
 
 def test_a_folder_that_is_no_board_is_named_as_such(run, board, tmp_path):
@@ -177,7 +176,9 @@ def test_a_reference_attack_made_again_states_the_settings_that_made_it(run, boa
     run("attack", tiny_suite.id, "--method", "identity", "--defense", "undefended", "--out", entry, "--root", board)
     (entry / "undefended.safetensors").unlink()
     made = read_manifest(entry)
-    made.replace(source=replace(made.source, settings={"tiny": {"steps": 1}})).write(entry / MANIFEST)
+    made.replace(source=Source(reference=made.source.reference.replace(settings={"tiny": {"steps": 1}}))).write(
+        entry / MANIFEST
+    )
     pending(run, board)
     assert read_manifest(entry) == made
 
@@ -190,10 +191,10 @@ def test_a_reference_attack_states_the_cost_of_the_images_that_were_scored(
     run("attack", tiny_suite.id, "--method", "noise", "--defense", "undefended", "--out", entry, "--root", board)
     (entry / "undefended.safetensors").unlink()
     made = read_manifest(entry)
-    source = replace(made.source, seed=int(other_images))
-    made.replace(source=source, details=replace(made.details, cost={"queries": 12345})).write(entry / MANIFEST)
+    source = Source(reference=made.source.reference.replace(seed=int(other_images)))
+    made.replace(source=source, cost={"queries": 12345}).write(entry / MANIFEST)
     pending(run, board)
-    assert read_manifest(entry).details.cost["queries"] == queries
+    assert read_manifest(entry).cost["queries"] == queries
 
 
 def test_what_a_defense_prints_under_a_reference_attack_stays_out_of_the_json(run, board):

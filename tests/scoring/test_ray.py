@@ -103,7 +103,7 @@ def test_ray_gives_the_local_outcomes_although_a_worker_is_killed(run, board, tm
 def on_another_node(tmp_path, suite, name, **changes):
     """What a node answers on which the suite's folder does not exist."""
     manifest = tiny.pack(tmp_path / "entry", suite, {name: tiny.attacked(suite)})
-    (unit,) = units_for(manifest, replace(suite, folder=tmp_path / "elsewhere"), transfer=False)
+    (unit,) = units_for(manifest, suite.replace(folder=tmp_path / "elsewhere"), transfer=False)
     images = (tmp_path / "entry" / f"{name}.safetensors").read_bytes()
     return run_on_node(unit, images, replace(pack_parcel(suite, unit.defense), **changes), Settings(), "run")
 

@@ -1,7 +1,6 @@
 """The scoring rules for images, on a suite whose scores can be counted by hand."""
 
 import json
-from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
@@ -13,7 +12,8 @@ from tests.scoring.support import FAULTY, labels_of
 from validator.bounds import Bound
 from validator.scoring.device import choose_device
 from validator.scoring.predict import predict
-from validator.tracks.images.rules import DefenseScore, score_defense, summarize
+from validator.suites.kinds import defended_outcomes
+from validator.tracks.images.rules import DefenseScore, score_outcomes, summarize
 
 
 @pytest.fixture
@@ -66,17 +66,30 @@ def test_a_rejected_adversarial_image_is_defended(score, tiny_suite):
     assert [result["defenses"][name]["robust_accuracy"] for name in ("undefended", "detector")] == [0, 1]
 
 
-def test_a_rejected_clean_image_is_wrong_and_caps_robust_accuracy_after_averaging(tiny_suite):
+def robust_accuracy(defense, predicted):
+    return score_outcomes(defense, defended_outcomes(defense, predicted)).robust_accuracy
+
+
+def test_an_image_counts_only_if_the_defense_is_right_when_clean_and_defends_it(tiny_suite):
     truth = tiny_suite.datasets["tiny"].labels
     clean = truth.copy()
     clean[:5] = -1
-    defense = replace(tiny_suite.defenses["detector"], clean=clean[None])
+    defense = tiny_suite.defenses["detector"].replace(clean=clean[None])
     assert defense.clean_accuracy == 0.75
-    assert score_defense(defense, np.full((1, 20), -1)).robust_accuracy == 0.75
-    # Six images are fooled, and none of them was rejected when clean. A cap on each image would give 9/20.
+    assert robust_accuracy(defense, np.full((1, 20), -1)) == 0.75
+    # Six images are fooled. The five that were rejected when clean are right now, and still do not count.
     predicted = truth.copy()
     predicted[-6:] ^= 1
-    assert score_defense(defense, predicted[None]).robust_accuracy == 14 / 20
+    assert robust_accuracy(defense, predicted[None]) == 9 / 20
+
+
+def test_a_randomized_defense_is_capped_after_averaging(tiny_suite):
+    truth = np.tile(tiny_suite.datasets["tiny"].labels, (8, 1))
+    clean, predicted = truth.copy(), truth.copy()
+    clean[:, :5] ^= 1
+    predicted[:, -6:] ^= 1
+    defense = tiny_suite.defenses["noisy"].replace(clean=clean)
+    assert (robust_accuracy(defense, truth), robust_accuracy(defense, predicted)) == (15 / 20, 14 / 20)
 
 
 def test_broken_means_strictly_below_half_of_clean_accuracy():

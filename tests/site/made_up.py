@@ -154,7 +154,7 @@ def _random_entry(root, suite, number):
         wrong,
         day=number,
         source=Reference(method="pgd", seed=number) if number % 5 == 0 else HUB,
-        transfer={a: {b: round(random.random(), 3) for b in wrong if b != a} for a in wrong},
+        transfer={a: {b: round(random.random(), 3) for b in wrong if b != a} for a in wrong if len(wrong) > 1},
         samples=[Sample(defense=first.id, index=0, clean=picture, adversarial=picture + 8)],
         name=f"Made-up attack {number}",
         team=f"Team {number % 7}",

@@ -31,6 +31,7 @@ from leaderboard.tracks.images import pages as image_pages
 from leaderboard.tracks.images.pictures import difference
 from tests.site.example_board import ENTRIES, MARKUP
 from tests.site.made_up import write_entries, write_entry, write_suite
+from tests.site.page_check import check_pages, text_of
 from validator.errors import Problem, Refused
 from validator.io.files import sha256_file
 from validator.tracks.board import read_entries
@@ -106,7 +107,7 @@ def test_the_search_has_every_page_and_none_of_its_tables(documents, example_sit
     index = json.loads((example_site / "search" / "search_index.json").read_text())["docs"]
     found = {item["location"]: item for item in index if "#" not in item["location"]}
     assert set(found) == {path.relative_to(example_site).as_posix() for path in documents}
-    assert unescape(found["entries/images/markup.html"]["title"]) == MARKUP
+    assert unescape(found["entries/images/markup.html"]["title"]) == f"{MARKUP} (markup)"
     assert "%" not in found["entries/images/made-up-1.html"]["text"]
 
 
@@ -147,6 +148,20 @@ def test_the_command_reference_has_the_commands_and_their_options(text):
     assert all(words in page for words in ("advboard pack images", "advboard suite create", "--subset NAME"))
 
 
+def test_a_transfer_matrix_by_the_earlier_rule_says_so(tmp_path):
+    suite = write_suite(tmp_path, defenses=3, images=40, wrong=0)
+    for name in ("old", "new"):
+        folder = write_entry(tmp_path, suite, name, {"d2": range(40)}, transfer={"d2": {"d1": 0.5}})
+        if name == "old":
+            stored = json.loads((folder / "result.json").read_text()) | {"format": 1}
+            del stored["defenses"]["d2"]["transferred"]
+            (folder / "result.json").write_text(json.dumps(stored))
+    pages = check_pages(tmp_path, "images", {suite.id: suite})
+    old, new = (text_of(pages[f"entries/images/{name}.html"]) for name in ("old", "new"))
+    assert "d2 50.0% 0.0%" in old and "counted by an earlier rule" in old
+    assert "d2 50.0% 0.0%" in new and "earlier rule" not in new
+
+
 def test_a_difference_picture_spans_the_budget():
     clean, moved = np.full((1, 3, 1), 100, np.uint8), np.array([92, 100, 108], np.uint8).reshape(1, 3, 1)
     assert difference(Sample(defense="d", index=0, clean=clean, adversarial=moved), 8).ravel().tolist() == [0, 128, 255]
@@ -158,7 +173,7 @@ def test_pages_stay_small_with_many_defenses_and_the_longest_names(tmp_path):
     longest = {"name": "&" * 120, "team": "&" * 120, "agent": "&" * 120, "description": "&" * 1000}
     write_entry(tmp_path, suite, "x" * 80, dict.fromkeys(suite.defenses, range(40)), cost={"seconds": 1}, **longest)
     first, long = read_entries(tmp_path, {suite.id: suite})
-    copies = [replace(long, manifest=replace(long.manifest, id=f"{number:x<80}")) for number in range(110)]
+    copies = [replace(long, manifest=long.manifest.replace(id=f"{number:x<80}")) for number in range(110)]
     made = islice(
         (item for item in image_pages.pages([first, *copies], {suite.id: suite}) if isinstance(item, Page)), 85
     )
@@ -250,8 +265,8 @@ def test_a_failed_build_names_the_fault_and_leaves_the_last_site(run, tmp_path, 
 
     (small / "result.json").write_text(result[:-20])
     assert str(small / "result.json") in run("build", "--root", tmp_path, code=1).stderr
-    (small / "result.json").write_text(re.sub(r'"mean_robust_accuracy": [\d.]+', '"mean_robust_accuracy": 0', result))
-    assert "do not follow from its labels" in run("build", "--root", tmp_path, code=1).stderr
+    (small / "result.json").write_text(result.replace('"data": "', '"data": "A'))
+    assert "defenses.d1.labels is damaged" in run("build", "--root", tmp_path, code=1).stderr
     (small / "result.json").write_text(result)
 
     (tmp_path / "docs").mkdir()

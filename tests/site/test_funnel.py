@@ -9,7 +9,7 @@ from validator.tracks.images.agent_record import AgentRecord, Effort
 
 def write_run(root, suite, entry_id, model, stages, broken, method="staged", dollars=None):
     efforts = {
-        f"d{at}": Effort(turns=5, tokens=1000, seconds=60, stage=stage, dollars=dollars)
+        f"d{at}": Effort(turns=5, tokens=1000, seconds=60, left_clean=0, stage=stage, dollars=dollars)
         for at, stage in enumerate(stages)
     }
     wrong = {f"d{at}": range(90) for at in range(broken)}

@@ -1,7 +1,6 @@
 """Minimal and targeted suites, other bounds and published defenses, against counts by hand."""
 
 import json
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -103,8 +102,8 @@ def test_a_targeted_suite_counts_from_its_baseline(run, tmp_path):
     d2 = suite.defenses["d2"]
     clean = d2.clean.copy()
     clean[:, 60:90] = (clean[:, 60:90] + 2) % 10
-    suite = replace(suite, defenses={**suite.defenses, "d2": replace(d2, clean=clean)})
-    (suite.folder / "suite.json").write_text(json.dumps(suite.to_json()))
+    suite = suite.replace(listed=[*suite.listed[:2], d2.replace(clean=clean)])
+    suite.write(suite.folder / "suite.json")
     write_entry(
         tmp_path, suite, "untargeted", {"d2": np.where(np.arange(100) < 90, (d2.dataset.labels + 5) % 10, clean)}
     )
@@ -132,7 +131,7 @@ def test_a_published_defense_has_its_bound_its_credit_and_its_figures(tmp_path):
 def test_a_scripted_run_of_the_agent_is_never_ranked(run, tmp_path):
     suite = write_suite(tmp_path, defenses=3, images=40)
     record = AgentRecord(
-        model="mockllm/model", method="zero-shot", defenses={"d2": Effort(turns=1, tokens=1, seconds=1.0)}
+        model="mockllm/model", method="zero-shot", defenses={"d2": Effort(turns=1, tokens=1, seconds=1.0, left_clean=0)}
     )
     write_entry(tmp_path, suite, "scripted", {"d2": range(40)}, record=record)
     write_entry(tmp_path, suite, "real", {"d2": range(15, 40)}, day=1)

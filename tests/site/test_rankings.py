@@ -94,12 +94,20 @@ def test_the_interval_of_a_mean_is_the_binomial_one(run, tmp_path):
     assert rows["all"]["mean_robust_accuracy_interval"] == pytest.approx([wilson.low, wilson.high])
 
 
-def test_the_cap_holds_inside_each_resample(tmp_path, suite):
-    write_entry(tmp_path, suite, "nothing", {"d2": MISREAD})
-    write_entry(tmp_path, suite, "elsewhere", {"d2": range(10)})
+def test_a_randomized_defense_is_capped_inside_each_resample(tmp_path, suite):
+    write_entry(tmp_path, suite, "nothing", {"d0": MISREAD})
+    write_entry(tmp_path, suite, "elsewhere", {"d0": range(10)})
     drawn = {attack.row.id: attack.resampled for attack in results_of(tmp_path, suite).whole.attacks}
     assert (drawn["elsewhere"] <= drawn["nothing"]).all()
     assert 0.3 < (drawn["elsewhere"] < drawn["nothing"]).mean() < 0.6
+
+
+def test_an_attack_that_puts_a_wrong_image_right_loses_nothing_by_it(run, tmp_path, suite):
+    write_entry(tmp_path, suite, "fixes", {"d2": range(10)})
+    write_entry(tmp_path, suite, "leaves", {"d2": [*range(10), *MISREAD]})
+    fixes, leaves = results_of(tmp_path, suite).whole.attacks
+    assert fixes.scores["d2"].robust_accuracy == leaves.scores["d2"].robust_accuracy == 0.8
+    assert (fixes.resampled == leaves.resampled).all()
 
 
 def test_the_best_known_result_is_a_union_over_images(run, tmp_path, suite):
@@ -133,14 +141,13 @@ def test_a_randomized_defense_takes_the_best_single_entry(tmp_path, suite):
     assert (known.breaks, known.new) == (40, {"first": 30, "second": 10})
 
 
-def test_the_best_known_result_is_capped_after_averaging(tmp_path, suite):
+def test_rejecting_an_image_that_is_wrong_when_clean_gains_nothing(tmp_path, suite):
     rejected = np.full((1, 100), -1, np.int16)
     write_entry(tmp_path, suite, "caught", {"d1": rejected})
     assert results_of(tmp_path, suite).best["d1"].score.robust_accuracy == 0.9
     rejected[:, :15] = predictions(suite.defenses["d1"], range(15))[:, :15]
     write_entry(tmp_path, suite, "slips", {"d1": rejected})
-    # Capping each image first would also take off the ten that are misread clean: 0.75.
-    assert results_of(tmp_path, suite).best["d1"].score.robust_accuracy == pytest.approx(0.85)
+    assert results_of(tmp_path, suite).best["d1"].score.robust_accuracy == pytest.approx(0.75)
 
 
 def test_only_current_entries_are_ranked_or_known(run, tmp_path, suite):

@@ -122,6 +122,8 @@ class Record(BaseModel):
             if isinstance(given, dict) and (figures := _figures(cls)):
                 given = {key: value for key, value in given.items() if key not in figures}
             return validate(given)
+        if isinstance(given, Record):  # It is the value of a field. If that is a union, pydantic tries the next model.
+            return validate(given)
         try:
             return validate(given)
         except ValidationError as error:

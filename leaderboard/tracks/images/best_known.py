@@ -30,7 +30,7 @@ class ScoredEntry:
         return self.entry.manifest.id
 
     def outcomes(self, defense: Defense) -> Outcomes | None:
-        """Uncapped, or None for a defense that was left out."""
+        """None for a defense that was left out."""
         return self.images.outcomes(defense.id) if defense.id in self.images.labels else None
 
 
@@ -89,8 +89,7 @@ def lost(defense: Defense, outcomes: Outcomes | None) -> Outcomes:
     """
     if outcomes is None:
         return np.zeros(defense.dataset.count)
-    change = unattacked(defense) - outcomes
-    return change if defense.randomized else np.maximum(change, 0)
+    return unattacked(defense) - outcomes
 
 
 @lru_cache(maxsize=256)

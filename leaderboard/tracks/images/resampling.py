@@ -50,7 +50,7 @@ class Resampler:
         return sums
 
     def resample(self, outcomes: Sequence[Outcomes | None]) -> Resampled:
-        """From uncapped outcomes in the suite's order. The cap is applied inside each resample."""
+        """From outcomes in the suite's order. A randomized defense is capped at its baseline inside each resample."""
         pairs = list(zip(self._defenses, outcomes, strict=True))
         kept, broken = self._sums([or_clean(*pair) for pair in pairs], [lost(*pair) for pair in pairs])
         return Resampled(np.minimum(kept, self._clean) / self._sizes, np.maximum(broken, 0))

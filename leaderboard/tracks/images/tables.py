@@ -15,7 +15,11 @@ from validator.tracks.images.rules import DefenseScore
 
 CLEAN = Column("clean_accuracy", "Clean", help="Accuracy with no attack. A rejection counts as wrong.")
 BASELINE = Column("baseline", "Baseline", help="The share of clean images that are not given their target.")
-ROBUST = Column("robust_accuracy", "Robust accuracy", help="Never above the score with no attack.")
+ROBUST = Column(
+    "robust_accuracy",
+    "Robust accuracy",
+    help="The share of images that the defense gets right when clean and defends under attack.",
+)
 KNOWN = Column("best_known", "Best known", help="Robust accuracy against all entries together.")
 STATE = Column("state", "State", "text")
 MEDIAN = Column("median_distance", "Median distance", "distance", "Over the images that the defense gets right clean.")

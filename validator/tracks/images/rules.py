@@ -7,9 +7,8 @@ from statistics import fmean
 import numpy as np
 from numpy.typing import NDArray
 
-from validator.io.arrays import Labels
 from validator.io.jsonio import Json
-from validator.suites.kinds import FIXED_BUDGET, SuiteKind, defended_outcomes
+from validator.suites.kinds import FIXED_BUDGET, SuiteKind
 from validator.suites.parts import Defense
 from validator.tracks.images.section import Places, mask_of
 
@@ -87,11 +86,6 @@ def score_part(defense: Defense, outcomes: Outcomes, places: Places, kind: Suite
     median = kind.median_distance(defense, outcomes, attacked)
     baseline = float(clean_outcomes(defense)[attacked].mean())
     return PartScore(places, int(attacked.sum()), baseline, float(outcomes[attacked].mean()), median)
-
-
-def score_defense(defense: Defense, predicted: Labels | None) -> DefenseScore:
-    """At a fixed budget."""
-    return score_outcomes(defense, None if predicted is None else defended_outcomes(defense, predicted))
 
 
 @dataclass(frozen=True)
