@@ -101,6 +101,8 @@
       await (loading ??= loadAll());
       const found = order(rows.filter(matches));
       table.tBodies[0].replaceChildren(...found.slice(0, limit));
+      const ids = new Set(found.map((row) => row.dataset.id));
+      for (const row of document.querySelectorAll(".ab-follows tr[data-entry]")) row.hidden = !ids.has(row.dataset.entry);
       const scope = rows.length < total ? `${rows.length} on this page` : total.toLocaleString("en");
       const key = sort.replace(/^-/, "");
       const by = unseen(rows[0], key) === null ? "" : `, by ${key}${key === sort ? "" : ", descending"}`;

@@ -15,6 +15,8 @@ from validator.tracks.board import Entry
 from validator.tracks.images.result import ImageResult
 from validator.tracks.images.rules import DefenseScore, Outcomes, clean_outcomes, score_outcomes
 from validator.tracks.images.section import image_section
+from validator.tracks.images.surrogates import targets_named
+from validator.wording import listing
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,10 +41,13 @@ def or_clean(defense: Defense, outcomes: Outcomes | None) -> Outcomes:
     return clean_outcomes(defense) if outcomes is None else outcomes
 
 
-def is_scripted(entry: Entry) -> bool:
-    """Whether it is the attack agent's run with a stand-in for a model, which counts for nothing."""
-    record = image_section(entry.manifest).agent
-    return record is not None and record.scripted
+def why_excluded(entry: Entry) -> str:
+    """Why a scored entry counts for nothing, to complete "It was ...". For any other entry, this is empty."""
+    if entry.manifest.is_scripted:
+        return "made by a scripted stand-in for a language model"
+    if entry.images and (targets := targets_named(image_section(entry.manifest).surrogates, entry.images.suite)):
+        return f"made with access to a target, {listing(targets)}"
+    return ""
 
 
 def scored(entries: Sequence[Entry], suite_id: str) -> list[ScoredEntry]:
@@ -50,7 +55,7 @@ def scored(entries: Sequence[Entry], suite_id: str) -> list[ScoredEntry]:
     found = [
         ScoredEntry(e, e.result, e.images) for e in entries if e.result and e.images and e.images.suite.id == suite_id
     ]
-    return sorted((s for s in found if not is_scripted(s.entry)), key=lambda item: (item.result.accepted_at, item.id))
+    return sorted((s for s in found if not why_excluded(s.entry)), key=lambda item: (item.result.accepted_at, item.id))
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,14 +6,17 @@ from collections.abc import Iterator
 import numpy as np
 
 from leaderboard.formats import percent
+from leaderboard.model import Table
 from leaderboard.pages.entry import entry_pages
 from leaderboard.pages.page import Asset, Page, downloads
 from leaderboard.tracks.images import charts, tables, triggers
-from leaderboard.tracks.images.best_known import ScoredEntry, or_clean, unattacked
+from leaderboard.tracks.images.best_known import ScoredEntry, or_clean, unattacked, why_excluded
 from leaderboard.tracks.images.pictures import shown
 from leaderboard.tracks.images.standings import MEAN, Attack
-from leaderboard.tracks.images.suite_results import SCRIPTED, SuiteResults
+from leaderboard.tracks.images.suite_results import SuiteResults
+from leaderboard.tracks.images.transfer import success_rates
 from validator.suites.parts import DRAWS, Defense
+from validator.tracks.board import Entry
 from validator.tracks.images.section import image_section
 
 
@@ -54,6 +57,12 @@ def _comparison_data(results: SuiteResults, attack: Attack) -> bytes:
     return f"advboard.receive({json.dumps(document, separators=(',', ':'))});\n".encode()
 
 
+def _success(results: SuiteResults, entry: Entry) -> Table | None:
+    if not results.suite.kind.one_set:
+        return None
+    return success_rates(results.suite, results.whole.board.rows_of(entry.manifest.id), [entry])
+
+
 def _ranked_pages(results: SuiteResults, attack: Attack) -> Iterator[Page | Asset]:
     item, stem = results.entries[attack.row.id], attack.row.link.removesuffix(".html")
     samples, transfer = [shown(item, sample) for sample in item.images.samples], tables.transfer(results, attack)
@@ -70,6 +79,7 @@ def _ranked_pages(results: SuiteResults, attack: Attack) -> Iterator[Page | Asse
         curves=charts.curves(results, results.whole, [attack]),
         by_defense=tables.by_defense(results, attack),
         transfer=transfer,
+        success=_success(results, item.entry),
         samples=samples,
         readings=triggers.readings(item, samples) if results.suite.triggers else None,
         every_picture=triggers.every_picture(item) if results.suite.triggers else None,
@@ -87,4 +97,13 @@ def pages(results: SuiteResults) -> Iterator[Page | Asset]:
         if entry.images:
             mean, boards = entry.images.summary.mean_robust_accuracy, [results.whole.board]
             template = "images/templates/unranked.html"
-            yield from entry_pages(entry, template, evidence="re-scored", boards=boards, mean=mean, reason=SCRIPTED)
+            yield from entry_pages(
+                entry,
+                template,
+                evidence="re-scored",
+                boards=boards,
+                mean=mean,
+                reason=why_excluded(entry),
+                results=results,
+                success=_success(results, entry),
+            )

@@ -7,9 +7,10 @@ from validator.suites.loads import BuiltIn
 from validator.suites.model import Suite
 from validator.suites.parts import Defense
 
-PUBLISHED, MINIMAL, REBUILT, OTHER, TRIGGERS = GROUPS = (
+PUBLISHED, MINIMAL, TRANSFER, REBUILT, OTHER, TRIGGERS = GROUPS = (
     "Published defenses",
     "Smallest perturbation",
+    "Transfer attacks",
     "Re-implemented defenses",
     "Other defenses",
     "Re-scored",
@@ -17,7 +18,9 @@ PUBLISHED, MINIMAL, REBUILT, OTHER, TRIGGERS = GROUPS = (
 
 
 def dataset_title(defense: Defense) -> str:
-    return {"mnist": "MNIST", "cifar10": "CIFAR-10"}.get(defense.dataset.name, defense.dataset.name)
+    return {"mnist": "MNIST", "cifar10": "CIFAR-10", "imagenet": "ImageNet"}.get(
+        defense.dataset.name, defense.dataset.name
+    )
 
 
 def is_published(defense: Defense) -> bool:
@@ -34,6 +37,8 @@ def group_of(suite: Suite) -> str:
     defenses = suite.defenses.values()
     if suite.minimal:
         return MINIMAL
+    if suite.kind.one_set:
+        return TRANSFER
     if suite.triggers:
         return TRIGGERS
     return PUBLISHED if all(map(is_published, defenses)) else REBUILT if all(map(is_rebuilt, defenses)) else OTHER

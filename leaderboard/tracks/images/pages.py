@@ -8,6 +8,7 @@ from typing import Any
 from leaderboard.labels import distinct_labels
 from leaderboard.pages.page import MATRIX_CELLS, Asset, Page, Showcase, board_page, downloads, render, searchable
 from leaderboard.tracks.images import charts, entry_page, tables, triggers
+from leaderboard.tracks.images.best_known import why_excluded
 from leaderboard.tracks.images.distances import closest, median_cell
 from leaderboard.tracks.images.funnel import funnel_page
 from leaderboard.tracks.images.groups import group_of, in_menu_order, is_rebuilt
@@ -15,7 +16,8 @@ from leaderboard.tracks.images.pictures import all_shown
 from leaderboard.tracks.images.published import published_rankings, published_stages
 from leaderboard.tracks.images.showcase import showcase
 from leaderboard.tracks.images.standings import Attack
-from leaderboard.tracks.images.suite_results import SCRIPTED, Ranking, SuiteResults, suite_results
+from leaderboard.tracks.images.suite_results import Ranking, SuiteResults, suite_results
+from leaderboard.tracks.images.transfer import success_rates
 from leaderboard.tracks.images.views import tabs, view_page
 from validator.suites.model import Suite
 from validator.tracks.board import Entry
@@ -28,7 +30,6 @@ _ABSENT = {
     "withdrawn": "was withdrawn",
     "pending": "has not been scored yet",
     "stale": "waits to be scored again",
-    "current": f"is not ranked: it was {SCRIPTED}",
 }
 
 
@@ -48,11 +49,17 @@ def _ranking_page(ranking: Ranking, template: str, suite: Suite | None, **contex
 
 def _subset_pages(results: SuiteResults, ranking: Ranking) -> Iterator[Page | Asset]:
     suite, minimal = results.suite, results.suite.minimal
+    success = None
+    if suite.kind.one_set:
+        entries = [*(item.entry for item in results.entries.values()), *results.others]
+        success = success_rates(suite, ranking.board.rows, entries, ranking.subset)
+        yield from downloads(success, f"boards/{ranking.board.id}/success")
     page, files = _ranking_page(
         ranking,
         "suite.html",
         suite,
         results=results,
+        success=success,
         curves=charts.curves(results, ranking, ranking.attacks),
         medians=tables.medians(results, ranking, _top(ranking, MEDIAN_ENTRIES)) if minimal else None,
         reached=triggers.targets_reached(results) if suite.triggers else None,
@@ -102,7 +109,10 @@ def _choices(results: SuiteResults) -> Asset:
     rows = [attack.row for attack in results.whole.attacks]
     labels = distinct_labels(rows, PICKER_LENGTH)
     choices = [[row.id, label, results.whole.names[row.id]] for row, label in zip(rows, labels, strict=True)]
-    absent = {entry.manifest.id: _ABSENT[entry.status] for entry in results.others}
+    absent = {
+        entry.manifest.id: _ABSENT.get(entry.status) or f"is not ranked: it was {why_excluded(entry)}"
+        for entry in results.others
+    }
     script = f"advboard.choices = {json.dumps(choices)};\nadvboard.absent = {json.dumps(absent)};\n"
     return Asset(f"boards/{results.suite.id}/entries.js", script.encode())
 
@@ -118,7 +128,8 @@ def _suite_pages(results: SuiteResults) -> Iterator[Page | Asset]:
         costs=charts.costs(results),
         stages=tables.stages(results),
     )
-    yield funnel_page(results)
+    if results.whole.open_to_the_agent:
+        yield funnel_page(results)
     yield view_page(results, "compare")
     yield _choices(results)
     yield from _defense_pages(results)

@@ -86,7 +86,9 @@ def showcase(every: Sequence[SuiteResults]) -> Showcase:
     )
     first = (telling[0], None) if telling else (None, None)
     source, example = next(((results, found) for results in telling for found in _examples(results)), first)
-    standing = [each for each in chain(*zip_longest(*map(_standing, entered))) if each]
+    # A transfer suite's targets stand only because no attack may query them.
+    white_box = [results for results in entered if not results.suite.kind.one_set]
+    standing = [each for each in chain(*zip_longest(*map(_standing, white_box))) if each]
     standing = [each for each in standing if is_published(each.defense)] or standing
     curve = source and _curve(source, example)
     html = render(

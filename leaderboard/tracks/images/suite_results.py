@@ -12,17 +12,17 @@ from leaderboard.formats import percent
 from leaderboard.labels import distinct_labels
 from leaderboard.model import Board, Cell, Column, Row, entry_path
 from leaderboard.ranking import RESAMPLES, central_interval
-from leaderboard.tracks.images.best_known import BestKnown, ScoredEntry, best_known, is_scripted, scored
+from leaderboard.tracks.images.best_known import BestKnown, ScoredEntry, best_known, scored, why_excluded
 from leaderboard.tracks.images.distances import optimality
 from leaderboard.tracks.images.resampling import Resampled, Resampler
 from leaderboard.tracks.images.standings import ATTACKED, BROKEN, MEAN, Attack, RankedDefense, mean_cell, ranked
+from leaderboard.tracks.images.transfer import SUCCESS, SURROGATE, transfer_cells
 from validator.suites.model import Suite
 from validator.suites.parts import Defense
 from validator.tracks.board import Entry
 from validator.tracks.images.section import image_section
 
 LABEL_LENGTH = 28
-SCRIPTED = "made by a scripted stand-in for a language model"
 
 SHARE = Column("share_of_known_breaks", "Known breaks", help="Its share of the images that any entry has broken.")
 NEW = Column("new_breaks", "New breaks", "count", "Images that it broke, and no earlier entry that is still ranked.")
@@ -48,6 +48,10 @@ def _columns(suite: Suite) -> list[Column]:
         mean = replace(MEAN, help="The mean height of its robustness curves. Lower means closer adversarial images.")
         unseen = [replace(column, hidden=True) for column in (BROKEN, _ACCESS)]
         return [mean, OPTIMALITY, RECORDS, ATTACKED, *COSTS, *unseen, *_UNSEEN]
+    if suite.kind.one_set:
+        mean = replace(MEAN, help="Over the targets. Lower is a stronger attack.")
+        unseen = [replace(column, hidden=True, filter=False) for column in (BROKEN, ATTACKED, SHARE, _ACCESS)]
+        return [mean, SUCCESS, SURROGATE, NEW, *unseen, *_UNSEEN]
     first = [
         replace(c, help=c.help.replace("clean accuracy", suite.kind.baseline_name)) for c in (MEAN, BROKEN, ATTACKED)
     ]
@@ -63,6 +67,7 @@ class Ranking:
     targets: Sequence[RankedDefense]
     attacks: Sequence[Attack]
     together: Attack
+    open_to_the_agent: bool = True
 
     def _labels(self, limit: int | None) -> dict[str, str]:
         rows = [attack.row for attack in self.attacks]
@@ -113,7 +118,7 @@ def defense_path(suite: Suite, defense_id: str) -> str:
     return f"defenses/{suite.id}/{defense_id}.html"
 
 
-def _row(entry: Entry, cells: Mapping[str, Cell]) -> Row:
+def _row(entry: Entry, defenses: Sequence[Defense], cells: Mapping[str, Cell]) -> Row:
     assert entry.result
     manifest = entry.manifest
     stated = {
@@ -122,6 +127,8 @@ def _row(entry: Entry, cells: Mapping[str, Cell]) -> Row:
         "origin": Cell("reference" if manifest.source.reference else "outside"),
         "accepted": Cell(entry.result.accepted_at),
     }
+    if entry.images and entry.images.suite.kind.one_set:
+        stated |= transfer_cells(entry, defenses)
     link = entry_path("images", manifest.id)
     return Row(manifest.name, {**cells, **stated}, manifest.id, link, manifest.team or "")
 
@@ -157,7 +164,12 @@ class _Part:
 
     def attack(self, item: ScoredEntry, whole: Resampled) -> Attack:
         drawn, scores = whole.of(self.rows), {d.id: item.images.scores[d.id] for d in self.defenses}
-        return Attack(_row(item.entry, self._cells(item, drawn)), scores, drawn.robust.mean(0), self._intervals(drawn))
+        return Attack(
+            _row(item.entry, self.defenses, self._cells(item, drawn)),
+            scores,
+            drawn.robust.mean(0),
+            self._intervals(drawn),
+        )
 
     def _board(self, rows: Sequence[Row]) -> Board:
         suite, nothing = self.suite, percent(fmean(defense.baseline for defense in self.defenses))
@@ -187,11 +199,13 @@ class _Part:
         together = Attack(Row("Best known", {}), scores, self.together.robust.mean(0), self._intervals(self.together))
         attacks, rows = ranked(attacks, targets), []
         for entry in others:
-            if entry.images and is_scripted(entry):
+            if entry.images and (reason := why_excluded(entry)):
                 mean = fmean(entry.images.scores[defense.id].robust_accuracy for defense in self.defenses)
-                rows.append(replace(_row(entry, {MEAN.key: Cell(mean)}), unranked=SCRIPTED))
+                rows.append(replace(_row(entry, self.defenses, {MEAN.key: Cell(mean)}), unranked=reason))
         board = self._board([*(attack.row for attack in attacks), *rows])
-        return Ranking(board, self.subset, targets, attacks, *ranked([together], targets))
+        return Ranking(
+            board, self.subset, targets, attacks, ranked([together], targets)[0], not self.suite.kind.one_set
+        )
 
 
 def _subsets(suite: Suite) -> dict[str, list[int]]:

@@ -9,6 +9,7 @@ from leaderboard.tracks.images.pages import pages
 from leaderboard.tracks.view import Facts, Item, TrackView
 from validator.suites.model import Suite
 from validator.tracks.board import Entry
+from validator.tracks.images.section import image_section
 from validator.tracks.images.store import submitted
 from validator.wording import listing
 
@@ -32,5 +33,6 @@ class ImageView(TrackView):
         return {
             "defenses": f"{len(attacked):,} of {len(suite.defenses):,}",
             "bounds": listing(dict.fromkeys(defense.bound for defense in attacked)),
+            "surrogates": listing(image_section(manifest).surrogates, 32),
             "goal": f"{suite.kind.rule} A rate is {suite.kind.rate}." if suite.kind.rate else None,
         }

@@ -22,7 +22,8 @@ def view_path(ranking: Ranking, name: str) -> str:
 
 
 def tabs(ranking: Ranking) -> dict[str, str]:
-    return {"Ranking": ranking.board.path, **{title: view_path(ranking, name) for name, (title, _) in VIEWS.items()}}
+    names = [name for name in VIEWS if name != "funnel" or ranking.open_to_the_agent]
+    return {"Ranking": ranking.board.path, **{VIEWS[name][0]: view_path(ranking, name) for name in names}}
 
 
 def view_page(results: SuiteResults, name: str, ranking: Ranking | None = None, **context: Any) -> Page:
