@@ -55,6 +55,7 @@ nav:
       - LLM results: llm-scoring.md
       - Agents: agent-scoring.md
       - suites.md
+      - transfer.md
       - triggers.md
   - Running a board:
       - maintaining.md

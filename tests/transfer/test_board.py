@@ -27,7 +27,7 @@ def test_the_rank_is_by_the_targets_and_an_entry_that_names_one_has_none(entries
 @pytest.mark.slow
 def test_the_page_has_attacks_by_targets_and_a_filter(entries, board, run, suite):
     run("build", "--out", "site")
-    table = pd.read_csv(board / f"site/boards/{suite.id}/success.csv", index_col="id")
+    table = pd.read_csv(board / f"site/boards/{suite.id}/success.csv", index_col="name")
     rates = table[["defense.source", "defense.twin", "defense.other"]].to_dict("split")
     assert rates["index"] == ["broad", "strong", "peeker"]
     assert rates["data"] == [[0.75, 0.75, 0.5], [1, 1, 0], [1, 1, 1]]
