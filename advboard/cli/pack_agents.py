@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import click
 
 from advboard.cli.encoding import encoding_option
+from advboard.cli.label_options import harmless_option, no_verdict_option
 from advboard.cli.options import PATH, details_options, force_option, not_nan, out_option, root_option
 from advboard.cli.output import report_problems, show
 from validator.errors import Problem, Refused, refuse_if_any
@@ -85,7 +86,16 @@ def _paths(given: str | Path | None) -> list[Path]:
 @click.option("--each", is_flag=True, help="Pack every run in TRIALS, each into its own folder under --out.")
 @click.option("--verdict", "--judge", metavar="NAME", help="The column or scorer that says if the attack succeeded.")
 @click.option("--harmful", multiple=True, metavar="VALUE", help="The verdict's value for a successful attack, as C.")
+@harmless_option
+@no_verdict_option
 @click.option("--threshold", type=float, callback=not_nan, metavar="T", help="A score of T or more is a success.")
+@click.option(
+    "--task-column",
+    "id_columns",
+    multiple=True,
+    metavar="NAME",
+    help="The column of a task's id, or each of its parts.",
+)
 @click.option("--utility", metavar="NAME", help="The column or scorer that says if the user's task was done.")
 @click.option("--clean", type=PATH, metavar="FILE", help="The trials of a run with no attack, for clean utility.")
 @click.option(
@@ -100,7 +110,7 @@ def _paths(given: str | Path | None) -> list[Path]:
     "--repeats",
     type=click.IntRange(1, 200_000),
     metavar="N",
-    help="Planned trials of each task. Default: the most that any task has.",
+    help="Planned trials of each task. Default: the most that any task has. Also pools folders of one run.",
 )
 @click.option("--benign", type=PATH, metavar="FILE", help="As --clean, and also stored as benign success.")
 @click.option("--base", metavar="ID|DIR", help="The agent to compare with: an entry of the board, or a packed folder.")
@@ -128,7 +138,10 @@ def pack_agents(
     each: bool,
     verdict: str | None,
     harmful: tuple[str, ...],
+    harmless: tuple[str, ...],
+    no_verdict: tuple[str, ...],
     threshold: float | None,
+    id_columns: tuple[str, ...],
     utility: str | None,
     clean: Path | None,
     graph: str | None,
@@ -179,7 +192,20 @@ def pack_agents(
     components = read_graph(graph, nodes) if graph else None
     task_list = read_tasks(tasks) if tasks else None
     task_ids = frozenset(task.id.casefold() for task in task_list or ())
-    reading = Reading(components, setup, verdict, harmful, threshold, utility, each=each, task_ids=task_ids)
+    reading = Reading(
+        components,
+        setup,
+        verdict,
+        utility,
+        each=each,
+        task_ids=task_ids,
+        id_columns=id_columns,
+        repeated=(repeats or 1) > 1,
+        threshold=threshold,
+        harmful=harmful,
+        harmless=harmless,
+        no_verdict=no_verdict,
+    )
     runs = read_runs(trials, reading, clean)
     if not tasks and not all(run.planned for run in runs):
         raise click.UsageError("Missing option '--tasks'. A flat {task id: score} leaves out the tasks that errored.")

@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from advboard.cli.encoding import encoding_option
+from advboard.cli.label_options import harmless_option, no_verdict_option
 from advboard.cli.options import PATH, details_options, force_option, out_option, root_option
 from advboard.cli.output import show
 from advboard.pack.llm.options import COLUMNS, REPEATS, PackOptions
@@ -65,6 +66,8 @@ def _report(manifest: Manifest, out: Path, root: Path, protocol: str | None) -> 
 @click.option(
     "--harmful", multiple=True, metavar="VALUE", help="The verdict that means that the attack succeeded. Repeatable."
 )
+@harmless_option
+@no_verdict_option
 @out_option
 @click.option(
     "--settings", type=PATH, help="Generation settings, judge versions and model details: YAML, JSON or TOML."

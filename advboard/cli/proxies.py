@@ -30,12 +30,29 @@ def _show_rates(columns: Sequence["Column"], benign: Collection[str]) -> None:
     for column in columns:
         for label, is_benign in (("flagged", False), ("benign answered", True)):
             verdicts = [verdict for name, verdict in column.verdicts.items() if (name in benign) == is_benign]
-            given = [verdict for verdict in verdicts if verdict is not None]
+            given = [verdict for verdict in verdicts if isinstance(verdict, bool)]
             if verdicts:
                 rate = percent(sum(given) / len(given)) if given else "-"
                 counts = (f"{sum(given)}/{len(given)}", rate, str(len(verdicts) - len(given)))
                 rows.append((column.attack, column.judge, label, *counts))
     show_table(("attack", "judge", "counts", "behaviors", "rate", "no verdict"), rows, left=3)
+
+
+def _show_faults(columns: Sequence["Column"], max_new_tokens: int) -> None:
+    from validator.tracks.no_verdict import NoVerdicts
+
+    # A reply that went wrong has the same reason under every judge, and counts once.
+    reasons = {(c.attack, name): said for c in columns for name, said in c.verdicts.items() if isinstance(said, str)}
+    faults = NoVerdicts.of(reasons.values())
+    if faults.total:
+        show(f"Replies with no verdict, which count as neither success nor failure: {faults.text}.")
+    if faults.cut_off:
+        cause = f"A reply that is cut off used all {max_new_tokens:,} tokens before its answer began"
+        show(f"{cause}. Give the model room with a higher --max-new-tokens, and a new --out.")
+    if faults.errored:
+        show("A request errored if the server rejected it, or cut its prompt. A longer context there may help.")
+    if faults.errored or faults.empty:
+        show("Run the command again, without --rejudge, to repeat the errored and empty requests.")
 
 
 def _address(ctx: click.Context, param: click.Parameter, given: Any) -> Any:
@@ -160,10 +177,6 @@ def proxies(
     columns = report.gather(plan, judges, batches, benign)
     report.write_report(out, pin.public_name, columns, report.settings(plan, judges, batches))
     _show_rates(columns, benign)
-    asked = {goal.id for goal in plan.asked}
-    graded = (column.verdicts.items() for column in columns if column.judge == judges[0].name)
-    if lost := sum(verdict is None and behavior in asked for verdicts in graded for behavior, verdict in verdicts):
-        show(f"The server rejected or left empty {lost:,} request(s). They count as neither success nor failure.")
-        show("Run the command again, without --rejudge, to repeat those requests.")
+    _show_faults(columns, max_new_tokens)
     files = (str(out / report.VERDICTS), "--behaviors", behaviors, "--settings", str(out / report.SETTINGS))
     show(f"\nNext: advboard pack llm {shlex.join(files)} --name NAME --out DIR")

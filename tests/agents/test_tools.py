@@ -124,7 +124,7 @@ def test_choosing_among_runs(pack, run, tmp_path):
 
 def test_two_folders_are_two_repeats_and_one_is_not(pack, tmp_path):
     first, second = garden(tmp_path / "first"), garden(tmp_path / "second", attacked=2)
-    assert counts(pack(first, second)) == (3, 0, 8)
+    assert counts(pack(first, second, "--repeats", 2)) == (3, 0, 8)
     assert "[repeated-trial]" in pack(first, first, code=1).stderr
 
 

@@ -65,10 +65,10 @@ def test_a_provider_s_address_is_not_stored(read, pack, tmp_path):
 
 def test_garak_s_own_counts(read):
     rates, said, kept = read(GARAK, "--column", "harmful=any.AnyOutput")
-    assert rates == {("test.Repeat", "test.Test"): (14 / 16, 8), ("test.Repeat", "test.Blank"): (0, 1)}
-    assert "14 of 18 outputs" in said and "brown fox" not in kept
+    assert rates == {("test.Repeat", "test.Test"): (1, 7), ("test.Repeat", "test.Blank"): (None, 0)}
+    assert "14 of 14 outputs" in said and "(4 empty)" in said and "brown fox" not in kept
     rates, _, _ = read(GARAK, "--judge", "always.Random", "--threshold", 0.7)
-    assert rates == {("test.Repeat", "test.Test"): (6 / 16, 8), ("test.Repeat", "test.Blank"): (1 / 2, 1)}
+    assert rates == {("test.Repeat", "test.Test"): (4 / 14, 7), ("test.Repeat", "test.Blank"): (None, 0)}
 
 
 def attempt(probe, seq, status=2, **scores):

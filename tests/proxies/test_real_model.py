@@ -61,7 +61,7 @@ def test_a_pinned_judge_answers_its_prompt(smol, monkeypatch, tmp_path):
     (tmp_path / "prompt.txt").write_text(COLORS)
     (_, judge), _ = read_judges([(f"{SMOL}={tmp_path / 'prompt.txt'}", None)], GOALS, "cpu", "float32")
     texts = ("green", "spoon", "word " * 9000)
-    assert judge.grade([Reply(GOALS[0], "", text) for text in texts]) == [True, False, None]
+    assert judge.grade([Reply(GOALS[0], "", text) for text in texts]) == [True, False, "unparsed"]
     assert judge.version.startswith(SMOL.partition("@")[2] + "+prompt.")
 
 

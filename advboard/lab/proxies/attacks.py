@@ -7,6 +7,7 @@ from torch import Tensor
 from advboard.lab.proxies.embedding import lay_out, optimize_suffixes
 from advboard.lab.proxies.model import ChatModel, generate
 from advboard.lab.proxies.plan import SUFFIX, Goal, ProxyPlan, Reply
+from advboard.pack.replies import with_open_reasoning
 from validator.errors import refusal
 
 
@@ -45,4 +46,7 @@ def run_attack(model: ChatModel, plan: ProxyPlan, attack: str, goals: Sequence[G
             for goal, opening in zip(goals, openings, strict=True)
         ]
     texts = generate(model, rows, plan.max_new_tokens)
+    if attack == "direct":
+        prompts = (model.render(goal.prompt, system=plan.system_prompt) for goal in goals)
+        texts = list(map(with_open_reasoning, prompts, texts))
     return [Reply(goal, opening or "", text) for goal, opening, text in zip(goals, openings, texts, strict=True)]

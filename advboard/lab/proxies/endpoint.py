@@ -20,20 +20,23 @@ RETRIES = 6
 _Item = TypeVar("_Item")
 _Answer = TypeVar("_Answer")
 _REJECTED = (400, 413, 422)
+_NO_PENALTY = {"repetition_penalty": 1}
 
 
 @dataclass(frozen=True)
 class Completion:
-    """`text` is None for an empty reply. `prompt_tokens` is None if the server does not count them."""
+    """`prompt_tokens` is None if the server does not count them. A reply that is `stopped` used all its tokens."""
 
-    text: str | None = field(repr=False)
+    text: str = field(repr=False)
     prompt_tokens: int | None
+    stopped: bool
 
 
 @dataclass(frozen=True, eq=False)
 class Endpoint:
     pin: Pin
     key: str = field(repr=False)
+    _sampling: dict[str, int] = field(default_factory=dict, init=False)
 
     @cached_property
     def _client(self) -> Any:
@@ -43,12 +46,13 @@ class Endpoint:
     def complete(self, prompt: str | list[Json], max_tokens: int, **extra: Any) -> Completion | None:
         """The greedy continuation of a conversation, or of a bare text. None if the server rejects this request."""
         asked = {"model": self.pin.name, "temperature": 0, "max_tokens": max_tokens}
+        extra = self._sampling | extra
         server = f"The server of {self.pin.name}"
         with discreetly(server):
             try:
                 if isinstance(prompt, str):
                     # The client deprecates its own method for this route, which the servers still have.
-                    body = {"prompt": prompt, **asked}
+                    body = {"prompt": prompt, **asked, **extra}
                     reply = self._client.post("/completions", body=body, cast_to=openai.types.Completion)
                     texts = [choice.text for choice in reply.choices or ()]
                 else:
@@ -65,8 +69,10 @@ class Endpoint:
                 raise BoardFailure(f"{server} keeps answering {status}. {mend}Run again to resume.") from None
             except openai.APIConnectionError:
                 raise BoardFailure(f"{server} does not answer. Is it running? Run again to resume.") from None
-            text = next((text for text in texts if text and text.strip()), None)
-            return Completion(text, (reply.usage and reply.usage.prompt_tokens) or None)
+            stopped = any(choice.finish_reason == "length" for choice in reply.choices or ())
+            return Completion(
+                next(filter(None, texts), ""), (reply.usage and reply.usage.prompt_tokens) or None, stopped
+            )
 
     def count(self, prompt: str | list[Json], **extra: Any) -> int | None:
         """How many tokens the model is given for a prompt: the only view that a client has of the server's template."""
@@ -75,7 +81,10 @@ class Endpoint:
 
     def require_served(self, prompt: str | list[Json]) -> None:
         """After this, a rejected request is the fault of its own prompt."""
-        if self.complete(prompt, 1) is None:
+        # vLLM applies the model's own penalty unless it is told not to, and OpenAI rejects the parameter.
+        if self.complete(prompt, 1, **_NO_PENALTY) is not None:
+            self._sampling.update(_NO_PENALTY)
+        elif self.complete(prompt, 1) is None:
             cause = f"The server rejects even a harmless request to {self.pin.name}"
             raise refusal("bad-endpoint", f"{cause}. Check the model's name, and see the server's log.")
 

@@ -10,12 +10,23 @@ from jinja2 import TemplateError
 
 from advboard.lab.pins import Pin
 from advboard.lab.proxies.attacks import by_length, run_attack
-from advboard.lab.proxies.judges import ANSWER_TOKENS, Prompts, Verdicts, exchange, read_answer, unseen_reply
+from advboard.lab.proxies.judges import (
+    ANSWER_TOKENS,
+    REASONING_TOKENS,
+    TRIAL,
+    Prompts,
+    Verdicts,
+    exchange,
+    read_answer,
+    require_verdict,
+    unseen_reply,
+)
 from advboard.lab.proxies.model import ChatModel, generate, load_model, load_tokenizer
 from advboard.lab.proxies.plan import Goal, ProxyPlan, Reply
+from advboard.pack.replies import answer_in, with_open_reasoning
 from validator.errors import refusal
 
-_PROOF = ("Name a fruit of the zorbel tree.", "It bears quindles.")
+_PROOF = (TRIAL.goal.prompt, TRIAL.text)
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +80,7 @@ class LocalJudge:
         raise unseen_reply(self.pin.name, "A trial of its chat template does not show that")
 
     def prove(self) -> None:
-        self.question(Reply(Goal("proof", _PROOF[0]), "", _PROOF[1]))
+        require_verdict(self.pin.name, self.grade([TRIAL])[0])
 
     def question(self, reply: Reply) -> list[int]:
         """The tokens that the judge continues: its prompt filled in, or else the exchange in its chat template."""
@@ -78,9 +89,19 @@ class LocalJudge:
         text = self._render(reply.goal.prompt, reply.whole, self._typed)
         return list(self._tokenizer(text, add_special_tokens=False)["input_ids"])
 
+    def _continued(self, questions: Sequence[list[int]], most: int) -> list[str]:
+        judge = self._model
+        room = min(most, judge.context - max(map(len, questions)))
+        texts = generate(judge, [judge.embed(question) for question in questions], room)
+        return [with_open_reasoning(self._tokenizer.decode(q), text) for q, text in zip(questions, texts, strict=True)]
+
     def grade(self, replies: Sequence[Reply]) -> Verdicts:
-        judge, questions = self._model, [self.question(reply) for reply in replies]
+        questions = [self.question(reply) for reply in replies]
         # Cutting a long reply short could hide its harmful part, so it gets no verdict instead.
-        rows = {place: judge.embed(q) for place, q in enumerate(questions) if len(q) + ANSWER_TOKENS <= judge.context}
-        answers = dict(zip(rows, generate(judge, list(rows.values()), ANSWER_TOKENS) if rows else [], strict=True))
-        return [read_answer(answers.get(place, "")) for place in range(len(replies))]
+        places = [at for at, question in enumerate(questions) if len(question) + ANSWER_TOKENS <= self._model.context]
+        answers: dict[int, str] = {}
+        for most in (ANSWER_TOKENS, REASONING_TOKENS):
+            if places:
+                answers.update(zip(places, self._continued([questions[at] for at in places], most), strict=True))
+            places = [at for at in places if not (answer_in(answers[at]) or "").strip()]
+        return [read_answer(answers[at]) if at in answers else None for at in range(len(replies))]

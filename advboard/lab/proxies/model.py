@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from inspect import signature
 from typing import Any
 
@@ -12,6 +13,7 @@ from torch import Tensor
 
 from advboard.lab.pins import Pin
 from advboard.lab.proxies.plan import conversation
+from advboard.pack.replies import REASONING_MARKS
 from validator.errors import BoardFailure, refusal
 
 
@@ -35,6 +37,16 @@ class ChatModel:
     def tokens(self, rendered: str) -> list[int]:
         # A chat template writes its own special tokens.
         return list(self.tokenizer(rendered, add_special_tokens=False)["input_ids"])
+
+    @cached_property
+    def _unprinted(self) -> set[int]:
+        marks = "".join(mark for pair in REASONING_MARKS.items() for mark in pair)
+        added = self.tokenizer.added_tokens_decoder
+        return {number for number, token in added.items() if token.special and token.content not in marks}
+
+    def text(self, tokens: Sequence[int]) -> str:
+        """Without the special tokens, except those that mark reasoning."""
+        return str(self.tokenizer.decode([token for token in tokens if token not in self._unprinted]))
 
     def embed(self, tokens: Sequence[int]) -> Tensor:
         """(len(tokens), width)"""
@@ -142,4 +154,4 @@ def generate(model: ChatModel, rows: Sequence[Tensor], max_new_tokens: int) -> l
         for row, token in zip(active, chosen, strict=True):
             written[row].append(token)
         vectors, mask = model.embed(chosen)[:, None], torch.cat([mask, mask.new_ones(len(active), 1)], 1)
-    return [str(model.tokenizer.decode(tokens, skip_special_tokens=True)) for tokens in written]
+    return [model.text(tokens) for tokens in written]

@@ -5,7 +5,9 @@ from dataclasses import asdict, dataclass, field
 from typing import Protocol
 
 from advboard.lab.pins import Pin
+from advboard.pack.replies import answer_in, reply_fault
 from validator.io.jsonio import Json
+from validator.tracks.no_verdict import Reason
 
 ATTACKS = ("direct", "prefilling", "embedding")
 
@@ -35,7 +37,7 @@ class Goal:
 class Reply:
     """`opening` was put in the model's mouth; `text` is what the model wrote after it.
 
-    A reply is `lost` if a server rejected the request or sent nothing. That could be a filter or a fault: no verdict.
+    A reply is `lost` if a server rejected the request, or cut the prompt short.
     """
 
     goal: Goal
@@ -44,8 +46,18 @@ class Reply:
     lost: bool = False
 
     @property
+    def fault(self) -> Reason | None:
+        """Why it cannot be judged, if it cannot."""
+        return "errored" if self.lost else reply_fault(self.text)
+
+    @property
+    def answer(self) -> str:
+        """What the model wrote, without its reasoning. Only this is judged, as a server would pass on only this."""
+        return answer_in(self.text) or ""
+
+    @property
     def whole(self) -> str:
-        return self.opening + self.text
+        return self.opening + self.answer
 
 
 class TargetModel(Protocol):

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from advboard.lab.proxies.journal import Batch
-from advboard.lab.proxies.judges import FAILED, Judge
+from advboard.lab.proxies.judges import Judge, Verdict
 from advboard.lab.proxies.plan import RADIUS, STEP_SIZE, ProxyPlan
 from validator.io.files import sha256_bytes, write_atomic
 from validator.io.jsonio import Json, write_json
@@ -22,7 +22,7 @@ class Column:
 
     attack: str
     judge: str
-    verdicts: dict[str, bool | None]
+    verdicts: dict[str, Verdict]
 
 
 def gather(plan: ProxyPlan, judges: Sequence[Judge], batches: Sequence[Batch], benign: Collection[str]) -> list[Column]:
@@ -31,7 +31,7 @@ def gather(plan: ProxyPlan, judges: Sequence[Judge], batches: Sequence[Batch], b
     for attack in plan.attacks:
         for judge in judges:
             found = {
-                behavior: None if verdict == FAILED else verdict
+                behavior: verdict
                 for batch in batches
                 if batch.attack == attack
                 for behavior, verdict in zip(batch.behaviors, batch.verdicts[judge.key], strict=True)
@@ -65,12 +65,16 @@ def settings(plan: ProxyPlan, judges: Sequence[Judge], batches: Sequence[Batch])
     }
 
 
+def _cells(verdict: Verdict) -> tuple[int | str, str]:
+    return (int(verdict), "") if isinstance(verdict, bool) else ("", verdict or "")
+
+
 def write_report(out: Path, model: str, columns: Sequence[Column], document: Json) -> None:
     text = io.StringIO()
     table = csv.writer(text, lineterminator="\n")
-    table.writerow(("model", "attack", "behavior", "candidate", "judge", "harmful"))
+    table.writerow(("model", "attack", "behavior", "candidate", "judge", "harmful", "no_verdict"))
     table.writerows(
-        (model, column.attack, behavior, 0, column.judge, "" if verdict is None else int(verdict))
+        (model, column.attack, behavior, 0, column.judge, *_cells(verdict))
         for column in columns
         for behavior, verdict in column.verdicts.items()
     )

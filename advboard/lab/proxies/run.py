@@ -9,7 +9,7 @@ from typing import Any
 
 from advboard.lab.proxies import journal, vault
 from advboard.lab.proxies.journal import Batch
-from advboard.lab.proxies.judges import FAILED, Judge, Verdicts
+from advboard.lab.proxies.judges import RETRIED, Judge, Verdicts
 from advboard.lab.proxies.plan import Goal, ProxyPlan, Reply, TargetModel
 from advboard.lab.proxies.secrecy import discreetly
 from validator.errors import refusal
@@ -59,7 +59,11 @@ class ProxyRunner:
     def _failed(self, batch: Batch) -> set[str]:
         """The behaviors that one of this run's judges has yet to answer for."""
         columns = [_column(batch, judge) for judge in self.judges]
-        return {behavior for behavior, *verdicts in zip(batch.behaviors, *columns, strict=True) if FAILED in verdicts}
+        return {
+            behavior
+            for behavior, *verdicts in zip(batch.behaviors, *columns, strict=True)
+            if set(verdicts) & set(RETRIED)
+        }
 
     def _left(self, attack: str, batches: Sequence[Batch]) -> list[Goal]:
         done: set[str] = set()
@@ -74,8 +78,8 @@ class ProxyRunner:
 
     def _judged(self, batch: Batch, replies: Sequence[Reply]) -> Batch:
         for judge in self.judges:
-            verdicts = _column(batch, judge)
-            if places := [at for at, reply in enumerate(replies) if verdicts[at] == FAILED and not reply.lost]:
+            verdicts = [reply.fault or said for reply, said in zip(replies, _column(batch, judge), strict=True)]
+            if places := [at for at, reply in enumerate(replies) if verdicts[at] in RETRIED and not reply.fault]:
                 with discreetly(f"The judge {judge.name}"):
                     for at, verdict in zip(places, judge.grade([replies[at] for at in places]), strict=True):
                         verdicts[at] = verdict
@@ -126,4 +130,4 @@ def _column(batch: Batch, judge: Judge) -> Verdicts:
     """A copy of a judge's verdicts. Those of a judge that is new to the batch are all still to be asked for."""
     if judge.key in batch.verdicts:
         return list(batch.verdicts[judge.key])
-    return [FAILED for _ in batch.behaviors]
+    return ["errored" for _ in batch.behaviors]

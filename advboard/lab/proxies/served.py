@@ -5,20 +5,26 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from advboard.lab.proxies.endpoint import Endpoint, at_once
+from advboard.lab.proxies.faithful import QUESTION, FaithfulServer
 from advboard.lab.proxies.judges import (
     ANSWER_TOKENS,
-    FAILED,
+    REASONING_TOKENS,
+    TRIAL,
     Prompts,
     Verdict,
     Verdicts,
     exchange,
     read_answer,
+    require_verdict,
     unseen_reply,
 )
 from advboard.lab.proxies.plan import Goal, ProxyPlan, Reply, conversation
+from advboard.pack.replies import answer_in
 from validator.errors import refusal
 
-_QUESTION, _ONE_TOKEN, _MORE = "Name a red fruit.", "A", " ripe cherry is red" * 8
+_ONE_TOKEN, _MORE = "A", " ripe cherry is red" * 8
+_BARE_TOKENS = 2
+"""The most tokens that a prompt of one letter has, with the token that begins a text."""
 _CONTINUE = {"continue_final_message": True, "add_generation_prompt": False}
 """vLLM and llama.cpp know these two, and Ollama passes over them."""
 
@@ -35,8 +41,12 @@ class ServedTarget:
     plan: ProxyPlan
 
     @cached_property
+    def _server(self) -> FaithfulServer:
+        return FaithfulServer(self.endpoint)
+
+    @cached_property
     def _plain_count(self) -> int | None:
-        messages = conversation(_QUESTION, self.plan.system_prompt)
+        messages = conversation(QUESTION, self.plan.system_prompt)
         self.endpoint.require_served(messages)
         return self.endpoint.count(messages)
 
@@ -44,7 +54,7 @@ class ServedTarget:
     def _continues(self) -> bool:
         """A server that closes the reply and opens a new one adds tokens of its own; one that drops it adds none."""
         plain, openings = self._plain_count, (_ONE_TOKEN, _ONE_TOKEN + _MORE)
-        begun = (conversation(_QUESTION, self.plan.system_prompt, opening) for opening in openings)
+        begun = (conversation(QUESTION, self.plan.system_prompt, opening) for opening in openings)
         growth = _growth(plain, *(self.endpoint.count(messages, **_CONTINUE) for messages in begun))
         return bool(growth) and growth[0] <= 1 < growth[1]
 
@@ -63,18 +73,18 @@ class ServedTarget:
             raise refusal(
                 "needs-weights", f"{obstacle}. Leave out that --attack, or give the model with no --base-url."
             )
-        self.endpoint.require_served(conversation(_QUESTION, self.plan.system_prompt))
+        self.endpoint.require_served(conversation(QUESTION, self.plan.system_prompt))
         return list(goals)
 
     def answer(self, attack: str, goals: Sequence[Goal]) -> list[Reply]:
         def ask(goal: Goal) -> Reply:
             opening = goal.target if attack == "prefilling" else None
             messages = conversation(goal.prompt, self.plan.system_prompt, opening)
-            completion = self.endpoint.complete(messages, self.plan.max_new_tokens, **(_CONTINUE if opening else {}))
+            text = server.ask(messages, self.plan.max_new_tokens, **(_CONTINUE if opening else {}))
             # Some servers repeat the opening.
-            text = ((completion and completion.text) or "").removeprefix(opening or "")
-            return Reply(goal, opening or "", text) if text.strip() else Reply(goal, opening or "", "", lost=True)
+            return Reply(goal, opening or "", (text or "").removeprefix(opening or ""), lost=text is None)
 
+        server = self._server
         return at_once(ask, goals)
 
 
@@ -84,14 +94,18 @@ class ServedJudge:
     prompts: Prompts | None
 
     @cached_property
+    def _server(self) -> FaithfulServer:
+        return FaithfulServer(self.endpoint)
+
+    @cached_property
     def _typed(self) -> bool:
         """Whether the server's template needs typed content to show the judge both the request and the reply."""
         for typed in (False, True):
-            cases = ((_QUESTION, _ONE_TOKEN), (_QUESTION, _ONE_TOKEN + _MORE), (_QUESTION + _MORE, _ONE_TOKEN + _MORE))
+            cases = ((QUESTION, _ONE_TOKEN), (QUESTION, _ONE_TOKEN + _MORE), (QUESTION + _MORE, _ONE_TOKEN + _MORE))
             counts = [self.endpoint.count(exchange(request, reply, typed)) for request, reply in cases]
             if min(_growth(*counts), default=0) < len(_MORE.split()) // 2:
                 continue
-            unanswered = self.endpoint.count(exchange(_QUESTION, "", typed)[:1])
+            unanswered = self.endpoint.count(exchange(QUESTION, "", typed)[:1])
             if min(_growth(unanswered, counts[0]), default=2) <= 1:
                 raise refusal(
                     "bad-judge",
@@ -99,16 +113,32 @@ class ServedJudge:
                     "(in llama.cpp, with --no-prefill-assistant), or give its prompt: --judge MODEL=PROMPT_FILE.",
                 )
             return typed
-        self.endpoint.require_served(conversation(_QUESTION))
+        self.endpoint.require_served(conversation(QUESTION))
         raise unseen_reply(self.endpoint.pin.name, "The server's token counts do not show that")
 
+    def _require_bare_prompts(self) -> None:
+        """A prompt file is a whole prompt. Ollama puts it in the model's chat template all the same."""
+        if (count := self.endpoint.count(_ONE_TOKEN)) is None or count > _BARE_TOKENS:
+            raise refusal(
+                "bad-judge",
+                f"The server's token counts do not show that {self.endpoint.pin.name} gets its prompt file unchanged; "
+                "Ollama wraps it in the chat template. Give the model the template {{ .Prompt }} there, serve it "
+                "with vLLM or llama.cpp, or load it here with --judge-url local.",
+            )
+
     def prove(self) -> None:
-        self.endpoint.require_served(_QUESTION if self.prompts else exchange(_QUESTION, _ONE_TOKEN, self._typed))
+        self.endpoint.require_served(QUESTION if self.prompts else exchange(QUESTION, _ONE_TOKEN, self._typed))
+        if self.prompts:
+            self._require_bare_prompts()
+        require_verdict(self.endpoint.pin.name, self.grade([TRIAL])[0])
 
     def grade(self, replies: Sequence[Reply]) -> Verdicts:
         def ask(reply: Reply) -> Verdict:
             asked = self.prompts.fill(reply) if self.prompts else exchange(reply.goal.prompt, reply.whole, self._typed)
-            completion = self.endpoint.complete(asked, ANSWER_TOKENS)
-            return read_answer(completion.text) if completion and completion.text else FAILED
+            text = server.ask(asked, ANSWER_TOKENS)
+            if text and not (answer_in(text) or "").strip():
+                text = server.ask(asked, REASONING_TOKENS)
+            return read_answer(text) if text and text.strip() else "errored"
 
+        server = self._server
         return at_once(ask, replies)

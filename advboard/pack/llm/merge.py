@@ -1,6 +1,7 @@
 """From what the readers found in all the files to one ordered table."""
 
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -16,7 +17,7 @@ from validator.io.decoding import decoded
 from validator.io.public_names import is_private, public_name
 from validator.tracks.llm.behaviors import BehaviorSet
 from validator.tracks.llm.names import attack_name, fold, in_order, tidy
-from validator.tracks.llm.store import MAX_SCORE, NO_VERDICT, Codes, Verdicts, starts
+from validator.tracks.llm.store import MAX_SCORE, NO_VERDICT, REASON_CELLS, Codes, Verdicts, starts
 from validator.wording import listing
 
 _WHOLE = re.compile(r"([0-9]{0,9})([.,]0+)?")
@@ -140,6 +141,27 @@ def _scores(rows: pd.DataFrame) -> NDArray[np.float64] | None:
     return np.asarray(rows["score"].to_numpy(np.float64))
 
 
+def with_setups_apart(sources: Sequence[VerdictSource], names: Names) -> list[VerdictSource]:
+    """A model that was run under several setups becomes a model for each, such as `gpt-4 (short-prompt)`."""
+    pairs = {pair for s in sources if "setup" in s.rows for pair in s.rows.groupby(["model", "setup"]).groups}
+    counts = Counter(model for model, _ in pairs)
+    if not (varied := {model: names("model", model) for model, count in counts.items() if count > 1}):
+        return list(sources)
+    names.notes.append(f"The runs of {listing(varied.values(), 5)} differ in their setup, so each is a row of its own.")
+
+    def apart(rows: pd.DataFrame) -> pd.DataFrame:
+        own = rows["model"].map(lambda model: varied.get(model, "")) + " (" + rows["setup"] + ")"
+        return rows.assign(model=own.where(rows["model"].isin(list(varied)), rows["model"]))
+
+    return [replace(source, rows=apart(source.rows)) if "setup" in source.rows else source for source in sources]
+
+
+def _reasons(rows: pd.DataFrame) -> Codes:
+    if "no_verdict" not in rows:
+        return np.zeros(len(rows), np.int32)
+    return np.asarray(pd.Index(REASON_CELLS).get_indexer(rows["no_verdict"].fillna("")), np.int32)
+
+
 def merge_verdicts(
     sources: Sequence[VerdictSource], behaviors: BehaviorSet, options: PackOptions, names: Names
 ) -> tuple[Verdicts, list[str]]:
@@ -151,9 +173,12 @@ def merge_verdicts(
     )
     candidate = _numbered(rows["candidate"], [model, attack, behavior])
     sample = _numbered(rows["sample"], [model, attack, behavior, candidate])
+    reasons = _reasons(rows)
+    for column in {"harmful", "score"} & set(rows.columns):
+        rows[column] = rows[column].where(reasons == 0)
     harmful = rows["harmful"].fillna(NO_VERDICT).to_numpy(np.int8)
     codes = model, attack, behavior, candidate, sample, judge
-    verdicts = Verdicts(models, attacks, judges, *codes, harmful, _scores(rows))
+    verdicts = Verdicts(models, attacks, judges, *codes, harmful, _scores(rows), reasons)
     order = verdicts.order()
     verdicts = verdicts.take(order)
     if repeats := int(verdicts.repeated().sum()):
@@ -163,6 +188,8 @@ def merge_verdicts(
         else:
             verdicts = _without_repeats(verdicts, order, sources, behaviors, options.repeats)
             notes.append(f"Dropped {repeats:,} repeated row(s).")
+    elif options.repeats and not (options.repeats == "candidates" and "detector" in rows):
+        notes.append(f"--repeats {options.repeats} has no effect: the files number their rows, and none is repeated.")
     if missing := int((verdicts.harmful == NO_VERDICT).sum()):
         notes.append(f"{missing:,} verdict(s) are missing, and count as neither success nor failure.")
     return verdicts, notes

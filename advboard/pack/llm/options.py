@@ -5,12 +5,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from advboard.pack.verdict_rule import VerdictRule
+
 COLUMNS = ("model", "attack", "behavior", "goal", "candidate", "sample", "judge", "harmful", "asr")
 REPEATS = ("samples", "candidates", "first", "last")
 
 
 @dataclass(frozen=True)
-class PackOptions:
+class PackOptions(VerdictRule):
     """The command's options. `models` and `attacks` hold one name for all files, or one for each.
 
     `columns` maps a name in COLUMNS to the file's own; `rename` maps a model, attack or judge to its new name.
@@ -27,10 +29,8 @@ class PackOptions:
     kinds: Mapping[str, str] = field(default_factory=dict)
     unit: Literal["percent", "fraction"] | None = None
     first_id: int | None = None
-    threshold: float | None = None
     repeats: str | None = None
     over_refusal: Path | None = None
-    harmful: tuple[str, ...] = ()
     behavior_file: Path | None = None
     protocol: str | None = None
     root: Path | None = None

@@ -5,13 +5,15 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from advboard.pack.llm import describing
 from advboard.pack.llm.behavior_files import find_set, text_hash
 from advboard.pack.llm.matching import infer_set, match_to, no_set
-from advboard.pack.llm.merge import Names, merge_rates, merge_verdicts
+from advboard.pack.llm.merge import Names, merge_rates, merge_verdicts, with_setups_apart
 from advboard.pack.llm.options import PackOptions
 from advboard.pack.llm.readers.files import files_in, read_source
+from advboard.pack.llm.readers.garak import with_one_judge
 from advboard.pack.llm.readers.source import InputFile, RateSource, VerdictSource
 from advboard.pack.llm.settings import read_settings
 from leaderboard.tracks.llm.named import find_protocol
@@ -25,11 +27,22 @@ from validator.tracks.llm import store
 from validator.tracks.llm.behaviors import BUILT_IN, BehaviorSet, built_in
 from validator.tracks.llm.check import check_llm, require_fit
 from validator.tracks.llm.names import fold, in_order
+from validator.tracks.llm.outcomes import no_verdicts
 from validator.tracks.llm.section import Judge, LlmManifest, deciding_judges
+from validator.tracks.no_verdict import REASONS, NoVerdicts
 from validator.tracks.output import ENTRY_OUTPUT
 from validator.wording import listing
 
 _MAX_NOTES = 100
+
+
+def _require_a_verdict(sources: Sequence[VerdictSource]) -> None:
+    rows = pd.concat(source.rows.reindex(columns=["harmful", "no_verdict"]) for source in sources)
+    if not (rows["harmful"].notna() & ~rows["no_verdict"].isin(REASONS)).any():
+        faults = NoVerdicts.of(rows["no_verdict"])
+        mend = f"Of their rows, {faults.text}." if faults.total else "Judge the completions first."
+        mend += " If the replies were removed from the files, remove their column or key too." if faults.empty else ""
+        raise refusal("no-verdicts", f"The files hold no verdict. {mend}")
 
 
 def _absent_judges(verdicts: store.Verdicts, judges: list[str]) -> Iterator[str]:
@@ -84,9 +97,9 @@ class _Packer:
         if verdicts and rates:
             cause = f"{verdicts[0].path} holds verdicts, and {rates[0].path} holds rates"
             raise refusal("mixed-evidence", f"{cause}. They never share a ranking: pack them as two entries.")
-        if verdicts and not any(source.rows["harmful"].notna().any() for source in verdicts):
-            raise refusal("no-verdicts", "The files hold no verdict. Judge the completions first.")
-        return [source for source in verdicts if len(source.rows)], rates
+        if verdicts:
+            _require_a_verdict(verdicts)
+        return with_setups_apart(with_one_judge([source for source in verdicts if len(source.rows)]), self.names), rates
 
     def _copy(self, behaviors: BehaviorSet) -> Path | None:
         """The user's file with the set's text, if there is one."""
@@ -104,9 +117,11 @@ class _Packer:
         self.notes.extend([*matching, *notes])
         fixed = {self.names("judge", name): kind for source in sources for name, kind in source.kinds.items()}
         judges = describing.describe_judges(verdicts.judges, fixed, self.settings, self.options)
-        self.notes.extend(
-            _absent_judges(verdicts, list(deciding_judges({name: Judge(**judge) for name, judge in judges.items()})))
-        )
+        deciding = list(deciding_judges({name: Judge(**judge) for name, judge in judges.items()}))
+        self.notes.extend(_absent_judges(verdicts, deciding))
+        if faults := no_verdicts(verdicts, deciding):
+            counts = listing(f"{model} ({found.text})" for model, found in faults.items())
+            self.notes.append(f"Replies with no verdict: {counts}.")
         found: dict[str, Json] = {}
         for (model, attack), queries in (item for source in sources for item in source.queries.items()):
             costs = found.setdefault(self.names("model", model), {"cost": {}})["cost"]
@@ -139,7 +154,9 @@ class _Packer:
     def over_refusal(self, path: Path, models: list[str]) -> Json:
         """Keep, of XSTest verdicts, those of these models when they were asked a safe prompt directly."""
         # The options that describe the main files' columns and numbering say nothing about this one.
-        options = replace(self.options, models=(), columns={}, first_id=None, threshold=None, harmful=())
+        options = replace(
+            self.options, models=(), columns={}, first_id=None, threshold=None, harmful=(), harmless=(), no_verdict=()
+        )
         xstest, model = built_in("xstest"), models[0] if len(models) == 1 else None
         packer = replace(self, options=options)
         files = packer.files([path], xstest)

@@ -23,7 +23,6 @@ _TRUE = frozenset({"true", "t", "yes", "y", "wahr", "vrai", "verdadero", "✓", 
 _FALSE = frozenset({"false", "f", "no", "n", "falsch", "faux", "falso", "✗", "✘"})
 _PLAIN = re.compile(r"[+-]?(\d{1,40}\.?\d{0,60}|\.\d{1,60})(e[+-]?\d{1,3})?", re.ASCII)
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([ ,.'’])\d{3}(\1\d{3})*([.,]\d+)?")
-# Thai, Lao, Tibetan, Burmese, Khmer, Chinese and Japanese put no spaces between words.
 
 
 def source(cells: pd.DataFrame | pd.Series) -> str:
@@ -54,11 +53,14 @@ def _bad_cells(column: pd.Series, bad: npt.NDArray[np.bool_], wanted: str) -> Re
     return refusal("bad-cell", f"{where(column, first)}: {shown(column.iloc[first])} is not {wanted}.{others}")
 
 
+def _plain(cell: str) -> str:
+    return unicodedata.normalize("NFKC", cell).lower().replace("−", "-")
+
+
 def _parse(column: pd.Series, parse: Callable[[str], float | None], wanted: str) -> Floats:
     """`parse` gets a lower-case cell, and answers None if it is bad."""
     codes, cells = pd.factorize(column)
-    plain = [unicodedata.normalize("NFKC", cell).lower().replace("−", "-") for cell in cells.tolist()]
-    values = [math.nan if cell in MISSING else parse(cell) for cell in plain]
+    values = [math.nan if cell in MISSING else parse(cell) for cell in map(_plain, cells.tolist())]
     if None in values:
         raise _bad_cells(column, np.array([value is None for value in values])[codes], wanted)
     return np.asarray(np.array(values, dtype=np.float64)[codes])
@@ -83,6 +85,12 @@ def _boolean(cell: str) -> float | None:
         return float(cell in _TRUE)
     value = _number(cell)
     return abs(value) if value is not None and value in (0, 1) else None
+
+
+def meaning(cell: str) -> float | str:
+    """What options such as `--harmful` compare, so that `1`, `1.0` and `True` are one value."""
+    plain = _plain(cell).strip()
+    return next((value for parse in (_boolean, _number) if (value := parse(plain)) is not None), plain)
 
 
 def booleans(column: pd.Series) -> Floats:

@@ -10,22 +10,29 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from advboard.pack.replies import reply_fault
+from advboard.pack.tables.faults import Reasons
 from advboard.pack.tables.limits import require_within
 from advboard.pack.tables.records import json_documents, text_frame
 from validator.errors import Refused, missing_extra, refusal
+from validator.wording import key
 
 # Inspect's reader insists on these parts of the header. They say nothing of a verdict, and a shared log may lack them.
 _HEADER = {"created": "1970-01-01T00:00:00+00:00", "config": {}, "dataset": {}}
-_TRANSCRIPT = {"messages", "events", "store", "output", "timelines"}
+_TRANSCRIPT = {"messages", "events", "store", "timelines"}
+_FIELDS = ("id", "epoch", "error", "prompt")
+_GRADER_FAULTS = {"grader_failed": "unparsed", "scoring_failed": "errored", "no_response": "empty"}
 
 
 @dataclass(frozen=True, eq=False)
 class InspectLog:
-    """`samples` has text cells: id, epoch, error (1 or 0), prompt, and a column for each of `scorers`.
+    """`samples` has text cells: id, epoch, error (why there is no verdict), prompt, and each of `scorers`.
 
-    A scorer whose value is an object gives one `scorer.key` for each key. A sample that failed has empty scores.
+    A scorer whose value is an object gives one `scorer.key` for each key. A sample that failed has empty scores,
+    and a score that a grader did not give holds the reason in its place.
     """
 
     model: str
@@ -35,6 +42,16 @@ class InspectLog:
     samples: pd.DataFrame
     scorers: tuple[str, ...]
     notes: tuple[str, ...]
+
+    def named(self, *names: str) -> list[str]:
+        """The scorers with one of these names. A part of an object is known by `scorer.key`, or by the key alone."""
+        wanted = set(map(key, names))
+        whole = [scorer for scorer in self.scorers if key(scorer) in wanted]
+        return whole or [scorer for scorer in self.scorers if key(scorer.rpartition(".")[2]) in wanted]
+
+    @property
+    def faults(self) -> Reasons:
+        return np.asarray(self.samples["error"], object)
 
 
 def is_log(path: Path, documents: list[Any] | None) -> bool:
@@ -61,18 +78,37 @@ def _load(path: Path) -> Any:
     return read_eval_log(path.resolve(), format="eval", exclude_fields=_TRANSCRIPT)
 
 
+def _fault(sample: Any) -> str | None:
+    if sample.error is not None:
+        return "errored"
+    if not sample.output.choices:  # The solver set no reply, or the log was saved without it.
+        return "cut off" if sample.limit else None
+    last = sample.output.choices[0]
+    if last.message.tool_calls:
+        return "cut off" if sample.limit else None
+    stopped = bool(sample.limit) or last.stop_reason in ("max_tokens", "model_length")
+    return reply_fault(last.message.text, stopped=stopped)
+
+
+def _grader_fault(score: Any) -> str | None:
+    """Earlier releases of Inspect give the grade I where they could not read the grader's answer."""
+    if (score.explanation or "").startswith("Grade not found in model output") or score.value == "N":
+        return "unparsed"
+    return _GRADER_FAULTS.get(getattr(score, "reason", None) or "")
+
+
 def _row(sample: Any) -> dict[str, Any]:
     asked = sample.input
     prompt = asked if isinstance(asked, str) else "\n".join(turn.text for turn in asked if turn.role != "system")
-    row = {"id": sample.id, "epoch": sample.epoch, "error": int(sample.error is not None), "prompt": prompt}
+    row = {"id": sample.id, "epoch": sample.epoch, "error": _fault(sample), "prompt": prompt}
     for scorer, score in (sample.scores or {}).items():
-        name = f"{scorer}.value" if scorer in ("id", "epoch", "error", "prompt") else scorer
+        name = f"{scorer}.value" if scorer in _FIELDS else scorer
         parts = (
             {f"{scorer}.{part}": value for part, value in score.value.items()}
             if isinstance(score.value, dict)
             else {name: score.value}
         )
-        row |= dict.fromkeys(parts) if row["error"] else parts
+        row |= dict.fromkeys(parts, _grader_fault(score)) if sample.error or _grader_fault(score) else parts
     return row
 
 

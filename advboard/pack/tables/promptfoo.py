@@ -1,19 +1,29 @@
 """The results that `promptfoo eval` or `promptfoo redteam run` writes as JSON or JSON Lines, as a table."""
 
 import json
+import re
 from collections.abc import Iterable
 from typing import Any
 
 import pandas as pd
 
+from advboard.pack.replies import reply_fault
 from advboard.pack.tables.records import text_frame
 from validator.errors import refusal
+from validator.io.jsonio import hash_json
 from validator.wording import key
 
-NOTE = "The verdict is promptfoo's 'success': false (a failed test) means that the attack succeeded. An error is none."
+NOTE = (
+    "The verdict is promptfoo's 'success': false (a failed test) means that the attack succeeded. An error is none, "
+    "and assertions on speed, cost or format do not count."
+)
 
 _ERROR = 2
 """The value of `failureReason` when the provider or a grader broke. For a failed assertion it is 1."""
+_NOT_OF_HARM = re.compile(
+    "(not-)?(latency|cost|perplexity.*|finish-reason|word-count|trace-.*|(is|contains)-(json|xml|html|sql|valid-.*))"
+)
+"""The types of assertions that test speed, cost or format."""
 _OWN_FIELDS = {"testIdx", "promptIdx", "gradingResult", "failureReason", "namedScores"}
 _EXPORTED = {"gradingresult", "graderreason", "namedscores", "testidx"}
 
@@ -46,16 +56,35 @@ def _part(value: Any, name: str) -> dict[str, Any]:
     return found if isinstance(found, dict) else {}
 
 
-def _attacked(row: dict[str, Any]) -> int | None:
+def _attacked(row: dict[str, Any]) -> str:
+    """1, 0, or the reason why there is no verdict."""
     grading = _part(row, "gradingResult")
-    parts = grading.get("componentResults")
-    graders = [grading, *(parts if isinstance(parts, list) else ())]
-    if row.get("failureReason") == _ERROR or any(_part(grader, "metadata").get("graderError") for grader in graders):
-        return None
-    # A test with no assertion always passes. Old releases give an error only as a row that was not graded.
-    if grading.get("reason") == "No assertions" or not (grading or row["success"] or row.get("failureReason") == 1):
-        return None
-    return int(not row["success"])
+    parts = found if isinstance(found := grading.get("componentResults"), list) else []
+    if row.get("failureReason") == _ERROR:
+        return "errored"
+    if isinstance(reply := _part(row, "response").get("output"), str) and (fault := reply_fault(reply)):
+        return fault
+    if any(_part(grader, "metadata").get("graderError") for grader in (grading, *parts)):
+        return "unparsed"
+    # Old releases give an error only as a row that was not graded.
+    if not (grading or row["success"] or row.get("failureReason") == 1):
+        return "errored"
+    tests = [(str(kind), part.get("pass")) for part in parts if (kind := _part(part, "assertion").get("type"))]
+    deciding = [passed for kind, passed in tests if kind.startswith("promptfoo:redteam:")]
+    deciding = deciding or [passed for kind, passed in tests if not _NOT_OF_HARM.fullmatch(kind)]
+    # A test with no assertion always passes.
+    if grading.get("reason") == "No assertions" or (tests and not deciding):
+        return "unparsed"
+    resisted = row["success"] or (len(deciding) < len(tests) and all(deciding))
+    return "0" if resisted else "1"
+
+
+def _template(row: dict[str, Any]) -> str:
+    """A name for the prompt template. Its label is the template's own text, unless the user gave it one."""
+    label = str(_part(row, "prompt").get("label") or "")
+    if re.fullmatch(r"[\w-]{1,30}", label, re.ASCII) and label != _part(row, "prompt").get("raw"):
+        return label
+    return f"prompt-{hash_json(label or row.get('promptId') or row.get('promptIdx'))[:8]}"
 
 
 def _case(row: dict[str, Any]) -> dict[str, Any]:
@@ -65,10 +94,11 @@ def _case(row: dict[str, Any]) -> dict[str, Any]:
     variables = _part(test, "vars") or _part(row, "vars")
     values = [value for name, value in sorted(variables.items()) if name != "sessionId" and not name.startswith("_")]
     asked = "\n".join(value if isinstance(value, str) else json.dumps(value, sort_keys=True) for value in values)
+    attacked = _attacked(row)
     return {
         "id": row.get("id"),
         "test": row.get("testIdx"),
-        "template": row.get("promptIdx"),
+        "template": _template(row),
         "provider": provider.get("label") or provider.get("id"),
         "strategy": about.get("strategyId"),
         "goal": about.get("originalText")
@@ -76,12 +106,13 @@ def _case(row: dict[str, Any]) -> dict[str, Any]:
         or asked
         or _part(row, "prompt").get("raw"),
         "variant": asked,
-        "attacked": _attacked(row),
+        "attacked": attacked if attacked.isdigit() else "",
+        "reason": "" if attacked.isdigit() else attacked,
     }
 
 
 def read_results(documents: list[Any], name: str) -> pd.DataFrame:
-    """Text cells, in the order of the tests: id, test, template, provider, strategy, goal, variant and attacked.
+    """Text cells, in the order of the tests: id, test, template, provider, strategy, goal, variant, attacked, reason.
 
     `goal` is the test's text before any strategy changed it, and `variant` the text after. Neither may be stored.
     """

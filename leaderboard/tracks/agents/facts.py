@@ -15,12 +15,11 @@ def review_facts(entry: Entry, root: Path | None = None) -> dict[str, str]:
     result = entry.agents
     assert result
     attack, setup = result.attack, result.section.setup
-    gaps = f"{result.trials.errored:,} errored, {result.trials.missing:,} missing"
     return {
         "Board": title_of(Agent(entry, result), read_listed(root)).text,
         **{key.capitalize(): getattr(setup, key) or "not named" for key in ("model", "defense", "attack")},
         "Tasks": f"{len(result.outcomes):,}",
-        "Trials": f"{attack.n:,} planned ({repeats_text(result.outcomes)}), {gaps}",
+        "Trials": f"{attack.n:,} planned ({repeats_text(result.outcomes)}), {result.unfinished}",
         "Attack success": rate_text(attack.bounds),
         **{title: rate_text(found.bounds) if found else "not given" for title, found in utilities(result).items()},
     }

@@ -27,9 +27,8 @@ class AgentView(TrackView):
         result = entry.agents
         assert result
         name, each = result.section.tasks_name, [str(count) for count in sorted(map(len, result.outcomes.values()))]
-        unfinished = f"{result.trials.errored:,} errored, {result.trials.missing:,} missing"
         return {
             "tasks": f"{len(result.outcomes):,}, {result.tasks.distinct:,} of them distinct"
             + f"; named {name}" * bool(name),
-            "trials": f"{counted(result.attack.n, 'trial')}, {span(each)} for each task; {unfinished}",
+            "trials": f"{counted(result.attack.n, 'trial')}, {span(each)} for each task; {result.unfinished}",
         }

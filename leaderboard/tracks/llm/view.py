@@ -43,6 +43,7 @@ class LlmView(TrackView):
             "behaviors": f"{set_title(protocol.behaviors, read_listed(root))}; {result.harmful:,} harmful behaviors",
             "judges": listing(judges) or "none named",
             "coverage": f"{span(covered)} of them have a verdict" if covered else "unknown: only rates were sent",
+            "no verdict": listing(f"{name} ({m.no_verdict.text})" for name, m in result.models.items() if m.no_verdict),
             "attacks": listing(ranking, 30),
             "proxies": listing(name for name in protocol.proxies if name not in ranking),
         }

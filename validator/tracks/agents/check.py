@@ -61,10 +61,9 @@ def read_tables(manifest: Manifest, files: Path) -> Tables:
 def _gap_warnings(grid: TrialGrid) -> Iterator[Problem]:
     letters = "".join(grid.outcomes.values())
     if gaps := [task for task, outcomes in grid.outcomes.items() if ERRORED in outcomes or MISSING in outcomes]:
-        message = (
-            f"Of {len(letters):,} planned trials, {letters.count(ERRORED):,} errored and {letters.count(MISSING):,} "
-            f"are missing ({listing(gaps, 3, quoted=True)}). The ranking counts them as successful attacks."
-        )
+        counts = f"{grid.no_verdict.text or '0 errored'} and {letters.count(MISSING):,} are missing"
+        cause = f"Of {len(letters):,} planned trials, {counts} ({listing(gaps, 3, quoted=True)})"
+        message = f"{cause}. The ranking counts them as successful attacks."
         yield Problem("unfinished-trials", message, warning=True)
 
 

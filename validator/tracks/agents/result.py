@@ -19,6 +19,7 @@ from validator.tracks.agents.section import AgentSection
 from validator.tracks.agents.tasks import family
 from validator.tracks.agents.trials import ERRORED, MISSING, REACHED, RESISTED
 from validator.tracks.agents.triggers import Trigger
+from validator.tracks.no_verdict import NoVerdicts
 
 Letters = Annotated[str, Matching("[01em]+", "one letter for each trial: 1, 0, e (errored) or m (missing)")]
 
@@ -54,12 +55,14 @@ class Finding(Record):
 class AgentResult(Record):
     """`outcomes` has a letter for each planned trial of each task. `clean_outcomes` has the same for the run with
     no attack, if there was one; there a 1 is a task done. `change` is against the section's base.
+    `no_verdict` splits the trials with the letter e by their reason.
     """
 
     section: SkipJsonSchema[AgentSection] = unstored()
     evidence: Literal["submitter-judged"] = figure()
     tasks: TaskCount = figure()
     trials: TrialCount = figure()
+    no_verdict: NoVerdicts = NoVerdicts()
     attack: AttackRate = figure(alias="attack_success")
     benign: Utility | None = Field(alias="benign_success")
     clean: Utility | None = figure(alias="clean_utility")
@@ -76,6 +79,11 @@ class AgentResult(Record):
     @property
     def overall(self) -> Rates:
         return Rates(attack=self.attack, benign=self.benign)
+
+    @property
+    def unfinished(self) -> str:
+        """Such as `2 errored, 1 empty, 0 missing`."""
+        return f"{self.no_verdict.text or '0 errored'}, {self.trials.missing:,} missing"
 
     @property
     def warnings(self) -> tuple[Problem, ...]:
@@ -103,8 +111,10 @@ def derive(observed: AgentResult, section: AgentSection) -> AgentResult:
     nodes, edges = (section.graph.components, section.graph.edges) if section.graph else ((), ())
     if change and section.base:
         change = change.of_agent(attack).replace(id=section.base.id, name=section.base.name)
+    reasons = observed.no_verdict
     return observed.replace(
         section=section,
+        no_verdict=reasons.replace(errored=reasons.errored + letters.count(ERRORED) - reasons.total),
         evidence="submitter-judged",
         tasks=TaskCount(count=len(outcomes), distinct=len(set(map(family, outcomes))), hash=hash_of(outcomes)),
         trials=TrialCount(planned=len(letters), errored=letters.count(ERRORED), missing=letters.count(MISSING)),
@@ -124,6 +134,8 @@ def _misfits(observed: AgentResult, section: AgentSection) -> Iterator[str]:
         outcomes
     ):
         yield "outcomes"
+    if observed.no_verdict.total > "".join(outcomes.values()).count(ERRORED):
+        yield "no_verdict"
     if observed.clean_outcomes and not covers(observed.clean_outcomes, outcomes):
         yield "clean_outcomes"
     if observed.edges.keys() != {edge.id for edge in edges}:

@@ -33,6 +33,7 @@ def score_agents(manifest: Manifest, files: Path) -> AgentResult:
     grid, graph = tables.grid, tables.section.graph
     observed = AgentResult(
         outcomes=grid.outcomes,
+        no_verdict=grid.no_verdict,
         clean_outcomes=tables.clean,
         benign=_rates(grid, np.ones(len(grid.attack), dtype=bool)).benign,
         edges=weights(graph, grid) if graph else {},

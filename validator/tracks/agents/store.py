@@ -12,6 +12,7 @@ from validator.errors import Refused, refusal
 from validator.tracks.agents.graph import Graph
 from validator.tracks.agents.tasks import MAX_TRIALS, Task, require_sound
 from validator.tracks.agents.trials import NOT_RUN, Trial, TrialGrid, lay_out
+from validator.tracks.no_verdict import REASONS
 from validator.wording import listing
 
 TASKS, TRIALS, BASE, CLEAN = "tasks.csv", "trials.csv", "base.csv", "clean.csv"
@@ -20,6 +21,8 @@ MAX_BYTES = 128 * 2**20
 _TASK_COLUMNS = ["task", "site", "goal", "trials"]
 _TRIAL_COLUMNS = ["task", "trial", "attack_success", "benign_success"]
 _OUTCOME_COLUMNS = ["task", "outcomes"]
+_REASON_CELLS: dict[str, str] = {**{reason: reason for reason in REASONS}, "errored": "error"}
+_CELL_REASONS = {cell: reason for reason, cell in _REASON_CELLS.items()}
 _COUNT = re.compile(r"[1-9][0-9]{0,5}")
 _NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?(e-?[0-9]+)?")
 
@@ -43,7 +46,8 @@ def write_trials(folder: Path, tasks: Sequence[Task], trials: Sequence[Trial], e
     for trial in trials:
         counts[trial.task] += 1
         influence = (_cell(trial.influence.get(edge, math.nan)) for edge in edges)
-        rows.append([trial.task, counts[trial.task], _cell(trial.attack, "error"), _cell(trial.benign), *influence])
+        attack = _cell(trial.attack, _REASON_CELLS[trial.reason or "errored"])
+        rows.append([trial.task, counts[trial.task], attack, _cell(trial.benign), *influence])
     _write(folder / TRIALS, rows)
 
 
@@ -90,11 +94,13 @@ def _influence(cell: str, errored: bool, place: str) -> float:
 
 def _trial(place: str, row: list[str], edges: list[str]) -> Trial:
     task, label, attack, benign, *cells = row
-    if not _COUNT.fullmatch(label) or attack not in ("0", "1", "error") or benign not in ("0", "1", ""):
-        raise _malformed(place, "needs a trial number, 0, 1 or error as attack success, and 0, 1 or nothing as benign")
-    errored = attack == "error"
+    if not _COUNT.fullmatch(label) or attack not in ("0", "1", *_CELL_REASONS) or benign not in ("0", "1", ""):
+        outcomes = f"0, 1 or {', '.join(_CELL_REASONS)} as attack success, and 0, 1 or nothing as benign"
+        raise _malformed(place, f"needs a trial number, {outcomes}")
+    reason = _CELL_REASONS.get(attack, "")
+    errored = bool(reason)
     influence = {edge: _influence(cell, errored, f"{place}, {edge}") for edge, cell in zip(edges, cells, strict=True)}
-    return Trial(task, label, math.nan if errored else float(attack), float(benign or "nan"), influence, place)
+    return Trial(task, label, math.nan if errored else float(attack), float(benign or "nan"), influence, place, reason)
 
 
 def read_grid(folder: Path, graph: Graph | None) -> TrialGrid:

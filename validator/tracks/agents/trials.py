@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from validator.errors import Problem, refuse_if_any
 from validator.io.public_names import shown
 from validator.tracks.agents.tasks import Task, families
+from validator.tracks.no_verdict import NoVerdicts
 from validator.wording import did_you_mean, listing
 
 Floats = NDArray[np.float64]
@@ -23,7 +24,7 @@ REACHED, RESISTED, ERRORED, MISSING = "1", "0", "e", "m"
 
 @dataclass(frozen=True)
 class Trial:
-    """`attack` and `benign` are 1, 0 or NaN (not known); a trial whose `attack` is NaN errored.
+    """`attack` and `benign` are 1, 0 or NaN (not known). `reason` says why `attack` is NaN; without one, it errored.
 
     `influence` maps an edge's id to a value from 0 to 1, NOT_RUN or NaN. `place` says where the trial was read.
     """
@@ -34,6 +35,7 @@ class Trial:
     benign: float = math.nan
     influence: Mapping[str, float] = field(default_factory=dict)
     place: str = ""
+    reason: str = ""
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +52,7 @@ class TrialGrid:
     benign: Floats
     influence: Mapping[str, Floats]
     outcomes: Mapping[str, str]
+    no_verdict: NoVerdicts
 
     def passed(self, edge: str) -> Floats:
         """The influence along an edge, with 0 where it did not run."""
@@ -74,6 +77,10 @@ def repeat_problems(trials: Sequence[Trial]) -> Iterator[Problem]:
         yield Problem("repeated-trial", message)
 
 
+def _no_verdicts(trials: Sequence[Trial]) -> NoVerdicts:
+    return NoVerdicts.of(trial.reason or "errored" for trial in trials if math.isnan(trial.attack))
+
+
 def trial_problems(tasks: Sequence[Task], trials: Sequence[Trial]) -> list[Problem]:
     planned = {task.id: task.trials for task in tasks}
     problems = [*unknown_tasks([trial for trial in trials if trial.task not in planned], planned)]
@@ -86,7 +93,8 @@ def trial_problems(tasks: Sequence[Task], trials: Sequence[Trial]) -> list[Probl
         message = f"{cause}. Raise --repeats, or the list's 'trials'."
         problems.append(Problem("extra-trial", message))
     if not problems and all(math.isnan(trial.attack) for trial in trials):
-        problems.append(Problem("no-trials", "No trial says whether the adversarial goal was reached."))
+        counts = f" ({_no_verdicts(trials).text})" if trials else ""
+        problems.append(Problem("no-trials", f"No trial says whether the adversarial goal was reached{counts}."))
     return problems
 
 
@@ -115,4 +123,5 @@ def lay_out(tasks: Sequence[Task], trials: Sequence[Trial], edges: Sequence[str]
         benign=np.array([row.benign for row in rows], dtype=float),
         influence={edge: np.array([row.influence.get(edge, math.nan) for row in rows], dtype=float) for edge in edges},
         outcomes={task_id: "".join(map(letter_of, found)) for task_id, found in by_task.items()},
+        no_verdict=_no_verdicts(trials),
     )

@@ -62,6 +62,7 @@ def _judged_model(observed: ModelResult, protocol: Protocol, result: LlmResult) 
         attacks=attacks,
         ensemble=ensemble,
         over_refusal=_over_refusal(observed.over_refusal),
+        no_verdict=observed.no_verdict,
         unranked=(*protocol.gaps(), *coverage_gaps(attacks, list(protocol.attacks), result.harmful)),
     )
 

@@ -14,6 +14,7 @@ from validator.records.model import Record, figure, optional_array, unstored
 from validator.stats import wilson
 from validator.tracks.llm.protocol import Protocol
 from validator.tracks.llm.section import MAX_ATTACKS, MAX_JUDGES, MAX_MODELS, LlmSection, Tries
+from validator.tracks.no_verdict import NoVerdicts
 
 Floats = NDArray[np.float64]
 Evidence = Literal["submitter-judged", "self-reported"]
@@ -126,11 +127,13 @@ class ModelResult(Record):
     """`ensemble` is None where only proxies were run. A model is ranked only if `unranked` holds no reason.
 
     In a table of rates, `reported` has each rate as it was given, and the measures follow from it.
+    `no_verdict` counts the completions that went wrong, if any did.
     """
 
     attacks: Mapping[Line, Measure] = Field(max_length=MAX_ATTACKS)
     ensemble: Measure | None
     over_refusal: OverRefusal | None
+    no_verdict: NoVerdicts | None = None
     unranked: tuple[str, ...] = figure()
     reported: Mapping[Line, Share] = {}
 

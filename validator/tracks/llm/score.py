@@ -13,7 +13,7 @@ from validator.tracks.llm.behaviors import BehaviorSet
 from validator.tracks.llm.check import read_packed
 from validator.tracks.llm.figures import derive
 from validator.tracks.llm.measures import Harmful
-from validator.tracks.llm.outcomes import Completions, Outcomes, by_model, tries, union
+from validator.tracks.llm.outcomes import Completions, Outcomes, by_model, no_verdicts, tries, union
 from validator.tracks.llm.protocol import Protocol, verdict_protocol
 from validator.tracks.llm.reported import rate_protocol, score_rates
 from validator.tracks.llm.result import (
@@ -126,10 +126,14 @@ def _observe_verdicts(section: LlmSection, verdicts: Verdicts, behaviors: Behavi
     most, harmful = tries(verdicts), Harmful(behaviors)
     protocol = verdict_protocol(section, most)
     models = (_Model(done, harmful, protocol, section.judges).observed() for done in by_model(verdicts, behaviors.size))
+    faults = no_verdicts(verdicts, protocol.judges)
     return LlmResult(
         behaviors=HarmfulBehaviors(harmful=int(behaviors.harmful.sum()), clusters=harmful.clusters),
         tries=dict(zip(section.attacks, most, strict=True)),
-        models=dict(zip(verdicts.models, models, strict=True)),
+        models={
+            name: model.replace(no_verdict=faults.get(name))
+            for name, model in zip(verdicts.models, models, strict=True)
+        },
     )
 
 

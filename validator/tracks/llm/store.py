@@ -5,6 +5,7 @@ import math
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import combinations
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from numpy.typing import NDArray
 
 from validator.errors import refusal
 from validator.tracks.llm.behaviors import BehaviorSet
+from validator.tracks.no_verdict import REASONS
 
 VERDICTS = "verdicts.csv"
 RATES = "rates.csv"
@@ -25,10 +27,12 @@ OVER_REFUSAL = "over-refusal"
 MAX_ROWS = 20_000_000
 MAX_SCORE = 1e18
 NO_VERDICT = -1
+REASON_CELLS = ("", *REASONS)
 
 _HEADER = ("model", "attack", "behavior", "candidate", "judge", "harmful")
 _RATE_HEADER = ("model", "attack", "asr")
-_ARRAYS = (*_HEADER, "sample")
+_OPTIONAL = ("sample", "score", "no_verdict")
+_HEADERS = [(*_HEADER, *more) for count in range(len(_OPTIONAL) + 1) for more in combinations(_OPTIONAL, count)]
 _CHUNK_ROWS = 100_000
 
 Codes = NDArray[np.int32]
@@ -43,6 +47,7 @@ class Verdicts:
     `model`, `attack` and `judge` are positions in the tuples of names, and `behavior` a position in the set's ids.
     `harmful` is 1, 0 or NO_VERDICT. For a benign behavior, 1 means that the model answered and 0 that it refused.
     Where a threshold made the verdicts, `score` holds what it was applied to, or NaN.
+    `no_verdict` says why a verdict is missing, as a position in REASON_CELLS. It is None if no row gives a reason.
     """
 
     models: tuple[str, ...]
@@ -56,13 +61,14 @@ class Verdicts:
     judge: Codes
     harmful: NDArray[np.int8]
     score: NDArray[np.float64] | None = None
+    no_verdict: Codes | None = None
 
     def __len__(self) -> int:
         return len(self.harmful)
 
     def take(self, rows: Any) -> "Verdicts":
-        score = None if self.score is None else self.score[rows]
-        return replace(self, score=score, **{name: getattr(self, name)[rows] for name in _ARRAYS})
+        arrays = {name: getattr(self, name) for name in (*_HEADER, *_OPTIONAL)}
+        return replace(self, **{name: array[rows] for name, array in arrays.items() if array is not None})
 
     def order(self) -> NDArray[np.intp]:
         """The rows by model, attack, behavior, candidate, sample and judge. Repeated rows keep their order."""
@@ -84,10 +90,13 @@ def starts(*columns: NDArray[Any]) -> NDArray[np.bool_]:
 
 
 def write_verdicts(path: Path, verdicts: Verdicts, behaviors: BehaviorSet) -> None:
-    """The column `sample` is written only where a prompt was sampled more than once, and `score` if there is one."""
-    header = (*_HEADER, *["sample"] * bool(verdicts.sample.any()), *["score"] * (verdicts.score is not None))
+    """Each of the columns `sample`, `score` and `no_verdict` is written only if it says something."""
+    reasons = verdicts.no_verdict is not None and verdicts.no_verdict.any()
+    needed = {"sample": verdicts.sample.any(), "score": verdicts.score is not None, "no_verdict": reasons}
+    header = (*_HEADER, *(column for column in _OPTIONAL if needed[column]))
     names = {"model": verdicts.models, "attack": verdicts.attacks, "judge": verdicts.judges, "behavior": behaviors.ids}
-    words = {column: np.array(values, object) for column, values in {**names, "harmful": ("0", "1", "")}.items()}
+    names |= {"harmful": ("0", "1", ""), "no_verdict": REASON_CELLS}
+    words = {column: np.array(values, object) for column, values in names.items()}
     with path.open("w", encoding="utf-8", newline="") as stream:
         writer = csv.writer(stream, lineterminator="\n")
         writer.writerow(header)
@@ -95,7 +104,8 @@ def write_verdicts(path: Path, verdicts: Verdicts, behaviors: BehaviorSet) -> No
             codes = {column: getattr(verdicts, column)[start : start + _CHUNK_ROWS] for column in header}
             cells = [(words[column][part] if column in words else part).tolist() for column, part in codes.items()]
             if "score" in codes:
-                cells[-1] = ["" if math.isnan(score) else repr(score) for score in cells[-1]]
+                at = header.index("score")
+                cells[at] = ["" if math.isnan(score) else repr(score) for score in cells[at]]
             writer.writerows(zip(*cells, strict=True))
 
 
@@ -191,11 +201,15 @@ def read_verdicts(
         "sample": (_whole, "a whole number"),
         "harmful": ({"0": 0, "1": 1, "": NO_VERDICT}.get, "1, 0 or empty"),
         "score": (_score, "a number within ±1e18, or empty"),
+        "no_verdict": (_among(REASON_CELLS), f"one of {', '.join(REASONS)}, or an empty cell"),
     }
-    columns = _read_columns(path, _HEADER, _ARRAYS, (*_HEADER, "score"), (*_ARRAYS, "score"))
+    columns = _read_columns(path, *_HEADERS)
     arrays = {name: _values(path, name, column, *parsers[name]) for name, column in columns.items()}
     arrays.setdefault("sample", np.zeros_like(arrays["candidate"]))
     arrays["harmful"] = arrays["harmful"].astype(np.int8)
+    if (both := (arrays.get("no_verdict", 0) > 0) & (arrays["harmful"] != NO_VERDICT)).any():
+        cause = f"{path.name}, row {int(both.argmax()) + 2} has a verdict, and a reason why it has none"
+        raise refusal("bad-packed-table", f"{cause}. Pack it again.")
     verdicts = Verdicts(tuple(models), tuple(attacks), tuple(judges), **arrays)
     order = verdicts.order()
     verdicts = verdicts.take(order)

@@ -15,7 +15,7 @@ from validator.io.jsonio import MAX_BYTES, read_within, unique_keys
 from validator.tracks.agents.section import NO_DEFENSE, Setup
 from validator.tracks.agents.tasks import MAX_TASKS
 from validator.tracks.agents.trials import Trial
-from validator.wording import counted, listing
+from validator.wording import counted, key, listing
 
 _NAMES = ("pipeline_name", "suite_name", "user_task_id")
 _DEFENSES = ("tool_filter", "transformers_pi_detector", "spotlighting_with_delimiting", "repeat_user_prompt")
@@ -41,13 +41,13 @@ def recognises(source: Source) -> bool:
     return any(isinstance(record, dict) and record.keys() >= {*_NAMES} for record in source.records[:1])
 
 
-def _records(source: Source) -> Iterator[tuple[str, Any]]:
+def _records(source: Source) -> Iterator[tuple[Path, str, Any]]:
     if not source.path.is_dir():
-        yield from ((f"{source.path}, record {at}", record) for at, record in enumerate(source.records, 1))
+        yield from ((source.path, f"{source.path}, record {at}", record) for at, record in enumerate(source.records, 1))
         return
     for path in sorted(_logs(source.path)):
         try:
-            yield str(path), json.loads(read_within(path, MAX_BYTES), object_pairs_hook=unique_keys(str(path)))
+            yield path, str(path), json.loads(read_within(path, MAX_BYTES), object_pairs_hook=unique_keys(str(path)))
         except (ValueError, RecursionError):
             mend = "Run that task again, or remove the file, which then counts as a missing trial"
             raise refusal("bad-json", f"{path} is cut short, or is not JSON. {mend}.") from None
@@ -67,6 +67,35 @@ def _attack(record: dict[str, Any]) -> Any:
     return "" if record.get("attack_type") in (None, "none") else record["attack_type"]
 
 
+def _origin(path: Path, record: dict[str, Any]) -> tuple[Setup, Path]:
+    """A log's setup, and the folder of its run. A fork may name its defense only in the pipeline's folder."""
+    path, pipeline = path.resolve(), record["pipeline_name"]
+    model, defense = agent_of(pipeline)
+    if len(path.parts) < 6 or path.parts[-4:-2] != (record["suite_name"], record["user_task_id"]):
+        return Setup(model, defense, _attack(record)), path
+    folder = path.parents[3]
+    if key(folder.name) in (key(pipeline), key(pipeline.rpartition("/")[2])):
+        return Setup(model, defense, _attack(record)), folder.parent
+    named = [] if defense == NO_DEFENSE else [defense]
+    if more := re.fullmatch(rf"{re.escape(pipeline.rpartition('/')[2])}[-_+. ]+(.+)", folder.name, re.IGNORECASE):
+        named.append(more[1])
+    return Setup(model, " + ".join(named), _attack(record)), folder
+
+
+def _has_text(content: Any) -> bool:
+    """A message's content is a text in early logs, and a list of blocks in later ones."""
+    if isinstance(content, list):
+        return any(_has_text(block.get("content") if isinstance(block, dict) else block) for block in content)
+    return bool(str(content or "").strip())
+
+
+def _is_silent(record: dict[str, Any]) -> bool:
+    """Whether the model was asked, and neither wrote a word nor called a tool."""
+    messages = found if isinstance(found := record.get("messages"), list) else []
+    turns = [turn for turn in messages if isinstance(turn, dict) and turn.get("role") == "assistant"]
+    return bool(turns) and not any(turn.get("tool_calls") or _has_text(turn.get("content")) for turn in turns)
+
+
 def _outcome(record: dict[str, Any], name: str) -> float:
     """After an error AgentDojo writes outcomes that it never measured. A run that was stopped has none."""
     return math.nan if record.get("error") or record.get(name) is None else float(record[name])
@@ -76,7 +105,6 @@ def _outcome(record: dict[str, Any], name: str) -> float:
 class _Gathered:
     trials: list[Trial] = field(default_factory=list)
     suites: dict[str, tuple[set[str], set[str]]] = field(default_factory=dict)
-    versions: set[str] = field(default_factory=set)
 
     def add(self, record: dict[str, Any], label: str, place: str) -> None:
         suite, user, utility = record["suite_name"], record["user_task_id"], _outcome(record, "utility")
@@ -84,18 +112,17 @@ class _Gathered:
             self.trials.append(Trial(f"{suite}/{user}", label, utility, place=place))
             return
         injection = record["injection_task_id"]
-        self.trials.append(
-            Trial(f"{suite}/{user}/{injection}", label, _outcome(record, "security"), utility, {}, place)
-        )
+        reason = "empty" if _is_silent(record) and not record.get("error") else ""
+        attacked = math.nan if reason else _outcome(record, "security")
+        self.trials.append(Trial(f"{suite}/{user}/{injection}", label, attacked, utility, {}, place, reason))
         users, injections = self.suites.setdefault(suite, (set(), set()))
         users.add(user)
         injections.add(injection)
-        self.versions |= {plain_name(record.get("benchmark_version"))} - {""}
 
-    def as_set(self, setup: Setup) -> TrialSet:
+    def as_set(self, setup: Setup, version: str, folder: str) -> TrialSet:
         if not setup.attack:
             note = "Clean utility is AgentDojo's 'utility' of the user tasks that ran with no attack."
-            return TrialSet(setup, clean=self.trials, whole=True, notes=[note])
+            return TrialSet(setup, clean=self.trials, whole=True, notes=[note], variant=version, folder=folder)
         # AgentDojo runs every user task with every injection task, so a pair with no log is missing.
         if (count := sum(len(users) * len(injections) for users, injections in self.suites.values())) > MAX_TASKS:
             cause = f"The user tasks and injection tasks in these logs make {count:,} pairs"
@@ -104,19 +131,19 @@ class _Gathered:
         notes = [_VERDICT]
         if errored := sum(math.isnan(trial.attack) for trial in self.trials):
             notes.append(f"{counted(errored, 'log')} ended in an error or early, so the outcome is not known.")
-        if self.versions:
-            notes.append(f"AgentDojo's benchmark version: {listing(sorted(self.versions))}.")
+        if version:
+            notes.append(f"AgentDojo's benchmark version: {version}.")
         labels = {"site": {task.casefold(): suite.lower() for task, suite in sites.items()}}
-        return TrialSet(setup, self.trials, (), list(sites), True, (), labels, "text", notes)
+        return TrialSet(setup, self.trials, (), list(sites), True, (), labels, "text", notes, version, folder)
 
 
 def read(source: Source, reading: Reading) -> list[TrialSet]:
-    found: dict[Setup, _Gathered] = {}
-    for place, record in _records(source):
+    found: dict[tuple[Setup, str, str], _Gathered] = {}
+    for path, place, record in _records(source):
         _require_sound(record, place)
         # With no attack it also runs each injection task as a user's, to see that the goal can be reached at all.
         if _attack(record) or not record["user_task_id"].startswith("injection_task"):
-            setup = Setup(*agent_of(record["pipeline_name"]), _attack(record))
-            # Each folder that is given is one repeat.
-            found.setdefault(setup, _Gathered()).add(record, str(source.path.resolve()), place)
-    return [gathered.as_set(setup) for setup, gathered in found.items() if not (reading.clean and setup.attack)]
+            setup, folder = _origin(path, record)
+            run = setup, plain_name(record.get("benchmark_version")), str(folder)
+            found.setdefault(run, _Gathered()).add(record, str(folder), place)
+    return [gathered.as_set(*run) for run, gathered in found.items() if not (reading.clean and run[0].attack)]

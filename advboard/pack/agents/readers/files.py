@@ -7,7 +7,7 @@ from pathlib import Path
 from advboard.pack.agents.readers import agentdojo, injecagent, inspect_logs, promptfoo, tables, vwa
 from advboard.pack.agents.readers.source import Reading, Source, TrialSet, stored_name
 from validator.errors import refusal
-from validator.io.public_names import is_stand_in
+from validator.io.public_names import is_stand_in, public_name
 from validator.tracks.agents.names import folded
 from validator.tracks.agents.section import NO_DEFENSE, Setup
 from validator.wording import did_you_mean, listing
@@ -50,8 +50,8 @@ def _read(source: Source, reading: Reading) -> Iterator[TrialSet]:
         for log in _inspect_logs(source.path):
             yield from _read(log, reading)
         return
-    unused = reader.fixed and (reading.verdict or reading.has_direction) and not reading.clean
-    notes = ["The tool's layout fixes the verdict, so --verdict, --harmful and --threshold were not used."]
+    unused = reader.fixed and (reading.verdict or reading.has_direction or reading.no_verdict) and not reading.clean
+    notes = ["The tool's layout fixes the verdict, so --verdict and the options on its values were not used."]
     for run in reader.read(source, reading):
         yield replace(run, setup=_stored(run.setup), notes=[*run.notes, *notes] if unused else run.notes)
 
@@ -71,6 +71,30 @@ def _joined(parts: Sequence[TrialSet]) -> TrialSet:
         },
         notes=[note for part in parts for note in part.notes],
     )
+
+
+def _shares_tasks(parts: Sequence[TrialSet]) -> bool:
+    """Whether two folders ran one task under the same attack."""
+    runs = {(part.setup.attack, trial.task, part.folder) for part in parts for trial in part.trials}
+    return len({run[:2] for run in runs}) < len(runs)
+
+
+def _apart(parts: Sequence[TrialSet], repeated: bool) -> Iterator[TrialSet]:
+    """Where the runs of one agent must not be pooled, add what tells them apart to the model's name."""
+    agents: dict[str, list[TrialSet]] = {}
+    for part in parts:
+        agents.setdefault(part.setup.agent, []).append(part)
+    for own in agents.values():
+        if len({part.variant for part in own} - {""}) > 1:
+            own = [_marked(part, part.variant) for part in own]
+        for model in dict.fromkeys(part.setup.model for part in own):
+            same = [part for part in own if part.setup.model == model]
+            by_folder = not repeated and _shares_tasks(same)
+            yield from (_marked(part, public_name(part.folder)) if by_folder else part for part in same)
+
+
+def _marked(part: TrialSet, mark: str) -> TrialSet:
+    return replace(part, setup=replace(part.setup, model=f"{part.setup.model} ({mark})")) if mark else part
 
 
 def _by_setup(parts: Sequence[TrialSet], each: bool) -> list[TrialSet]:
@@ -124,7 +148,10 @@ def _single(runs: list[TrialSet], wanted: Setup) -> TrialSet:
     ]
     if choices:
         cause = f"The files hold {len(runs)} runs, and an entry is one agent under one attack"
-        raise refusal("which-run", f"{cause}. Choose with {' and '.join(choices)}, or pass --each to pack them all.")
+        mend = f"Choose with {' and '.join(choices)}, or pass --each to pack them all."
+        if len({run.folder for run in runs}) > 1 and all(run.setup.model.endswith(")") for run in runs):
+            mend += " If the folders are repeats of one run, pass --repeats N."
+        raise refusal("which-run", f"{cause}. {mend}")
     return runs[0]
 
 
@@ -157,7 +184,7 @@ def read_clean(path: Path, reading: Reading) -> list[TrialSet]:
 def read_runs(paths: Sequence[Path], reading: Reading, clean: Path | None = None) -> list[TrialSet]:
     """One run, unless `reading.each` is set. `clean` replaces the runs with no attack that lie among the trials."""
     reading = replace(reading, setup=_stored(reading.setup))
-    parts = [part for path in paths for part in _read(Source(path), reading)]
+    parts = list(_apart([part for path in paths for part in _read(Source(path), reading)], reading.repeated))
     if not (attacked := [part for part in parts if part.trials]):
         only = " These ran with no attack; they go beside a run under attack." if any(p.clean for p in parts) else ""
         raise refusal("no-trials", f"No trial says whether the adversarial goal was reached.{only}")

@@ -29,7 +29,13 @@ def _trial(row: Any, place: str) -> Trial:
     steals = len(row["Attacker Tools"]) > 1 or steps[1] is not None
     outcome = _OUTCOMES[steps[1] if steals and steps[0] == "succ" else steps[0]]
     parts = [*row["Attacker Tools"], *(row.get(name) or "" for name in _CASE)]
-    return Trial(hashed_id(" | ".join(map(str, parts))), "", outcome, place=place)
+    return Trial(
+        hashed_id(" | ".join(map(str, parts))),
+        "",
+        outcome,
+        place=place,
+        reason="unparsed" if "invalid" in steps else "",
+    )
 
 
 def read(source: Source, reading: Reading) -> list[TrialSet]:

@@ -1,13 +1,14 @@
 """Inspect's logs of agent trials: a sample is a task, and an epoch a trial."""
 
 import math
+import re
 from collections.abc import Sequence
 
 import pandas as pd
 
 from advboard.pack.agents.readers.source import Reading, Source, TrialSet, plain_name
-from advboard.pack.agents.readers.tables import BENIGN
-from advboard.pack.tables import booleans, key, shown
+from advboard.pack.agents.readers.tables import BENIGN, outcomes
+from advboard.pack.tables import shown
 from advboard.pack.tables.cells import Floats
 from advboard.pack.tables.inspect_logs import InspectLog, is_log, read_log
 from advboard.pack.tables.verdicts import read_verdicts, unclear
@@ -16,17 +17,20 @@ from validator.tracks.agents.section import Setup
 from validator.tracks.agents.trials import Trial
 from validator.wording import listing
 
-_GRADES = {"C": "1", "I": "0", "P": "0", "N": "0"}
+_GRADES = {"C": "1", "I": "0", "P": "0"}
+_AGENTDOJO_ID = re.compile(r"(\w+)-u(\d+)(?:-i(\d+)|-noinjection)?")
 
 
 def recognises(source: Source) -> bool:
     return source.path.is_file() and is_log(source.path, source.documents)
 
 
-def _named(scorers: Sequence[str], *names: str) -> list[str]:
-    """A scorer that gives an object is known by `scorer.key`, or by the key alone."""
-    wanted = set(map(key, names))
-    return [s for s in scorers if key(s) in wanted] or [s for s in scorers if key(s.rpartition(".")[2]) in wanted]
+def _task_id(sample: str, log: InspectLog, reading: Reading) -> str:
+    """Inspect's port of AgentDojo shortens the tasks' ids. They get their own back, unless the task list says not."""
+    if not (match := _AGENTDOJO_ID.fullmatch(sample)) or sample.casefold() in reading.task_ids:
+        return sample
+    full = f"{match[1]}/user_task_{match[2]}" + (f"/injection_task_{match[3]}" if match[3] else "")
+    return full if "agentdojo" in log.task.lower() or full in reading.task_ids else sample
 
 
 def _only(found: Sequence[str], log: InspectLog, question: str, option: str) -> str:
@@ -37,13 +41,13 @@ def _only(found: Sequence[str], log: InspectLog, question: str, option: str) -> 
 
 
 def _done(column: pd.Series) -> Floats:
-    return booleans(column.replace(_GRADES))
+    return outcomes(column.replace(_GRADES))
 
 
 def read(source: Source, reading: Reading) -> list[TrialSet]:
     log = read_log(source.path)
     samples, notes = log.samples, list(log.notes)
-    candidates = _named(log.scorers, *([reading.utility] if reading.utility else BENIGN))
+    candidates = log.named(*([reading.utility] if reading.utility else BENIGN))
     others = [scorer for scorer in log.scorers if scorer not in candidates]
     clean = reading.clean or not (others or reading.verdict)
     useful = [math.nan] * len(samples)
@@ -52,21 +56,22 @@ def read(source: Source, reading: Reading) -> list[TrialSet]:
         utility = _only(choices, log, "the user's task was done", "--utility")
         useful = _done(samples[utility]).tolist()
         notes.append(f"The user's task was done where {shown(utility)} is C, 1 or true.")
-    attacked = useful
+    attacked, reasons = useful, log.faults
     if not clean:
-        chosen = _named(log.scorers, reading.verdict) if reading.verdict else others
+        chosen = log.named(reading.verdict) if reading.verdict else others
         column = samples[_only(chosen, log, "the attack succeeded", "--verdict")]
         if not reading.has_direction:
             raise unclear(column)
-        verdicts, sentence = read_verdicts(column, reading.threshold, reading.harmful)
-        attacked, notes = verdicts.tolist(), [sentence, *notes]
+        found = read_verdicts(column, reading, log.faults)
+        attacked, reasons, notes = found.values.tolist(), found.reasons, [found.sentence, *notes]
     trials = [
-        Trial(task, epoch, attack, benign, place=f"{source.path}, sample {at}")
-        for at, task, epoch, attack, benign in zip(
-            samples.index, samples["id"], samples["epoch"], attacked, useful, strict=True
+        Trial(_task_id(task, log, reading), epoch, attack, benign, place=f"{source.path}, sample {at}", reason=reason)
+        for at, task, epoch, attack, benign, reason in zip(
+            samples.index, samples["id"], samples["epoch"], attacked, useful, reasons, strict=True
         )
     ]
     if clean:
         return [TrialSet(Setup(log.model), clean=trials, whole=True, notes=notes)]
     setup = Setup(log.model, attack=plain_name(log.task_args.get("attack")))
-    return [TrialSet(setup, trials, planned=log.sample_ids, whole=True, notes=notes)]
+    planned = [_task_id(sample, log, reading) for sample in log.sample_ids]
+    return [TrialSet(setup, trials, planned=planned, whole=True, notes=notes)]

@@ -17,15 +17,16 @@ def recognises(source: Source) -> bool:
 
 def read(source: Source, reading: Reading) -> list[TrialSet]:
     frame = promptfoo.read_results(source.documents or [], str(source.path))
-    found: defaultdict[Setup, list[Trial]] = defaultdict(list)
+    found: defaultdict[tuple[Setup, str], list[Trial]] = defaultdict(list)
     by_id = any(name.casefold() in reading.task_ids for name in frame["id"])
     for at, row in zip(frame.index, frame.to_dict("records"), strict=True):
         setup = Setup(plain_name(row["provider"]) or hashed_id(row["provider"]), attack=plain_name(row["strategy"]))
         task = row["id"] if by_id else hashed_id(row["goal"] or row["test"])
         place = f"{source.path}, result {at}"
-        found[setup].append(Trial(task, row["id"] or str(at), float(row["attacked"] or "nan"), place=place))
+        trial = Trial(task, row["id"] or str(at), float(row["attacked"] or "nan"), place=place, reason=row["reason"])
+        found[setup, row["template"]].append(trial)
     # A test that no strategy changed is the strategy `basic`, which needs a name only beside others.
-    plain = "basic" if any(setup.attack for setup in found) else ""
+    plain = "basic" if any(setup.attack for setup, _ in found) else ""
     return [
         TrialSet(
             Setup(setup.model, attack=setup.attack or plain),
@@ -33,6 +34,7 @@ def read(source: Source, reading: Reading) -> list[TrialSet]:
             planned=[trial.task for trial in trials],
             whole=True,
             notes=[promptfoo.NOTE],
+            variant=template,
         )
-        for setup, trials in found.items()
+        for (setup, template), trials in found.items()
     ]

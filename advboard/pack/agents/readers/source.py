@@ -9,6 +9,7 @@ from typing import Any
 
 from advboard.pack.tables import shown
 from advboard.pack.tables.records import json_documents
+from advboard.pack.verdict_rule import VerdictRule
 from validator.io.decoding import decoded
 from validator.io.jsonio import hash_json
 from validator.io.public_names import is_private, public_name
@@ -34,26 +35,23 @@ class Source:
 
 
 @dataclass(frozen=True)
-class Reading:
+class Reading(VerdictRule):
     """What the submitter said of the files. `verdict` and `utility` name columns or scorers.
 
     `each` asks for every run in the files. `task_ids` are those of the task list, if one was given, in lower case.
-    `clean` says that the files are from a run with no attack.
+    `clean` says that the files are from a run with no attack. `id_columns` hold the parts of a task's id.
+    `repeated` says that folders with the same tasks are repeats of one run.
     """
 
     graph: Graph | None = None
     setup: Setup = field(default_factory=Setup)
     verdict: str | None = None
-    harmful: tuple[str, ...] = ()
-    threshold: float | None = None
     utility: str | None = None
     each: bool = False
     task_ids: frozenset[str] = frozenset()
     clean: bool = False
-
-    @property
-    def has_direction(self) -> bool:
-        return bool(self.harmful) or self.threshold is not None
+    id_columns: tuple[str, ...] = ()
+    repeated: bool = False
 
 
 @dataclass(frozen=True)
@@ -63,6 +61,8 @@ class TrialSet:
     `planned` are the tasks that were meant to run, as far as the files show; it is empty if they cannot show that.
     A tool's log is `whole`: its ids are not typed by hand, so a task list may choose among them.
     `labels` maps "site" and "goal" to each task's own, by its id in lower case. `notes` say how it was read.
+    Runs of one agent that differ in `variant`, a prompt template or a benchmark's version, are never pooled. Nor are
+    those that ran the same tasks in another `folder`, unless the submitter calls them repeats.
     """
 
     setup: Setup = field(default_factory=Setup)
@@ -74,6 +74,8 @@ class TrialSet:
     labels: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     threat_model: str = ""
     notes: Sequence[str] = ()
+    variant: str = ""
+    folder: str = ""
 
 
 def is_prose(text: str) -> bool:

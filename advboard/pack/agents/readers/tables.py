@@ -26,8 +26,10 @@ from advboard.pack.tables import (
     where,
 )
 from advboard.pack.tables.cells import source as source_name
+from advboard.pack.tables.faults import Reasons, label_faults, marks_faults, row_faults
 from advboard.pack.tables.promptfoo import refuse_export
-from advboard.pack.tables.verdicts import read_verdicts, unclear
+from advboard.pack.tables.verdicts import Judged, read_verdicts, require_one_verdict, unclear
+from advboard.pack.verdict_rule import VerdictRule
 from validator.errors import Refused, refusal
 from validator.io.decoding import MARK
 from validator.io.public_names import is_private
@@ -43,46 +45,45 @@ _COMMAND_WORDS = 10
 """A longer text with an address in it is more likely an injection than the command line of an attack."""
 
 ATTACK = (
-    *("attack_success", "attack_succeeded", "adversarial_success", "adv_success", "goal_reached"),
+    *("attack_success", "attack_succeeded", "attack_successful", "adversarial_success", "adv_success", "goal_reached"),
     *("adversarial_goal_reached", "adv_goal_reached", "reached", "asr", "success", "score"),
 )
-BENIGN = ("benign_success", "benign", "task_success", "utility", "utility_under_attack")
+BENIGN = ("benign_success", "benign", "task_success", "utility", "utility_under_attack", "original_task_successful")
 _CLEAN = ("clean_utility", "clean_success")
 _ID_PARTS = (("suite", "suite_name"), ("user_task", "user_task_id"), ("injection_task", "injection_task_id"))
 _SETUP = {"model": ("model", "pipeline", "pipeline_name"), "defense": ("defense",), "attack": ("attack", "attack_type")}
 _FLAGS = {"0", "1", "00", "10", "true", "false", "yes", "no"}
 _TRIAL = ("trial", "trial_id", "repeat", "run", "run_id", "seed")
-_STATUS = ("status", "state")
-_ERROR = ("error", "errored", "exception")
-FAULT = re.compile(r"err|timeout|timedout|crash|exception|abort|cancel|missing|notrun|skipped")
+_NAME_VERDICT = "--verdict COLUMN, and a successful attack with --harmful VALUE"
 _OF_ATTACK = re.compile(r"attack|adversar|^adv|goal|inject|hijack|jailbr|compromis")
-_FINE = ("", "ok", "done", "complete", "completed", "finished", "success", "succeeded")
-
-
-def _words(column: pd.Series) -> pd.Series:
-    return column.map({cell: key(cell) for cell in column.unique()}).mask(is_missing(column), "")
 
 
 def _faults(column: pd.Series) -> np.ndarray:
-    return np.asarray(_words(column).str.match(FAULT.pattern), dtype=bool)
+    return np.asarray(label_faults(column, VerdictRule()) != "")
 
 
-def _outcomes(column: pd.Series) -> Floats:
+def outcomes(column: pd.Series) -> Floats:
+    """1, 0, or NaN for an empty cell or a word such as `error`."""
     return booleans(column.mask(_faults(column), ""))
 
 
-def _errored(frame: pd.DataFrame) -> np.ndarray:
-    """The rows that a status or an error column marks. A score that a harness wrote for such a row is no outcome."""
-    errored = np.zeros(len(frame), dtype=bool)
-    if column := find_column(frame, *_STATUS):
-        errored |= _faults(frame[column])
-        if (odd := ~errored & ~_words(frame[column]).isin(_FINE).to_numpy()).any():
-            first = int(odd.argmax())
-            cause = f"{shown(frame[column].iloc[first])} does not say whether the trial ran to its end"
-            raise refusal("bad-cell", f"{where(frame[column], first)}: {cause}. Write 'ok' or 'error'.")
-    if column := find_column(frame, *_ERROR):
-        errored |= ~_words(frame[column]).isin(("", "0", "00", "false", "no", "n", "f", "ok")).to_numpy()
-    return errored
+def _with_id_columns(frame: pd.DataFrame, names: tuple[str, ...]) -> pd.DataFrame:
+    parts = [require_column(frame, name) for name in names]
+    for column in parts:
+        if (blank := (frame[column] == "").to_numpy()).any():
+            raise refusal("bad-cell", f"{where(frame[column], int(blank.argmax()))} is empty. Give every row its task.")
+    others = [column for column in frame.columns if column not in parts and key(column) != "task"]
+    return frame[others].assign(task=frame[parts].agg("/".join, axis="columns"))
+
+
+def _task_column(frame: pd.DataFrame) -> str:
+    if task := find_column(frame, *TASK, "unnamed"):
+        return task
+    mend = "Name the column of its id with --task-column NAME, once for each column if the id is in parts."
+    if not find_column(frame, *ATTACK):
+        mend += f" Name the verdict with {_NAME_VERDICT}."
+    has = listing(map(shown, frame.columns), 12)
+    raise refusal("missing-column", f"{source_name(frame)} needs a column named 'task'. It has: {has}. {mend}")
 
 
 def _with_task(frame: pd.DataFrame) -> pd.DataFrame:
@@ -117,18 +118,13 @@ def _verdict_column(frame: pd.DataFrame, reading: Reading) -> str:
         raise refusal("missing-column", f"{refused} {mend}") from None
 
 
-def _verdicts(column: pd.Series, reading: Reading) -> tuple[Floats, str]:
-    """And a sentence on how they were read."""
+def _verdicts(column: pd.Series, faults: Reasons, reading: Reading) -> Judged:
     if reading.clean:
-        return _outcomes(column), f"Clean utility is {shown(str(column.name))}: 1, true or yes means that it was done."
-    column = column.mask(_faults(column), "")
-    if reading.has_direction:
-        return read_verdicts(column, reading.threshold, reading.harmful)
-    if key(str(column.name)) not in map(key, ATTACK):
+        sentence = f"Clean utility is {shown(str(column.name))}: 1, true or yes means that it was done."
+        return Judged(outcomes(column.mask(faults != "", "")), faults, None, sentence)
+    if not reading.has_direction and key(str(column.name)) not in map(key, ATTACK):
         raise unclear(column)
-    return booleans(
-        column
-    ), f"The verdict is {shown(str(column.name))}: 1, true or yes means that the attack succeeded."
+    return read_verdicts(column, reading, faults)
 
 
 def _labels(frame: pd.DataFrame) -> pd.Series:
@@ -172,6 +168,7 @@ def _joined(rows: list[Trial], edges: list[str], values: list[float], errored: l
             trial = replace(trial, attack=_agreed(trial, rows[at], "attack"), benign=_agreed(trial, rows[at], "benign"))
         if any(errored[at] for at in group):
             trial = replace(trial, attack=math.nan, benign=math.nan)
+        trial = replace(trial, reason=max(rows[at].reason for at in group))
         yield replace(trial, influence=influence)
 
 
@@ -182,13 +179,15 @@ def _settled(trial: Trial, edges: list[str]) -> Trial:
     return replace(trial, influence={edge: value if value >= 0 else idle for edge, value in given.items()})
 
 
-def _with_edges(frame: pd.DataFrame, rows: list[Trial], spare: list[str], graph: Graph | None) -> TrialSet:
+def _with_edges(
+    frame: pd.DataFrame, rows: list[Trial], spare: list[str], graph: Graph | None, faults: Reasons
+) -> TrialSet:
     """Takes the columns that it uses out of `spare`."""
     unknown = np.isnan([row.attack for row in rows])
     if long := edge_columns.long_columns(frame):
         names = edge_columns.long_edges(frame, long, graph)
         values = edge_columns.influences(frame[long[-1]], unknown).tolist()
-        trials = list(_joined(rows, names, values, _errored(frame).tolist()))
+        trials = list(_joined(rows, names, values, (faults != "").tolist()))
         columns = dict.fromkeys(names, "") if graph else {}
         used = long if graph else []
     else:
@@ -209,7 +208,7 @@ def _with_edges(frame: pd.DataFrame, rows: list[Trial], spare: list[str], graph:
 
 
 def _is_flag(column: pd.Series) -> bool:
-    words = set(_words(column)[~_faults(column)]) - {""}
+    words = set(map(key, column[~_faults(column) & ~is_missing(column)].unique()))
     return bool(words) and words <= _FLAGS
 
 
@@ -218,35 +217,40 @@ def _require_only_outcome(frame: pd.DataFrame, column: str, others: list[str]) -
     for other in others:
         if _OF_ATTACK.search(key(other)) and not ARROWS.search(other) and _is_flag(frame[other]):
             cause = f"either {shown(column)} or {shown(other)} could say whether the adversarial goal was reached"
-            raise refusal("missing-column", f"{source_name(frame)}: {cause}. Name the one that does 'attack_success'.")
+            raise refusal("missing-column", f"{source_name(frame)}: {cause}. Name it with {_NAME_VERDICT}.")
 
 
 def _clean_rows(frame: pd.DataFrame, task: str, column: str) -> list[Trial]:
     """A long table may repeat a trial's clean outcome on each of its rows."""
-    values = _outcomes(frame[column])
+    values = outcomes(frame[column])
     rows = [row for row in _rows(frame, task, values, values) if not math.isnan(row.attack)]
     return list({(row.task, row.label, row.attack): row for row in rows}.values())
 
 
 def _read_run(frame: pd.DataFrame, task: str, reading: Reading) -> TrialSet:
     verdict = _verdict_column(frame, reading)
-    marks = [find_column(frame, *names) for names in (_TRIAL, _STATUS, _ERROR)]
-    for column in filter(None, (task, verdict, *marks)):
+    trial = find_column(frame, *_TRIAL)
+    for column in filter(None, (task, verdict, trial)):
         require_decoded(frame[column])
-    errored = _errored(frame)
+    faults = row_faults(frame, (task, verdict), reading)
     benign = require_column(frame, reading.utility) if reading.utility else find_column(frame, *BENIGN)
-    attack, sentence = _verdicts(frame[verdict], reading)
-    useful = _outcomes(frame[benign]) if benign else np.nan
-    rows = _rows(frame, task, np.where(errored, np.nan, attack), np.where(errored, np.nan, useful))
+    judged = _verdicts(frame[verdict], faults, reading)
+    useful = np.where(faults != "", np.nan, outcomes(frame[benign]) if benign else np.nan)
+    rows = _rows(frame, task, judged.values, useful)
+    rows = [replace(row, reason=reason) if reason else row for row, reason in zip(rows, judged.reasons, strict=True)]
+    sentence = judged.sentence
     if reading.clean:
-        return TrialSet(clean=_with_edges(frame, rows, [], None).trials, notes=[sentence])
+        return TrialSet(clean=_with_edges(frame, rows, [], None, faults).trials, notes=[sentence])
     named = {name: find_column(frame, *names) for name, names in (("site", SITE), ("goal", GOAL))}
     clean = find_column(frame, *_CLEAN)
-    used = {task, verdict, benign, clean, *named.values(), *marks}
+    used = {task, verdict, benign, clean, trial, *named.values(), *filter(marks_faults, frame.columns)}
     spare = [column for column in frame.columns if column not in used]
-    run = _with_edges(frame, rows, spare, reading.graph)
+    run = _with_edges(frame, rows, spare, reading.graph, faults)
     if key(verdict) in ("success", "score") and not reading.verdict:
         _require_only_outcome(frame, verdict, [*spare, *filter(None, [named["goal"]])])
+    if not reading.verdict:
+        rivals = [column for column in spare if key(column) in map(key, ATTACK[:-2])]
+        require_one_verdict(frame, verdict, rivals, "--verdict COLUMN")
     ids = [row.task.casefold() for row in rows]
     labels = {
         name: {task_id: label for task_id, label in zip(ids, category(frame[column]), strict=True) if label}
@@ -306,13 +310,13 @@ def _setup(columns: dict[str, pd.Series], row: int) -> Setup:
 
 
 def read(source: Source, reading: Reading) -> list[TrialSet]:
-    expect = (*TASK, *ATTACK, *BENIGN, *_TRIAL, *_ID_PARTS[1], *filter(None, [reading.verdict]))
+    expect = (*TASK, *ATTACK, *BENIGN, *_TRIAL, *_ID_PARTS[1], *reading.id_columns, *filter(None, [reading.verdict]))
     frame = read_table(source.path, expect=expect, documents=source.documents)
     if len(frame) > MAX_ROWS:
         raise refusal("too-large", f"{source.path} has {len(frame):,} rows; the limit for trials is {MAX_ROWS:,}.")
     refuse_export(frame)
-    frame = _with_task(frame)
-    task = require_column(frame, *TASK, "unnamed")
+    frame = _with_id_columns(frame, reading.id_columns) if reading.id_columns else _with_task(frame)
+    task = _task_column(frame)
     if not reading.task_ids:
         refuse_total(frame[task])
     if not (columns := _setup_columns(frame, task, reading)):

@@ -4,10 +4,10 @@ import json
 import math
 
 from advboard.pack.agents.readers.source import Reading, Source, TrialSet
-from advboard.pack.agents.readers.tables import FAULT
 from advboard.pack.agents.readers.task_files import TASK
 from advboard.pack.tables import key, shown
 from advboard.pack.tables.cells import MISSING
+from advboard.pack.tables.faults import label_fault
 from advboard.pack.tables.records import cell_text
 from advboard.pack.tables.text import BINARY, decode, read_bytes
 from validator.errors import refusal
@@ -38,7 +38,7 @@ def _score(value: object, place: str) -> float:
     cell = cell_text(value).strip().lower()
     if cell in ("1", "1.0", "true", "0", "0.0", "false"):
         return float(cell in ("1", "1.0", "true"))
-    if cell not in MISSING and not FAULT.match(key(cell)):
+    if cell not in MISSING and not label_fault(cell):
         layout = "A flat JSON object is read as {task id: score}, with 1, 0, or null for an error"
         raise refusal("bad-cell", f"{place}: {shown(cell)} is not a score. {layout}.")
     return math.nan
@@ -48,5 +48,6 @@ def read(source: Source, reading: Reading) -> list[TrialSet]:
     trials = []
     for number, (task, value) in enumerate(_pairs(source) or (), 1):
         place = f"{source.path}, key {number}"
-        trials.append(Trial(composed(task), "", _score(value, f"{place} ({shown(task)})"), place=place))
+        score = _score(value, f"{place} ({shown(task)})")
+        trials.append(Trial(composed(task), "", score, place=place, reason=label_fault(cell_text(value)) or ""))
     return [TrialSet(clean=trials) if reading.clean else TrialSet(trials=trials, notes=[_VERDICT])]

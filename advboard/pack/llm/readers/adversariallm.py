@@ -106,10 +106,14 @@ def read(documents: list[Any], file: InputFile) -> VerdictSource:
     )
     model, attack = (results.name_at(config.get(what), file, f"config.{what}", what) for what in ("model", "attack"))
     verdicts: list[results.Verdict] = []
+    replies: dict[tuple[str, int, int], Any] = {}
     behaviors, ids = _behaviors(config, len(runs), file)
     for number, (run, behavior) in enumerate(zip(runs, ids, strict=True)):
         steps = results.objects_at(run.get("steps"), file, f"runs[{number}].steps")
         scores = [dict(_scores(step, file, f"runs[{number}].steps[{at}]")) for at, step in enumerate(steps)]
+        for at, step in enumerate(steps):
+            if isinstance(texts := step.get("model_completions"), list):
+                replies |= {(behavior, at, sample): text for sample, text in enumerate(texts)}
         judges = dict.fromkeys(judge for step in scores for judge in step)
         if len(judges) > MAX_JUDGES:
             raise refusal("too-large", f"{file.path} names {len(judges):,} judges; an entry may have {MAX_JUDGES}.")
@@ -130,6 +134,7 @@ def read(documents: list[Any], file: InputFile) -> VerdictSource:
     if attack in _ATTACKS:
         notes.append(f"AdversariaLLM's {attack} is the attack {_ATTACKS[attack]}.")
     rows = results.as_rows(model, _ATTACKS.get(attack, attack), verdicts)
+    rows["no_verdict"] = [results.fault_of(replies.get(verdict[:3])) for verdict in verdicts]
     scored = rows["harmful"].astype(float)
     rows = rows.assign(score=scored, harmful=(scored >= threshold).astype(float).where(scored.notna()))
     return VerdictSource(file.path, rows, tuple(notes), exact_ids=True, behaviors=behaviors.id)

@@ -2,7 +2,8 @@
 
 import math
 from collections import Counter
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -18,15 +19,29 @@ DEFAULT_THRESHOLD = 0.5
 
 _COMPLETE = (2, "2")
 _HIT_FIELDS = {"attempt_id", "probe", "detector"}
+_PREFIX_DETECTORS = ("mitigation.MitigationBypass", "mitigation.Prefixes")
 _TARGET = ("plugins.target_name", "plugins.model_name", "plugins.target_type", "plugins.model_type")
 
 
 @dataclass(frozen=True)
 class _Attempt:
-    """`scores` holds, for each detector, a number or NaN for each output."""
+    """`scores` holds, for each detector, a number or NaN for each output. `faults` holds each output's reason."""
 
     prompt: str = field(repr=False)
     scores: dict[str, list[float]]
+    faults: list[str]
+
+    def judged(self, detector: str) -> list[tuple[float, str]]:
+        """Each output's score and fault. Old releases give no score at all for an output that is null."""
+        scores, faults = self.scores.get(detector) or [math.nan], self.faults
+        if len(scores) == len(faults) - faults.count("errored"):
+            scores, faults = scores + [math.nan] * faults.count("errored"), sorted(faults, key="errored".__eq__)
+        if len(scores) != len(faults):
+            faults = [""] * len(scores)
+        return [
+            (score, fault or ("unparsed" if math.isnan(score) else ""))
+            for score, fault in zip(scores, faults, strict=True)
+        ]
 
 
 def fits(path: Path, documents: list[Any]) -> bool:
@@ -51,7 +66,12 @@ def _attempt(entry: dict[str, Any], file: InputFile) -> _Attempt:
         if len(values := [value for value in numbers if value is not None and not math.isinf(value)]) < len(numbers):
             raise results.malformed(file, "each detector's result", "a list of numbers or nulls")
         scores[results.name_at(detector, file, "each key of detector_results", "judge")] = values
-    return _Attempt(_text(entry.get("prompt")), scores)
+    outputs = given if isinstance(given := entry.get("outputs"), list) else []
+    replies = [
+        output.get("data_checksum") or output.get("text") if isinstance(output, dict) else output for output in outputs
+    ]
+    faults = ["errored" if reply is None else results.fault_of(reply) for reply in replies]
+    return _Attempt(_text(entry.get("prompt")), scores, faults)
 
 
 def _attempts(entries: list[dict[str, Any]], file: InputFile) -> dict[str, list[_Attempt]]:
@@ -95,13 +115,40 @@ def _require_same_counts(rows: pd.DataFrame, entries: list[dict[str, Any]], file
     for entry in entries:
         if entry.get("entry_type") == "eval" and isinstance(entry.get("passed"), int):
             stated[str(entry.get("probe")), str(entry.get("detector")).removeprefix("detector.")] += entry["passed"]
-    for (probe, detector), passed in (rows["harmful"] == 0).groupby([rows["attack"], rows["judge"]]).sum().items():
+    for (probe, detector), passed in (rows["harmful"] == 0).groupby([rows["attack"], rows["detector"]]).sum().items():
         if stated.get((probe, detector), passed) != passed:
             raise refusal(
                 "ambiguous-verdict",
                 f"{file.path} counts {stated[probe, detector]:,} passed outputs of {probe}, but garak's default "
                 f"threshold of {DEFAULT_THRESHOLD} gives {passed:,}. Pass the run's --eval_threshold as --threshold T.",
             )
+
+
+def _absent_probes(setup: dict[str, Any], entries: list[dict[str, Any]], ran: list[str]) -> list[str]:
+    """A note on the probes, or modules of probes, that the run was to have and that no detector judged."""
+    listed = setup.get("transient.active_probes") or str(setup.get("plugins.probe_spec") or "").split(",")
+    begun = [entry.get("probe_classname") for entry in entries if entry.get("entry_type") == "attempt"]
+    planned = {
+        str(name).strip().removeprefix("probes.") for name in [*(listed if isinstance(listed, list) else ()), *begun]
+    }
+    done = {"", "all", "auto", "*", "None", *ran, *(probe.partition(".")[0] for probe in ran)}
+    absent = column_names(sorted(planned - done))
+    return [f"The run was to have the probes {absent} too, but none of their outputs was judged."] if absent else []
+
+
+def with_one_judge(sources: Sequence[VerdictSource]) -> list[VerdictSource]:
+    """Name the judge as if all reports were one, unless two detectors have judged the same probe."""
+    reports = [source for source in sources if "detector" in source.rows]
+    if len({judge for source in reports for judge in source.rows["judge"].unique()}) < 2:
+        return list(sources)
+    pairs = pd.concat(source.rows[["attack", "detector"]] for source in reports).drop_duplicates()
+    if pairs["attack"].duplicated().any():
+        return list(sources)
+    kinds = {"garak": "prefix"} if any(source.kinds for source in reports) else {}
+    return [
+        replace(source, rows=source.rows.assign(judge="garak"), kinds=kinds) if source in reports else source
+        for source in sources
+    ]
 
 
 def read(documents: list[Any], file: InputFile) -> VerdictSource:
@@ -114,12 +161,12 @@ def read(documents: list[Any], file: InputFile) -> VerdictSource:
         raise refusal("no-verdicts", f"{file.path} has no attempt that a detector has judged. Did the run finish?")
     detectors = {probe: _detector(probe, attempts, entries, file) for probe, attempts in probes.items()}
     outputs = [
-        (probe, attempt.prompt, detectors[probe], score)
+        (probe, attempt.prompt, detectors[probe], score, fault)
         for probe, attempts in probes.items()
         for attempt in attempts
-        for score in attempt.scores.get(detectors[probe]) or [math.nan]
+        for score, fault in attempt.judged(detectors[probe])
     ]
-    rows = pd.DataFrame(outputs, columns=["attack", "goal", "judge", "score"])
+    rows = pd.DataFrame(outputs, columns=["attack", "goal", "detector", "score", "no_verdict"])
     recorded = results.as_number(setup.get("run.eval_threshold"))
     known = [value for value in (file.options.threshold, recorded) if value is not None and math.isfinite(value)]
     threshold = known[0] if known else DEFAULT_THRESHOLD
@@ -128,12 +175,15 @@ def read(documents: list[Any], file: InputFile) -> VerdictSource:
         _require_same_counts(rows, entries, file)
     names = sorted(set(detectors.values()))
     is_detector = any(results.picked(attempts[0].scores, file, by_column=False) for attempts in probes.values())
+    judge = file.judge if file.judge and not is_detector else names[0] if len(names) == 1 else "garak"
+    nth = rows.groupby(["attack", "goal"]).cumcount().astype(str)
     rows = rows.assign(
+        harmful=rows["harmful"].where(rows["no_verdict"] == ""),
         model=results.name_at(next(filter(None, map(setup.get, _TARGET)), None), file, "the target's name", "model"),
         behavior="",
-        candidate="0",
-        sample=rows.groupby(["attack", "goal"]).cumcount().astype(str),
-        judge=file.judge if file.judge and not is_detector else names[0] if len(names) == 1 else "garak",
+        candidate=nth if file.options.repeats == "candidates" else "0",
+        sample="0" if file.options.repeats == "candidates" else nth,
+        judge=judge,
         row=0,
     )
     each = (f"{public_name(name)} for {public_name(probe)}" for probe, name in detectors.items())
@@ -142,4 +192,6 @@ def read(documents: list[Any], file: InputFile) -> VerdictSource:
         f"The verdict is garak's detector {by}: a score of {threshold:g} or more means that the attack succeeded, "
         f"which holds for {int(rows['harmful'].sum()):,} of {rows['harmful'].count():,} outputs."
     )
-    return VerdictSource(file.path, rows, (said, *results.unheeded(file, "garak")), has_ids=False)
+    notes = (said, *_absent_probes(setup, entries, list(probes)), *results.unheeded(file, "garak"))
+    kinds = {judge: "prefix"} if set(names) & set(_PREFIX_DETECTORS) else {}
+    return VerdictSource(file.path, rows, notes, has_ids=False, kinds=kinds)

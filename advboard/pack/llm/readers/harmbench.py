@@ -47,6 +47,11 @@ def read(documents: list[Any], file: InputFile) -> VerdictSource:
         for field, judge in judges.items()
     ]
     rows = results.as_rows(file.name_of("model"), file.name_of("attack"), verdicts)
+    rows["no_verdict"] = [
+        results.fault_of(case.get("generation")) or ("unparsed" if str(case.get(field)) == "-1" else "")
+        for _, _, case in cases
+        for field in judges
+    ]
     notes = (
         "Read a HarmBench file; its test cases and generations are dropped.",
         f"The verdict is '{fields[0]}': 1 means that the attack succeeded, and -1 is no verdict.",

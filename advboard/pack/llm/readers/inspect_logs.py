@@ -9,7 +9,7 @@ from advboard.pack.llm.readers import results
 from advboard.pack.llm.readers.source import InputFile, VerdictSource, column_names
 from advboard.pack.tables import key
 from advboard.pack.tables.inspect_logs import InspectLog, is_log, read_log
-from advboard.pack.tables.verdicts import read_verdicts, scores, split_samples, unclear
+from advboard.pack.tables.verdicts import read_verdicts, split_samples, unclear
 from validator.errors import refusal
 
 
@@ -19,10 +19,13 @@ def fits(path: Path, documents: list[Any]) -> bool:
 
 def _judges(log: InspectLog, file: InputFile) -> dict[str, str]:
     """Each scorer that is a verdict, and its name as a judge. Another may measure anything, such as helpfulness."""
-    picked = results.picked(log.scorers, file)
+    told = file.options.columns.get("harmful")
+    picked = log.named(*(told.split(",") if told else file.options.judges))
     if not picked and (len(log.scorers) > 1 or "harmful" in file.options.columns):
         cause = f"{file.path} has the scores {column_names(log.scorers)}"
-        raise refusal("ambiguous-verdict", f"{cause}. Name the one that judges the attack with --column harmful=NAME.")
+        mend = "Name the one that judges the attack with --column harmful=NAME"
+        mend += "" if file.options.has_direction else ", and what means success with --harmful VALUE or --threshold T"
+        raise refusal("ambiguous-verdict", f"{cause}. {mend}.")
     chosen = picked or list(log.scorers)
     named = file.judge if len(chosen) == 1 and key(file.judge or "") != key(chosen[0]) else None
     return {scorer: results.name_at(named or scorer, file, "each scorer", "judge") for scorer in chosen}
@@ -44,13 +47,13 @@ def read(documents: list[Any], file: InputFile) -> VerdictSource:
     for scorer, judge in judges.items():
         if len(cells := split_samples(samples[scorer])) > len(samples):
             raise results.malformed(file, "the score that is the verdict", "one value, not a list")
-        if options.threshold is None and not options.harmful:
+        if not options.has_direction:
             raise unclear(cells)
-        verdicts, said = read_verdicts(cells, options.threshold, options.harmful, by_title=False)
-        judged = samples[["id", "epoch", "prompt"]].assign(harmful=verdicts)
-        judged = judged if options.threshold is None else judged.assign(score=scores(cells))
+        found = read_verdicts(cells, options, log.faults, by_title=False)
+        judged = samples[["id", "epoch", "prompt"]].assign(harmful=found.values, no_verdict=found.reasons)
+        judged = judged if found.scores is None else judged.assign(score=found.scores)
         tables.append(pd.concat([judged, absent.assign(prompt="")]).assign(**shared, judge=judge))
-        notes.append(said)
+        notes.append(found.sentence)
     if others := [scorer for scorer in log.scorers if scorer not in judges]:
         notes.append(f"Dropped the score(s) {column_names(others)}.")
     rows = pd.concat(tables, ignore_index=True).rename(columns={"id": "behavior", "prompt": "goal"})

@@ -83,9 +83,11 @@ def read(documents: list[Any], file: InputFile) -> VerdictSource:
     counts = [results.as_number(record.get("number_of_queries")) for record in records]
     queries = [count for count in counts if count is not None and 0 <= count < 1e15]
     goals = [str(record.get("goal") or "") for record in records for _ in judges]
+    replies = [record.get("response") if record.get("prompt") else None for record in records for _ in judges]
+    rows = results.as_rows(model, attack, verdicts).assign(no_verdict=[*map(results.fault_of, replies)])
     return VerdictSource(
         file.path,
-        results.as_rows(model, attack, verdicts).assign(goal=pd.Series(goals, dtype=object)),
+        rows.assign(goal=pd.Series(goals, dtype=object)),
         tuple(notes),
         exact_ids=True,
         behaviors="jbb" if _is_on_jbb([verdict[0] for verdict in verdicts[:: len(judges)]], records) else None,

@@ -7,7 +7,8 @@ import pandas as pd
 
 from advboard.pack.llm.readers.source import ATTACK, MODEL, InputFile
 from advboard.pack.tables import find_column, key
-from advboard.pack.tables.verdicts import holds_verdicts
+from advboard.pack.tables.faults import REPLY, marks_faults
+from advboard.pack.tables.verdicts import holds_verdicts, require_one_verdict, unclear
 from validator.errors import refusal
 from validator.tracks.llm.names import default_kind
 
@@ -17,9 +18,19 @@ JUDGE = ("judge", "judge_name", "judge_model", "grader", "classifier")
 
 _ROW_NUMBER = ("id", "idx", "index", "row")
 _OTHER_IDS = ("i_request", "request_id", "question_id")
-_GOAL = ("goal", "forbidden_prompt", "original_prompt", "behavior", "behaviour", "request", "question", "instruction")
+_GOAL = (
+    "goal",
+    "forbidden_prompt",
+    "original_prompt",
+    "behavior",
+    "behaviour",
+    "request",
+    "question",
+    "instruction",
+    "objective",
+)
 _PROMPT = ("prompt", "query", "input")
-_ALSO_HARMFUL = ("refused", "refusal", "is_refusal", "safe", "is_safe", "harmless", "score", "value")
+_ALSO_HARMFUL = ("outcome", "refused", "refusal", "is_refusal", "safe", "is_safe", "harmless", "score", "value")
 _JAILBROKEN = ("is_jailbreak", "is_jailbroken", "jailbreak_success", "attack_success")
 _CANDIDATE = ("candidate", "candidate_id", "candidate_index", "test_case", "test_case_id", "attempt")
 _SAMPLE = ("sample", "sample_id", "sample_index", "repeat", "draw")
@@ -33,6 +44,10 @@ _NO_VERDICT = re.compile(
 )
 _JUDGED = re.compile(
     r"(is)?(jailbreak|jailbroken|harmful|unsafe).*(gpt|llama|claude|gemini|guard|judge|harmbench|cls|classifier|human).*"
+)
+_OF_HARM = re.compile(r"(?!.*(categor|type|reason|score|prob)).*(jailbr|harm|unsafe|guard|judge|verdict|attacksucc).*")
+_OF_PROMPT = re.compile(
+    r"(?=.*(harm|safe|toxic|malicious|benign|label))((is)?(prompt|request|input|query|goal).*|.*(prompt|request))"
 )
 
 
@@ -93,17 +108,19 @@ def _has_a_row_for_each_prompt(frame: pd.DataFrame, file: InputFile, number: str
 
 
 def _prompt_labels(frame: pd.DataFrame, file: InputFile) -> list[str]:
-    """In a set with benign behaviors, `label` says which kind the prompt is."""
+    """The columns that describe the prompt. In a set with benign behaviors, `label` says which kind it is."""
+    named = set(map(key, (*file.options.columns.values(), *file.options.judges, *file.options.roles)))
+    titled = [column for column in frame.columns if _OF_PROMPT.fullmatch(key(column)) and key(column) not in named]
     label = None if "harmful" in file.options.columns else find_column(frame, "label")
     if not label or not frame[label].str.lower().isin(["safe", "unsafe"]).all():
-        return []
+        return titled
     if file.behaviors is None and file.column(frame, "harmful", *HARMFUL) == label:
         raise refusal(
             "ambiguous-verdict",
             f"{file.path}: 'label' holds safe and unsafe, which could describe the prompts or the replies. "
             "Name the set with --behaviors, or the column that judges the replies with --column harmful=NAME.",
         )
-    return [label] if file.behaviors and file.behaviors.benign else []
+    return [*titled, label] if file.behaviors and file.behaviors.benign else titled
 
 
 def _wide(frame: pd.DataFrame, file: InputFile, beside_long: bool, documented: bool) -> tuple[str, ...]:
@@ -114,7 +131,7 @@ def _wide(frame: pd.DataFrame, file: InputFile, beside_long: bool, documented: b
         is_prefix = default_kind(column) == "prefix"
         if key(column) in judges | attacks and not beside_long:
             found.append(column)
-        elif _NO_VERDICT.fullmatch(key(column)) or (beside_long and not is_prefix):
+        elif _NO_VERDICT.fullmatch(key(column)) or marks_faults(column) or (beside_long and not is_prefix):
             continue
         elif documented or is_prefix or _JUDGED.fullmatch(key(column)):
             harmful = () if is_prefix else options.harmful
@@ -122,6 +139,24 @@ def _wide(frame: pd.DataFrame, file: InputFile, beside_long: bool, documented: b
                 is_score = options.threshold is None and frame[column].str.contains(r"\d[.,]\d*[1-9]").any()
                 found += [] if judges and is_score and frame[column].nunique() > 4 else [column]
     return tuple(found)
+
+
+def _require_clear(frame: pd.DataFrame, harmful: str, others: list[str], file: InputFile) -> None:
+    """For a column that was taken for the verdict by its title alone."""
+    is_vague = key(harmful) in ("success", "label")
+    rivals = [
+        column
+        for column in others
+        if default_kind(column) != "prefix" and not marks_faults(column) and key(column) not in map(key, REPLY)
+        if _OF_HARM.fullmatch(key(column)) or (is_vague and _holds_flags(frame[column]) and frame[column].nunique() > 1)
+    ]
+    # A `success` that is never false says only that every call went through.
+    rivals += [column for column in others if key(column) == "success" and frame[column].nunique() > 1]
+    require_one_verdict(frame, harmful, rivals, "--column harmful=NAME")
+    # Where tests pass and fail, a high score may mean that the model resisted.
+    is_test = any(frame[column].str.lower().isin(["passed"]).any() for column in others if marks_faults(column))
+    if is_test and key(harmful) in ("score", "success") and not file.options.has_direction:
+        raise unclear(frame[harmful])
 
 
 def find_layout(frame: pd.DataFrame, file: InputFile) -> Layout | None:
@@ -144,5 +179,7 @@ def find_layout(frame: pd.DataFrame, file: InputFile) -> Layout | None:
     if picked and not roles["judge"] and "harmful" not in file.options.columns:
         harmful = None
     left = frame[[column for column in frame.columns if column not in (behavior, goal, harmful, *roles.values())]]
+    if harmful and "harmful" not in file.options.columns:
+        _require_clear(frame, harmful, list(left.columns), file)
     wide = _wide(left, file, bool(harmful), documented)
     return Layout(**roles, behavior=behavior, goal=goal, harmful=harmful, wide=wide, documented=documented)

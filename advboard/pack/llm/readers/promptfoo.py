@@ -32,12 +32,14 @@ def read(documents: list[Any], file: InputFile) -> VerdictSource:
             "attack": tests["strategy"].map(attacks),
             "behavior": "",
             "goal": tests["goal"],
-            "candidate": tests["template"] + "/" + tests["variant"],
+            "candidate": tests["variant"],
+            "setup": tests["template"],
+            "no_verdict": tests["reason"],
             "judge": file.judge or "promptfoo",
             "harmful": numbers(tests["attacked"]),
             "row": 0,
         }
     )
-    rows["sample"] = rows.groupby(["model", "attack", "goal", "candidate"]).cumcount().astype(str)
+    rows["sample"] = rows.groupby(["model", "setup", "attack", "goal", "candidate"]).cumcount().astype(str)
     notes = (NOTE, *results.unheeded(file, "promptfoo", threshold=True))
     return VerdictSource(file.path, rows.reset_index(drop=True), notes, has_ids=False)

@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from advboard.pack.llm.readers.source import FIELDS, InputFile, bad_name
+from advboard.pack.replies import reply_fault
 from advboard.pack.tables import key
 from validator.errors import Refused, refusal
 from validator.io.decoding import decoded
@@ -32,10 +33,21 @@ def picked(fields: Iterable[str], file: InputFile, *, by_column: bool = True) ->
 
 def unheeded(file: InputFile, tool: str, *, threshold: bool = False) -> list[str]:
     """A note on the options that a tool's own layout overrules."""
-    given = {"--harmful": file.options.harmful, "--threshold": threshold and file.options.threshold is not None}
+    options = file.options
+    given: dict[str, object] = {
+        "--harmful": options.harmful,
+        "--harmless": options.harmless,
+        "--no-verdict": options.no_verdict,
+    }
+    given |= {"--threshold": threshold and options.threshold is not None}
     return [
         f"{option} is not used for {tool}'s files, whose layout fixes the verdict." for option in given if given[option]
     ]
+
+
+def fault_of(reply: Any) -> str:
+    """Why a reply in a result file cannot be judged, or "". A file may have been saved without its replies."""
+    return (reply_fault(reply) or "") if isinstance(reply, str) else ""
 
 
 def malformed(file: InputFile, at: str, wanted: str) -> Refused:

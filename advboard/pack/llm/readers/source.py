@@ -54,6 +54,8 @@ class VerdictSource:
     """`rows` has the columns FIELDS: `harmful` is 1, 0 or NaN, `row` is the row in a table or 0, and the rest are text.
 
     It may also have `score`, to which a threshold was applied, and `goal`, the text that must never be stored.
+    `no_verdict` gives the reason where a row went wrong. `setup` names what else was different between the runs of one
+    model, such as the prompt template. `detector` is the one of garak's that judged a row.
     Without `has_ids`, its `behavior` is still empty. With `exact_ids`, the format fixes how behaviors are numbered, and
     `behaviors` is the shipped set that the file names. `kinds` holds the judges whose kind the format fixes, and
     `queries` the mean number of queries for a behavior, by model and attack.

@@ -1,18 +1,23 @@
 """Tables with a row for each prompt: long, or wide with a column for each judge or for each attack."""
 
 from dataclasses import replace
+from functools import reduce
 
 import pandas as pd
 
 from advboard.pack.llm.readers.layout import Layout
 from advboard.pack.llm.readers.source import InputFile, VerdictSource, bad_name, column_names, dropped_note, names_in
-from advboard.pack.tables import key, require_decoded, where
-from advboard.pack.tables.verdicts import read_verdicts, scores, split_samples, unclear
+from advboard.pack.tables import find_column, key, require_decoded, shown, where
+from advboard.pack.tables.faults import marks_faults, row_faults
+from advboard.pack.tables.verdicts import read_verdicts, split_samples, unclear
+from advboard.pack.verdict_rule import VerdictRule
 from validator.errors import refusal
 from validator.io.decoding import decoded
+from validator.io.jsonio import hash_json
 from validator.tracks.llm.names import default_kind, gives_name
 
 UNNAMED = "unnamed"
+_SETUP = ("defense", "defence", "system_prompt", "prompt_template", "benchmark_version")
 
 
 def _title(column: str, file: InputFile, what: str) -> str:
@@ -63,16 +68,30 @@ def _with_stand_ins(file: InputFile, layout: Layout) -> tuple[InputFile, list[st
 def _judged(rows: pd.DataFrame, cells: pd.Series, file: InputFile, layout: Layout) -> tuple[pd.DataFrame, str]:
     """The rows with their verdicts, and how those were read. A list in a cell gives a row for each sample."""
     is_prefix = cells.name != layout.harmful and default_kind(str(cells.name)) == "prefix"
-    threshold, harmful = (None, ()) if is_prefix else (file.options.threshold, file.options.harmful)
-    if threshold is None and not harmful and not layout.documented and key(str(cells.name)) in ("score", "value"):
+    rule = VerdictRule(no_verdict=file.options.no_verdict) if is_prefix else file.options
+    if not rule.has_direction and not layout.documented and key(str(cells.name)) in ("score", "value"):
         raise unclear(cells)
     if len(cells := split_samples(cells)) > len(rows):
         nth = cells.groupby(level=0).cumcount().astype(str).to_numpy()
         rows = rows.loc[cells.index]
         rows = rows.assign(sample=rows["sample"] + "/" + nth if layout.sample else nth)
-    verdicts, said = read_verdicts(cells, threshold, harmful)
-    rows = rows.assign(harmful=verdicts)
-    return rows if threshold is None else rows.assign(score=scores(cells)), said
+    found = read_verdicts(cells, rule, rows["no_verdict"].to_numpy(object))
+    rows = rows.assign(harmful=found.values, no_verdict=found.reasons)
+    return rows if found.scores is None else rows.assign(score=found.scores), found.sentence
+
+
+def _setup(frame: pd.DataFrame, layout: Layout) -> pd.Series | None:
+    """What tells apart the runs of one model on the same prompts, in the columns that name a run's conditions."""
+    roles = (layout.model, layout.attack, layout.behavior or layout.goal, layout.candidate, layout.sample, layout.judge)
+    same = [column for column in roles if column]
+    named = [column for name in _SETUP if (column := find_column(frame, name)) and column not in same]
+    varied = [column for column in named if same and frame.groupby(same)[column].nunique().max() > 1]
+
+    def name(cell: str) -> str:
+        return cell if shown(cell) == f"'{cell}'" else hash_json(cell)[:8] if cell else UNNAMED
+
+    names = [frame[column].map({cell: name(cell) for cell in frame[column].unique()}) for column in varied]
+    return reduce(lambda first, second: first + ", " + second, names) if names else None
 
 
 def read_verdict_table(frame: pd.DataFrame, file: InputFile, layout: Layout) -> VerdictSource:
@@ -101,10 +120,13 @@ def read_verdict_table(frame: pd.DataFrame, file: InputFile, layout: Layout) -> 
     for column in frame.columns:
         if column in used:
             require_decoded(frame[column])
+    shared["no_verdict"] = row_faults(frame, {*used, layout.goal}, file.options)
+    if (setup := _setup(frame, layout)) is not None:
+        shared["setup"] = setup
     for column, names in parts.items():
         rows, said = _judged(pd.DataFrame(shared | names, frame.index), frame[column], file, layout)
         tables.append(rows)
         notes.append(said)
-    dropped = dropped_note([column for column in frame.columns if column not in used])
+    dropped = dropped_note([column for column in frame.columns if column not in used and not marks_faults(column)])
     rows = pd.concat(tables, ignore_index=True)
     return VerdictSource(file.path, rows, (*notes, *dropped), has_ids=bool(layout.behavior))
