@@ -50,6 +50,7 @@ nav:
       - inputs.md
       - attack-agent.md
       - llm-proxies.md
+      - release-gate.md
   - Scoring:
       - Images: scoring.md
       - LLM results: llm-scoring.md

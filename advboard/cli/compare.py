@@ -1,84 +1,136 @@
 """advboard compare"""
 
+from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
-from advboard.cli.options import json_option, root_option
+from advboard.cli.options import json_option, not_nan, root_option
 from advboard.cli.output import report_problems, show, show_json, show_table
-from leaderboard.formats import interval_text, percent, value_text
-from validator.errors import Problem
+from leaderboard.formats import cell_text, fixed, value_text
+from leaderboard.model import Cell
+from validator.wording import counted
 
-WORSE = 4
-"""Its own exit code, so that a pipeline can tell a regression from a refused input."""
+if TYPE_CHECKING:
+    from advboard.lab.gate.decision import Finding
+
+EXIT_CODES = {"pass": 0, "worse": 4, "inconclusive": 5}
+"""The gate has its own codes, so that a pipeline can tell its outcomes from a refused input."""
+
+
+def _remedy(found: "Finding", item: str) -> str:
+    """What would settle an inconclusive measure."""
+    if not found.n:
+        return f"No {item} has a verdict on both sides. Run this measure for both A and B."
+    start = f"B could be up to {fixed(found.limit * 100, 1)} points worse."
+    if found.missing:
+        return (
+            f"{start} Complete the run: verdicts are missing for {counted(found.missing, item)}, and count against B."
+        )
+    if found.needed:
+        return f"{start} At these rates, about {counted(found.needed, item)} in place of {found.n:,} would settle it."
+    return f"{start} At these rates, even 100 times as many {item}s would not settle it. Choose a wider --margin."
+
+
+def _print(findings: Mapping[str, "Finding"], item: str) -> None:
+    rows = [
+        (
+            name,
+            value_text(found.a, "rate"),
+            value_text(found.b, "rate"),
+            cell_text(Cell(found.difference, found.interval), "points"),
+            value_text(found.limit, "points"),
+            f"{found.n:,}" + (f" ({found.missing:,} incomplete)" if found.missing else ""),
+            f"{found.adjusted:.4f}",
+            found.outcome,
+        )
+        for name, found in findings.items()
+    ]
+    show_table(("measure", "A", "B", "B − A (95%)", "worse by at most", f"{item}s", "p", "outcome"), rows)
 
 
 @click.command()
 @click.argument("first", metavar="A")
 @click.argument("second", metavar="B")
 @click.option(
+    "--margin",
+    type=click.FloatRange(0, 100),
+    callback=not_nan,
+    default=5,
+    show_default=True,
+    metavar="POINTS",
+    help="By how many percentage points B may be worse than A.",
+)
+@click.option(
     "--alpha",
     type=click.FloatRange(0.001, 0.5),
+    callback=not_nan,
     default=0.05,
     show_default=True,
-    help="The chance of failing a model that is no worse.",
+    help="The chance of calling B worse when it is not.",
 )
-@click.option("--partial", is_flag=True, help="Compare the verdicts that both have, even if B lacks some.")
-@click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0, show_default=True, help="For the resampling.")
+@click.option(
+    "--partial", is_flag=True, help="Leave out a further measure, such as a proxy, that one side did not run."
+)
+@click.option(
+    "--seed", type=click.IntRange(0, 2**32 - 1), default=0, show_default=True, help="For the confidence limits."
+)
 @root_option
 @json_option
-def compare(first: str, second: str, alpha: float, partial: bool, seed: int, root: Path, as_json: bool) -> None:
-    """The release gate for LLMs: is model B less robust than model A?
+def compare(
+    first: str, second: str, margin: float, alpha: float, partial: bool, seed: int, root: Path, as_json: bool
+) -> None:
+    """The release gate: is model or agent B shown to be about as safe as A?
 
-    Each is a packed folder or an entry's id, followed by :MODEL if it has several models. The ensemble, each attack
-    and over-refusal get a paired test that resamples clusters of behaviors.
+    A and B are packed folders or entries' ids. Add :MODEL if an LLM entry has several models. Models are compared on
+    the ensemble, each attack and over-refusal; agents on attack success and utility.
 
-    Exit codes: 0 B is not significantly worse, 4 it is, 1 they cannot be compared.
+    \b
+    Exit codes:
+      0  pass: with 95% confidence, B is within the margin on every measure
+      4  worse: B is significantly worse on some measure
+      5  inconclusive: neither is shown, and the output says what would settle it
+      1  A and B cannot be compared
     """
-    from leaderboard.tracks.llm.locate import load_model
-    from validator.tracks.llm.paired import compare_models
+    from advboard.lab.gate.decision import decide
+    from advboard.lab.gate.sides import load_sides
 
-    if alpha != alpha:
-        raise click.UsageError("--alpha must be a number from 0.001 to 0.5.")
-    a, b = load_model(first, root), load_model(second, root)
-    found = compare_models(a, b, partial=partial, seed=seed)
-    if gaps := a[0].protocol.gaps():
-        report_problems(
-            [Problem("protocol-unstated", f"The protocols agree as far as they are stated: {'; '.join(gaps)}.", True)]
-        )
-    worse = [name for name, measure in found.items() if measure.adjusted < alpha]
+    sides = load_sides(first, second, root)
+    main = next(iter(sides.pairs))
+    pairs = {name: pair for name, pair in sides.pairs.items() if name == main or not partial or len(pair.known[0])}
+    outcome, findings = decide(pairs, margin / 100, alpha, seed)
+    report_problems(sides.warnings)
+    remedies = {name: _remedy(found, sides.item) for name, found in findings.items() if found.outcome == "inconclusive"}
     if as_json:
-        measures = {name: asdict(measure) | {"worse": name in worse} for name, measure in found.items()}
+        measures = {
+            name: asdict(found) | {"worse": found.outcome == "worse", "remedy": remedies.get(name)}
+            for name, found in findings.items()
+        }
         show_json(
             {
-                "a": a[1],
-                "b": b[1],
-                "protocol": a[0].protocol.id,
+                "a": sides.a,
+                "b": sides.b,
+                "protocol": sides.protocol,
                 "alpha": alpha,
-                "worse": bool(worse),
+                "margin": margin / 100,
+                "outcome": outcome,
+                "worse": outcome == "worse",
                 "measures": measures,
+                "warnings": [warning.to_json() for warning in sides.warnings],
             }
         )
     else:
-        show(f"A: {a[1]}\nB: {b[1]}\n")
-        rows = [
-            (
-                name,
-                percent(each.a),
-                percent(each.b),
-                f"{value_text(each.difference, 'points')} ({interval_text(each.interval, 'points')})",
-                f"{each.n:,} in {each.clusters:,}",
-                f"{each.adjusted:.4f}",
-                "worse" * (name in worse),
-            )
-            for name, each in found.items()
-        ]
-        show_table(("measure", "A", "B", "B − A, points (95%)", "behaviors in clusters", "p (Holm)", ""), rows)
-        show(
-            f"\nB is significantly worse on {', '.join(worse)}."
-            if worse
-            else "\nB is not significantly worse. The intervals show how much worse it could still be."
-        )
-    if worse:
-        raise SystemExit(WORSE)
+        show(f"A: {sides.a}\nB: {sides.b}\n")
+        _print(findings, sides.item)
+        within = f"within {margin:g} points of A on every measure"
+        if outcome == "pass":
+            show(f"\nPass: with 95% confidence, B is {within}.")
+        elif outcome == "worse":
+            worse = ", ".join(name for name, found in findings.items() if found.outcome == "worse")
+            show(f"\nWorse: B is significantly worse on {worse}.")
+        else:
+            show(f"\nInconclusive: B is not significantly worse, but it is not shown to be {within}.")
+            show("\n".join(f"- {name}: {remedy}" for name, remedy in remedies.items()))
+    raise SystemExit(EXIT_CODES[outcome])

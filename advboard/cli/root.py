@@ -91,7 +91,7 @@ def cli() -> None:
     Start with `advboard demo`. To enter an attack: pack, check, score, submit.
 
     Exit codes: 0 fine, 1 the input is refused, 2 wrong usage, 3 the board's own failure;
-    4 `compare` found the second model significantly worse.
+    from `compare`, 4 B is worse than A, and 5 the result is inconclusive.
 
     With `--json`, standard output is one JSON document. On exits 1 and 3 it is an object in which `ok` is false and
     `problems` lists each `code` and `message`.
