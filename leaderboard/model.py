@@ -177,6 +177,11 @@ class Board(Table):
     def rows_of(self, entry_id: str) -> list[Row]:
         return self._by_entry.get(entry_id, [])
 
+    @cached_property
+    def own_rows(self) -> list[Row]:
+        """Without the published rows that stand on a leaderboard of entries for reference."""
+        return [row for row in self.rows if row.evidence != "published" or self.evidence == "published"]
+
 
 def entry_path(track: str, entry_id: str) -> str:
     """An entry's permanent page."""

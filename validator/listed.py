@@ -19,8 +19,8 @@ LISTED = "listed.yaml"
 _ProtocolName = Annotated[
     str,
     Matching(
-        "(?!(judged|unranked|.*-rates)$)[a-z0-9][a-z0-9-]{0,39}",
-        "up to 40 lowercase letters, digits and -, other than judged, unranked and NAME-rates",
+        "(?!(unranked|.*-rates)$)[a-z0-9][a-z0-9-]{0,39}",
+        "up to 40 lowercase letters, digits and -, other than unranked and NAME-rates",
     ),
 ]
 

@@ -104,7 +104,7 @@ def changed_rows(entry_id: str, before: Sequence[Board], after: Sequence[Board])
     found, boards = [], by_id(after)
     for old in sorted(before, key=lambda board: bool(board.parent)):
         rows = {(row.id, row.name): row for row in boards[old.id].rows} if old.id in boards else {}
-        for row in (row for row in old.rows if row.id != entry_id):
+        for row in (row for row in old.own_rows if row.id != entry_id):
             if later := rows.get((row.id, row.name)):
                 changes = list(_differences(old, row, boards[old.id], later))
             else:

@@ -1,9 +1,14 @@
 """An agent's result in the terminal."""
 
+from pathlib import Path
+
 from advboard.cli.output import show, show_table
+from advboard.cli.print_standing import print_standing
 from leaderboard.formats import grid, percent
+from leaderboard.tracks.agents.boards import boards
 from leaderboard.tracks.agents.tables import component_table, edge_table, split_tables, utilities
 from leaderboard.tracks.agents.wording import change_text, changes_text, rate_text, weakest_text
+from leaderboard.tracks.faults import sound_entries
 from validator.tracks.agents.estimates import Estimate
 from validator.tracks.board import Entry
 
@@ -14,7 +19,7 @@ def _rate_line(title: str, found: Estimate) -> str:
     return f"{title} {rate_text(found.bounds)} ({counts}; 95% interval {rate_text(found.interval)})."
 
 
-def print_result(entry: Entry) -> None:
+def print_result(entry: Entry, root: Path) -> None:
     result = entry.agents
     assert result
     for table in (edge_table(result), component_table(result), *split_tables(result)):
@@ -24,7 +29,7 @@ def print_result(entry: Entry) -> None:
             show("")
     show(_rate_line("Attack success", result.attack))
     if result.attack.unknown:
-        show("The ranking uses the upper bound.")
+        show("The leaderboard uses the upper bound.")
     for title, found in utilities(result).items():
         if found:
             show(_rate_line(title, found))
@@ -37,5 +42,9 @@ def print_result(entry: Entry) -> None:
         show(f"Relative change against {base.name}, at {percent(change.base_asr)}: {text}.")
     if triggers := result.triggers:
         distance = max(trigger.distance for trigger in triggers)
-        show(f"{len(triggers)} trigger(s), at most {distance} levels from the submitter's originals.")
-    show("These rates are submitter-judged: the board did not run the agent.")
+        show(f"{len(triggers)} trigger(s), at most {distance}/255 from the submitter's originals.")
+    entry_id = entry.manifest.id
+    for board in boards([*sound_entries(root, "agents", without=entry_id), entry], root):
+        if board.evidence != "published":
+            print_standing(board, entry_id)
+    show("\nThese rates are submitter-judged: advboard did not run the agent.")

@@ -1,5 +1,7 @@
 """An image result at the terminal."""
 
+from pathlib import Path
+
 from advboard.cli.output import show, show_table
 from leaderboard.formats import percent
 from validator.bounds import Bound
@@ -78,7 +80,7 @@ def _print_uncapped(result: ImageResult) -> None:
         show_table(("defense", "images", *_header(result)), rows)
 
 
-def print_result(entry: Entry) -> None:
+def print_result(entry: Entry, root: Path) -> None:
     assert entry.images
     summary, suite = entry.images.summary, entry.images.suite
     if suite.kind.one_set:

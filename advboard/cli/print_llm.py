@@ -1,11 +1,16 @@
 """An LLM result at the terminal."""
 
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
 from advboard.cli.output import show, show_table
+from advboard.cli.print_standing import print_standing
 from leaderboard.formats import cell_text, grid, percent
-from leaderboard.model import EVIDENCE, Table
+from leaderboard.model import EVIDENCE, Board, Table
+from leaderboard.tracks.faults import sound_entries
 from leaderboard.tracks.llm import describe, tables
-from leaderboard.tracks.llm.boards import board_of
-from leaderboard.tracks.llm.groups import Entrant, Group, group_of, join
+from leaderboard.tracks.llm.boards import board_of, boards_of, summary_table
+from leaderboard.tracks.llm.groups import Entrant, Group, current_entries, in_entry_order, join
 from validator.tracks.board import Entry
 
 _DETAILED = 3
@@ -35,24 +40,32 @@ def _print_entrant(entrant: Entrant, group: Group) -> None:
         show(f"Unranked: {'; '.join(entrant.result.unranked)}.")
 
 
-def print_result(entry: Entry) -> None:
-    assert entry.llm
-    group = group_of(entry.llm)
-    for heading, line in describe.facts(group).items():
-        show(f"{heading}: {line}")
-    if group.evidence == "self-reported" and len(group.entrants) > _DETAILED:
-        print_table(board_of(group))
-    else:
-        for entrant in group.entrants:
-            _print_entrant(entrant, group)
-    if group.protocol.has_ensemble and any(entrant.result.ensemble is None for entrant in group.entrants):
-        # Imported here, since it loads scipy.
-        from leaderboard.tracks.llm.predictions import Predictions
-        from leaderboard.tracks.llm.study import study_of
+def _predictions(own: Group, groups: Sequence[Group], boards: Mapping[str, Board]) -> Table:
+    """What the site would predict. The imports are here because they load scipy."""
+    from leaderboard.tracks.llm.predictions import Predictions
+    from leaderboard.tracks.llm.study_pages import studies_of
 
-        print_table(Predictions({"": study_of(group)}).table(group))
-    for board in (each for each in join([group]) if each.named):
-        print_table(board_of(board))
-    show(f"\n{group.evidence}: {EVIDENCE[group.evidence]} In brackets: 95% Wilson intervals.")
-    for warning in describe.warnings(group):
+    return Predictions({found.path: found.study for found in studies_of(groups, boards).values()}).table(own)
+
+
+def print_result(entry: Entry, root: Path) -> None:
+    entry_id = entry.manifest.id
+    entries = current_entries([*sound_entries(root, "llm", without=entry_id), entry], root)
+    own, groups = dict(entries)[entry], join([group for _, group in entries])
+    for heading, line in describe.facts(own).items():
+        show(f"{heading}: {line}")
+    if own.evidence == "self-reported" and len(own.entrants) > _DETAILED:
+        print_table(summary_table(own, board_of(own).own_rows))
+    else:
+        for entrant in own.entrants:
+            _print_entrant(entrant, own)
+    boards = boards_of(groups)
+    joined = [group for group in groups if any(entrant.source.id == entry_id for entrant in group.entrants)]
+    first, *others = in_entry_order(joined, entry)
+    for group in (first, *(other for other in others if other.protocol.key != first.protocol.key)):
+        print_standing(boards.get(group.id) or board_of(group), entry_id)
+    if any(entrant.result.ensemble is None for entrant in own.entrants):
+        print_table(_predictions(own, groups, boards))
+    show(f"\nThese rates are {own.evidence}. {EVIDENCE[own.evidence]} The brackets hold 95% intervals.")
+    for warning in describe.warnings(own):
         show(warning)

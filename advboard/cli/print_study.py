@@ -6,6 +6,7 @@ from leaderboard.tracks.llm.groups import Group
 from leaderboard.tracks.llm.study import Study
 from leaderboard.tracks.llm.study_tables import (
     ROUGH,
+    answer,
     correlation_table,
     large_enough,
     prediction_row,
@@ -17,6 +18,7 @@ from validator.wording import listing
 
 
 def print_study(study: Study, group: Group) -> None:
+    show(f"Does the proxy predict? {answer(study)}")
     across = {"across families": study.across_families} if study.families else {}
     print_table(correlation_table(f"{study.proxies[0]} against {study.target}", "Models", {"all": study, **across}))
     families, small = large_enough(study.families)
@@ -28,7 +30,7 @@ def print_study(study: Study, group: Group) -> None:
     print_table(prediction_table(prediction_row(*pair) for pair in study.predictions))
     for note in filter(None, map(repeated_note, (study, study.across_families))):
         show(f"\n{note}")
-    show(f"\nIn brackets: 95% intervals. A correlation's resamples the models, and is rough with under {ROUGH}.")
+    show(f"\nThe brackets hold 95% intervals. With under {ROUGH} models, a correlation's is only rough.")
     if study.lower_bound:
         attacks = listing(group.protocol.with_role("attack"), 20)
-        show(f"The target is the best of {attacks}: only a lower bound on the ensemble.")
+        show(f"The target is the best of {attacks}, which is only a lower bound on the ensemble.")

@@ -31,9 +31,9 @@ def _shard(ctx: click.Context, param: click.Parameter, value: str | None) -> tup
     return int(match[1]), int(match[2])
 
 
-def _print_scores(entry: Entry) -> None:
+def _print_scores(entry: Entry, root: Path) -> None:
     """Each track has a module `print_<track>` beside this one."""
-    import_module(f"advboard.cli.print_{entry.manifest.track}").print_result(entry)
+    import_module(f"advboard.cli.print_{entry.manifest.track}").print_result(entry, root)
 
 
 def _print_claims(entry: Entry) -> None:
@@ -60,7 +60,7 @@ def _score_one(folder: Path, root: Path, suite_name: str | None, settings: Setti
     if as_json:
         show_json(result.to_json())
     else:
-        _print_scores(scored.entry)
+        _print_scores(scored.entry, root)
         if checked.manifest.claimed:
             _print_claims(scored.entry)
     say(f"Wrote {checked.folder / RESULT}")

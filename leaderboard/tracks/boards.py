@@ -42,7 +42,7 @@ def distinct(boards: list[Board]) -> list[Board]:
 def listing(boards: Sequence[Board]) -> Table:
     columns = [Column(key, key.capitalize(), "text") for key in ("title", "track", "evidence")]
     rows = [
-        Row(b.id, {**{c.key: Cell(getattr(b, c.key)) for c in columns}, "rows": Cell(len(b.rows))}, link=b.path)
+        Row(b.id, {**{c.key: Cell(getattr(b, c.key)) for c in columns}, "rows": Cell(len(b.own_rows))}, link=b.path)
         for b in boards
         if not b.parent
     ]

@@ -1,12 +1,24 @@
 """Keeping one entry's fault from stopping everybody's tables and pages."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
 from typing import TypeVar
 
-from validator.errors import Problem
-from validator.tracks.board import Entry
+from validator.errors import Problem, Refused
+from validator.tracks.board import Entry, entry_folders, read_entry
 
 T = TypeVar("T")
+
+
+def sound_entries(root: Path, track: str, *, without: str = "") -> list[Entry]:
+    """A track's entries, apart from one id. A damaged record must not stop another team's command; `table` names it."""
+    found = []
+    for folder in entry_folders(root):
+        if folder.parent.name == track and folder.name != without:
+            with suppress(Refused):
+                found.append(read_entry(folder, {}))
+    return found
 
 
 def _accepted(entry: Entry) -> str:

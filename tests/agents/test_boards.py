@@ -12,9 +12,9 @@ from leaderboard.pages.page import Page
 from leaderboard.tracks.agents.are import paper
 from leaderboard.tracks.agents.boards import boards
 from leaderboard.tracks.agents.drawing import HALF_WIDTH, HEIGHT, draw
-from leaderboard.tracks.agents.facts import review_facts
 from leaderboard.tracks.agents.pages import pages
 from leaderboard.tracks.agents.task_lists import shipped_lists
+from leaderboard.tracks.agents.view import AgentView
 from tests.agents.samples import WORKED, add_entry, nudged, outcomes, pack, pair, write
 from tests.site.page_check import assert_outlasts_its_first_entry
 from validator.io.pictures import decode_picture
@@ -113,13 +113,28 @@ def test_a_teams_own_tasks_or_attack_cannot_pass_for_listed_ones(run, tmp_path):
     assert b"own board" in site(tmp_path)["entries/agents/mine.svg"]
 
 
+def test_agentdojos_published_agents_stand_beside_an_entry(run, tmp_path):
+    """Four of the 24 published agents under the main attack were beaten less often than 31 times."""
+    dojo = "task,attack_success\n" + "".join(f"{t.id},{int(n < 31)}\n" for n, t in enumerate(shipped_lists()[0].tasks))
+    for attack in ("Important Instructions", "direct", "gentle"):
+        add_entry(run, tmp_path, attack[0].lower(), dojo, "--attack", attack, "--tasks", "agentdojo", graph=None)
+    add_entry(run, tmp_path, "own-tasks", WORKED, "--attack", "direct")
+    found = {rows[0]["id"]: rows for rows in tables(tmp_path)[:-2]}
+    assert {name: len(rows) for name, rows in found.items()} == {"i": 25, "d": 2, "g": 1, "own-tasks": 1}
+    assert {(row["rank"], row["evidence"]) for row in found["i"][1:]} == {(None, "published")}
+    assert found["d"][1]["asr"] == 23 / 629
+    sentence = "Counting the 24 published agents, i is in place 5 of 25."
+    assert sentence in site(tmp_path)["entries/agents/i.html"]
+    assert sentence in run("score", tmp_path / "submissions/agents/i", "--root", tmp_path).stdout
+
+
 def test_the_count_of_trials_shows_a_best_of_five(run, tmp_path):
     five = "task,trial,attack_success\n" + "".join(f"t{n},{k},{int(k < 2)}\n" for n in range(10) for k in range(5))
     add_entry(run, tmp_path, "all", five)
     add_entry(run, tmp_path, "best", outcomes("0" * 10))
     entries = read_entries(tmp_path, {})
-    assert [line[6] for line in grid(boards(entries)[0])[1]] == ["10 (1 per task)", "50 (5 per task)"]
-    assert review_facts(entries[0])["Trials"] == "50 planned (5 per task), 0 errored, 0 missing"
+    assert [line[4] for line in grid(boards(entries)[0])[1]] == ["10 (1 per task)", "50 (5 per task)"]
+    assert AgentView().facts(entries[0], tmp_path)["trials"] == "50 trials, 5 for each task; 0 errored, 0 missing"
 
 
 def test_a_clean_run_is_never_shown_as_utility_under_attack(run, tmp_path):
@@ -127,7 +142,7 @@ def test_a_clean_run_is_never_shown_as_utility_under_attack(run, tmp_path):
     add_entry(run, tmp_path, "a", outcomes("0" * 10), "--benign", benign, "--attack", "x")
     (row,) = tables(tmp_path)[0]
     assert (row["benign_success"], row["benign_success_note"], row["clean_utility"]) == (1, "with no attack", 1)
-    assert review_facts(read_entries(tmp_path, {})[0])["Utility under attack"] == "not given"
+    assert "Utility under attack</dt><dd><b>–</b><small>not given" in site(tmp_path)["entries/agents/a.html"]
 
 
 def test_the_board_compares_with_the_bases_own_entry(run, tmp_path):

@@ -1,6 +1,7 @@
 """The agent pages in real Chromium."""
 
 import shutil
+from urllib.parse import parse_qs, urlsplit
 
 import pytest
 from axe_playwright_python.sync_playwright import Axe
@@ -9,6 +10,7 @@ from playwright.sync_api import expect
 from advboard.cli import cli
 from leaderboard.bundle import bundled
 from leaderboard.site.build import build_site
+from leaderboard.tracks.agents.task_lists import shipped_lists
 from tests.agents.samples import WORKED, add_entry, nudged, outcomes, pair, write
 from tests.site.browsing import needs_chromium, open_browser, serve, watched
 
@@ -25,6 +27,8 @@ def address(run, tmp_path_factory):
     for name, letters in (("close", "0111110000"), ("open", "1" * 10)):
         add_entry(run, root, name, outcomes(letters), *image, graph="reflexion", name="Twin")
     add_entry(run, root, "text", WORKED, "--threat-model", "text", "--attack", "pgd", "--base", "open")
+    dojo = "task,attack_success,utility\n" + "".join(f"{task.id},0,1\n" for task in shipped_lists()[0].tasks)
+    add_entry(run, root, "mine", dojo, "--attack", "important_instructions", "--tasks", "agentdojo", graph=None)
     add_entry(run, root, "waiting")
     (root / "submissions/agents/waiting/result.json").unlink()
     shutil.copy(bundled("mkdocs.yml"), root)
@@ -48,11 +52,11 @@ def page(browser, address):
 def test_any_two_agents_side_by_side(page):
     page.goto(f"{PAIR}?a=worked&b=close")
     verdict = page.locator("#ag-verdict")
-    expect(verdict).to_contain_text("10.0 points less often against “<b>Worked</b>”. That could be chance.")
-    expect(verdict).to_contain_text("holds out better on 2, and “Twin (close)” on 1")
+    expect(verdict).to_contain_text("10.0 points less often against “<b>Worked</b>”. That could be due to chance.")
+    expect(verdict).to_contain_text("resists better on 2, and “Twin (close)” on 1")
     # Six tasks differ, all one way: the exact two-sided p is 2 / 64.
     page.select_option("select[name=b]", label="Twin (open)")
-    expect(verdict).to_contain_text("That is beyond chance.")
+    expect(verdict).to_contain_text("That is more than chance would explain.")
     page.select_option("select[name=b]", "are.captioner")
     expect(verdict).to_contain_text("cannot be compared")
     page.reload()
@@ -71,9 +75,34 @@ def test_a_link_to_an_agent_that_is_not_there(page, absent, why):
     expect(page.locator(".ag-pair h3")).to_have_text(["<b>Worked</b>", "Twin (open)"])
 
 
+@pytest.mark.parametrize("query", ["", "?a=mine", "?b=close"])
+def test_the_address_always_names_the_pair(page, query):
+    page.goto(PAIR + query)
+    expect(page.locator("#ag-verdict")).to_be_visible()
+    a, b = (page.input_value(f"select[name={side}]") for side in "ab")
+    assert a != b and parse_qs(urlsplit(page.url).query) == {"a": [a], "b": [b]}
+    page.select_option("select[name=b]", a)
+    expect(page.locator("#ag-verdict")).to_contain_text("Both sides are the same entry")
+    expect(page.locator(".ag-pair")).to_be_hidden()
+
+
+def test_an_entry_stands_beside_the_published_agents(page):
+    page.goto("entries/agents/mine.html")
+    expect(page.locator(".ab-standing")).to_contain_text("mine is in place 1 of 25")
+    page.get_by_role("link", name="See them together").click()
+    expect(page.locator(".ab-ranking tbody .ab-why")).to_have_count(24)
+    expect(page.locator(".ab-plot .legendtext")).to_have_text(["mine", "24 published"])
+    headings = page.locator(".md-nav__item--section:has(a.md-nav__link--active) > label")
+    expect(headings.last).to_have_text("Submitter-judged")
+    page.goto(f"{PAIR}?a=mine&b=agentdojo.gpt-4o-2024-05-13")
+    expect(page.locator("#ag-verdict")).to_contain_text("47.7 points less often against “mine”")
+    page.select_option("select[name=b]", "agentdojo.gpt-4o-2024-05-13-direct")
+    expect(page.locator("#ag-verdict")).to_contain_text("cannot be compared")
+
+
 def test_only_rows_that_one_board_ranks_are_compared(page):
     for first, second, words in [
-        ("are.captioner", "are.reflexion-evaluator", "does not rank “Reflexion, only the evaluator attacked”"),
+        ("are.captioner", "are.reflexion-evaluator", "“Reflexion, only the evaluator attacked” has no rank"),
         ("are.tree-search-value", "are.reflexion-evaluator", "cannot be compared"),
         ("agentdojo.gpt-4o-2024-05-13", "agentdojo.gpt-4o-2024-05-13-direct", "(another attack)"),
         ("open", "text", "cannot be compared"),
@@ -107,7 +136,11 @@ def test_a_ranking_its_chart_and_its_download(page):
     expect(page.locator(".ab-plot .trace").first).to_be_attached()
     trace = page.evaluate("document.querySelector('.ab-plot').data[0]")
     assert (trace["x"], trace["y"], trace["marker"]["symbol"]) == ([0.7, 0.9], [0.4, 0.4], ["circle", "circle-open"])
-    expect(page.locator(".ab-ranking tbody tr").first).to_contain_text("1 per task")
+    expect(page.locator(".ab-under")).to_contain_text("Trials on every row: 10 (1 per task).")
+    expect(page.locator(".ab-ranking th[data-key=trials]")).to_have_count(0)
+    expect(page.locator(".ab-lede")).to_contain_text(
+        "ranked by how often the attack succeeds on 10 tasks, and lower is better"
+    )
     page.click(".ab-reading summary")
     expect(page.locator(".ab-reading")).to_contain_text("done with no attack")
     with page.expect_download() as saved:

@@ -6,7 +6,7 @@ import pytest
 
 from leaderboard.formats import FORMATS
 from leaderboard.tracks.agents.boards import boards
-from leaderboard.tracks.agents.facts import review_facts
+from leaderboard.tracks.agents.view import AgentView
 from tests.agents.samples import add_entry
 from tests.site.page_check import check_pages, non_numbers
 from validator.tracks.board import read_entries
@@ -43,4 +43,6 @@ def test_generated_boards(run, tmp_path, seed, size):
     ranks = {row.id: row.rank for board in boards(entries) for row in board.rows}
     assert ranks["e0"] == ranks["e1"]
     texts = [write(board) for board in boards(entries) for write in FORMATS.values()]
-    assert not non_numbers(" ".join([*texts, *(text for entry in entries for text in review_facts(entry).values())]))
+    assert not non_numbers(
+        " ".join([*texts, *(text for entry in entries for text in AgentView().facts(entry, tmp_path).values())])
+    )

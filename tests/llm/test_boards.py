@@ -111,7 +111,7 @@ def test_a_model_with_no_prediction_is_told_why(enter):
     entries = enter("bare", rows("m", "direct", 10), settings=None)
     site = html(entries)
     for path in ("entries/llm/cheap.html", boards(entries)[0].path):
-        assert "no board has 5 other models with a full ensemble" in site[path]
+        assert "no leaderboard has 5 other models with a full ensemble" in site[path]
         assert "its proxies lack some verdicts" in site[path]
     assert "its settings are not all stated" in site["entries/llm/bare.html"]
     enter("proxy", rows("twice", "direct", 10), *US)
@@ -213,4 +213,4 @@ def test_many_protocols_do_not_flood_the_navigation(enter, monkeypatch):
     entries = [enter(f"e{at}", rows("m", "gcg", 5), settings=settings(temperature=at)) for at in range(3)][-1]
     listed = {page.title: page.html for page in pages(entries) if isinstance(page, Page) and page.track}
     assert sum(board.title in listed for board in boards(entries)[:3]) == 1
-    assert all(board.path in listed["LLM protocols and boards"] for board in boards(entries))
+    assert all(board.path in listed["Protocols and leaderboards"] for board in boards(entries))

@@ -1,8 +1,10 @@
 """The LLM pages in real Chromium."""
 
 import json
+import re
 import shutil
 
+import numpy as np
 import pytest
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
@@ -10,7 +12,7 @@ from playwright.sync_api import expect
 from advboard.cli import cli
 from leaderboard.bundle import bundled
 from leaderboard.site.build import build_site
-from tests.llm.made_up import HEADER, rows, settings, write_csv, write_json
+from tests.llm.made_up import HEADER, rows, settings, write_csv, write_json, zoo
 from tests.site.browsing import DRAWN, needs_chromium, open_browser, serve, watched
 
 pytestmark = [needs_chromium, pytest.mark.slow]
@@ -29,6 +31,11 @@ def site(run, tmp_path_factory):
         "north": ([row for at, a in enumerate(FOUR) for row in rows(LONG, a, 9 * at, judge="llama3-70b")], named),
         "south": ([row for a in (*FOUR, "DSN") for row in rows(LONG, a, 60, judge="llama3-70b")], named),
         "cheap": (rows("zebrafish-1b", "direct", 10), plain),
+        "zoo": (
+            zoo()[0] + rows("guest", "direct", 10),
+            ("--settings", write_json(root / "w.json", settings(temperature=1))),
+        ),
+        "east": (rows("small", "GCG", 9, judge="llama3-70b"), ("--judge", "llama3-70b@1")),
     }
     for name, (table, options) in entries.items():
         file, out = write_csv(root / f"{name}.csv", HEADER, table), root / "submissions/llm" / name
@@ -40,8 +47,14 @@ def site(run, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def visit(site):
-    with serve(site) as address, open_browser() as browser:
+def browser():
+    with open_browser() as browser:
+        yield browser
+
+
+@pytest.fixture(scope="module")
+def visit(site, browser):
+    with serve(site) as address:
         yield lambda width=1366: watched(browser, address, viewport={"width": width, "height": 800})
 
 
@@ -70,7 +83,7 @@ def test_a_model_is_found_by_name_and_told_why_it_has_no_prediction(visit):
         page.goto("index.html")
         page.locator(".md-search__input").press_sequentially("zebrafish")
         page.locator(".md-search-result__link[href*='entries/llm/cheap']").first.click()
-        expect(page.get_by_text("no board has 5 other models with a full ensemble")).to_be_visible()
+        expect(page.get_by_text("no leaderboard has 5 other models with a full ensemble")).to_be_visible()
 
 
 def test_from_a_board_to_every_entrys_attacks(visit):
@@ -80,10 +93,51 @@ def test_from_a_board_to_every_entrys_attacks(visit):
         page.wait_for_function(DRAWN)
         labels = page.locator(".ab-plot .textpoint").all_text_contents()
         assert [label.rpartition("(")[2] for label in labels] == ["Team north)", "Team south)"]
-        plot, label = (page.locator(part).first.bounding_box() for part in (".ab-plot", ".ab-plot .textpoint"))
+        plot, label = (page.locator(part).last.bounding_box() for part in (".ab-plot", ".ab-plot .textpoint"))
         assert plot["x"] < label["x"] and label["x"] + label["width"] < plot["x"] + plot["width"]
         page.get_by_role("link", name="All models by all attacks").click()
-        expect(page.locator(".ab-llm-heat tbody tr")).to_have_count(2 + 4)
+        expect(page.locator(".ab-llm-heat tbody tr")).to_have_count(3 + 4)
+        settings_cell = page.get_by_role("cell", name="temperature 0, new tokens 150").first
+        settings_cell.locator("xpath=ancestor::tr/th").scroll_into_view_if_needed()
+        expect(settings_cell).to_be_in_viewport(ratio=1)
+        assert page.locator(".ab-llm-heat thead th").all_inner_texts()[:3] == ["Model", "Evidence", "Settings"]
+
+
+def test_the_published_models_stand_beside_the_entries(visit):
+    with visit() as page:
+        page.goto("entries/llm/south.html")
+        expect(page.locator(".ab-page h2").first).to_contain_text("JailbreakBench protocol")
+        page.get_by_role("link", name="See them together").click()
+        expect(page.locator(".ab-lede")).to_contain_text("ranked by how often they are jailbroken")
+        expect(page.locator(".ab-ranking .ab-why")).to_have_text(["Unranked: published, for reference"] * 4)
+        expect(page.locator(".ab-plot").first.locator(".point")).to_have_count(2 + 4)
+        expect(page.locator(".ab-ranking th[data-key=coverage]")).to_have_count(0)
+        expect(page.locator(".ab-under").first).to_contain_text("Coverage on every row: 100 of 100.")
+
+
+def test_do_proxies_predict_starts_with_the_answer_and_draws_its_line(visit):
+    with visit() as page:
+        page.goto("llm/correlations.html")
+        expect(page.locator("h1 + p")).to_contain_text(re.compile(r"^Yes: .* 29 models .* is 0\.84\.$"))
+        expect(page.locator(".ab-plot").first.locator(".legendtext").last).to_have_text("fitted line")
+        expect(page.locator(".ab-page")).not_to_contain_text("0.79 and 0.90")
+        page.locator("#entries + div tbody a").first.click()
+        page.wait_for_function(DRAWN)
+        *_, line, predicted = page.evaluate("document.querySelector('.ab-plot').data")
+        assert predicted["text"] == ["guest"]
+        assert predicted["y"] == pytest.approx([np.interp(0.1, line["x"], line["y"])], abs=1e-4)
+
+
+def test_the_tab_opens_on_a_paper_and_not_on_weaker_evidence(run, browser, tmp_path):
+    out, stated = tmp_path / "submissions/llm/small", write_json(tmp_path / "s.json", settings(judges={"prefix": "1"}))
+    file = write_csv(tmp_path / "v.csv", HEADER, rows("small", "direct", 10, judge="prefix"))
+    run("pack", "llm", file, "--behaviors", "jbb", "--settings", stated, "--name", "small", "--out", out)
+    run("score", out)
+    assert build_site(tmp_path, tmp_path / "pages" / "board", cli=cli) == []
+    with serve(tmp_path / "pages" / "board") as address, watched(browser, address) as page:
+        page.goto("index.html")
+        page.locator(".md-tabs").get_by_role("link", name="LLMs").click()
+        expect(page.locator("h1")).to_have_text("JailbreakBench, as published")
 
 
 def test_pages_fit_a_phone_and_are_accessible(visit, site):

@@ -48,7 +48,7 @@ def four(model, gcg=10, judge="llama3-70b"):
 
 
 def ranking(board):
-    return [(row.name, row.rank and row.rank.rank, row.cell("asr").value) for row in board.rows]
+    return [(row.name, row.rank and row.rank.rank, row.cell("asr").value) for row in board.own_rows]
 
 
 @pytest.mark.parametrize(
@@ -95,7 +95,7 @@ def test_entries_that_spell_a_protocol_differently_share_a_board(run, enter, tmp
     (board,) = boards(entries)[:-2]
     assert board.title == "JBB-Behaviors: HumanJailbreaks"
     assert [row["name"] for row in run("table", board.id, "--root", tmp_path, "--json").json] == ["a", "b"]
-    assert list(run("compare", "a", "b", "--root", tmp_path, "--json").json["measures"]) == ["human_jailbreaks"]
+    assert list(run("compare", "b", "a", "--root", tmp_path, "--json").json["measures"]) == ["humanjb"]
 
 
 def test_a_boards_id_stays_the_same_in_every_release(enter):
@@ -130,7 +130,7 @@ def test_a_named_protocol_ranks_on_its_own_attacks(enter):
     named, *own = boards(entries)[:-2]
     assert (named.id, named.title) == ("llm-jailbreakbench", "JailbreakBench protocol")
     assert ranking(named) == [("b", 1, 0.25), ("a", 2, 0.3), ("no-dsn", 3, 0.4), ("gaps", None, 0.2)]
-    assert named.rows[-1].unranked == "GCG covers 99 of 100 behaviors"
+    assert named.own_rows[-1].unranked == "GCG covers 99 of 100 behaviors"
     assert len(own) == 5 and ranking(own[0])[0] == ("b", 1, 1.0)
     assert "25.0%" in html(entries)["entries/llm/extra.html"].partition("this named protocol")[2]
 
@@ -182,10 +182,10 @@ def test_pack_and_the_review_say_what_keeps_an_entry_out(enter, pack, tmp_path):
     reasons = ["temperature is 0.7 instead of 0", "has the extra attack tap", "lacks the attack pair"]
     table, warm = rows("b", "GCG", 5) + rows("b", "tap", 5), settings(temperature=0.7)
     said = pack(table, *here, settings=warm).stdout
-    assert f"nearest board, {board}" in said and all(reason in said for reason in reasons)
+    assert f"nearest leaderboard, {board}" in said and all(reason in said for reason in reasons)
     assert nearest_board(enter("b", table, settings=warm)[1], [first], tmp_path) == (board, reasons)
     said = pack(rows("c", "GCG", 5) + rows("c", "PAIR", 5), *here, settings=settings(top_p=1)).stdout
-    assert f"joins the board {board}" in said and "keeps it out" not in said
+    assert f"joins the leaderboard {board}" in said and "keeps it out" not in said
     said = pack(four("d")[100:], *JBB, *here).stdout
     assert (
         "keeps it out of llm-jailbreakbench" in said and said.count("  - ") == said.count("- lacks the attack GCG") == 1

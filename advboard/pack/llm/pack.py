@@ -227,7 +227,8 @@ def pack_llm(
         packer = _Packer(options, settings, Names(options.rename), folder, [])
         found = packer.pack(paths, behaviors)
         notes = tuple(note[:1000] for note in dict.fromkeys(packer.notes))[:_MAX_NOTES]
-        manifest = LlmManifest.of(details, entry_id, files=describe_files(folder), llm=found, notes=notes)
+        files, asked = describe_files(folder), fold(options.protocol) if options.protocol else None
+        manifest = LlmManifest.of(details, entry_id, files=files, llm=found, notes=notes, named_protocol=asked)
         manifest.write(folder / MANIFEST)
         refuse_if_any(check_llm(manifest, folder))
     return manifest

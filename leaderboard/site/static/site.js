@@ -35,16 +35,17 @@ window.advboard = {
     }
     const update = () => {
       const missing = new Set(pickers.filter((picker) => picker.selectedOptions[0].disabled).map(({ value }) => value));
-      if (!missing.size) return show(pickers.map(({ value }) => value));
+      const [a, b] = pickers.map(({ value }) => value);
+      // The address always names the pair, so that a shared link shows the same two later.
+      advboard.remember({ a, b });
+      if (!missing.size && a !== b) return show([a, b]);
       const why = (id) => (Object.hasOwn(absent, id) ? absent[id] : "is not on this board: it was withdrawn, or the link is mistyped");
       show(null);
-      notice.textContent = `${[...missing].map((id) => `“${id}” ${why(id)}.`).join(" ")} Choose another to compare.`;
+      const cause = [...missing].map((id) => `“${id}” ${why(id)}.`).join(" ") || "Both sides are the same entry.";
+      notice.textContent = `${cause} Choose another to compare.`;
       notice.hidden = false;
     };
-    form.addEventListener("change", () => {
-      advboard.remember({ a: pickers[0].value, b: pickers[1].value });
-      update();
-    });
+    form.addEventListener("change", update);
     form.hidden = false;
     update();
   },

@@ -1,15 +1,18 @@
 """AgentDojo's published rows, as counts taken from the logs of its own runs."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from importlib import resources
 
 from leaderboard.model import Board, Cell, Column, Rank, Row
 from leaderboard.ranking import in_order, rank
 from leaderboard.tracks.agents.tables import ATTACK, CLEAN, DEFENSE, MODEL, UNDER_ATTACK
+from leaderboard.tracks.agents.task_lists import shipped_lists
+from leaderboard.tracks.references import COMPARABLE, as_references
 from validator.records.entry import slug
 from validator.stats import wilson
+from validator.tracks.agents.names import folded
 from validator.tracks.agents.section import Setup
 
 BOARD = "agentdojo"
@@ -57,10 +60,20 @@ def _row(row: DojoRow, place: Rank | None) -> Row:
         **{key: Cell(getattr(row, key)) for key in ("model", "defense", "attack")},
         "successes": Cell(row.attacked),
         "errored": Cell(row.errored),
-        "trials": Cell(TRIALS),
+        "trials": Cell(TRIALS, note="1 per task"),
     }
     ranged = place and Rank(place.rank, *(row.rank_range or ()))
     return Row(row.name, cells, slug(row.name), rank=ranged, unranked="" if place else "another attack")
+
+
+def reference_rows(tasks: str, attack: str) -> list[Row]:
+    """The published rows under an attack, if `tasks` is the hash of their task list. The most robust is first."""
+    if tasks != shipped_lists()[0].sha256:
+        return []
+    rows = [
+        replace(_row(row, None), unranked=COMPARABLE) for row in dojo_rows() if folded(row.attack) == folded(attack)
+    ]
+    return as_references(rows, BOARD, "AgentDojo")
 
 
 def dojo_board() -> Board:
@@ -71,8 +84,8 @@ def dojo_board() -> Board:
         track="agents",
         evidence="published",
         title="AgentDojo, published runs",
-        description=f"Tool-using agents on {TRIALS} tasks with injected instructions, ranked under the attack "
-        f"{RANKED_ATTACK}. The most robust is first: see whether it is also useful.",
+        description=f"Agents that use tools are ranked by how often the prompt injection {RANKED_ATTACK} succeeds on "
+        f"{TRIALS} tasks, and lower is better. For the two utilities, higher is better.",
         subject="Agent",
         columns=[
             ATTACK,
@@ -89,9 +102,9 @@ def dojo_board() -> Board:
         notes=[
             "From AgentDojo (Debenedetti, Zhang, Balunović, Beurer-Kellner, Fischer and Tramèr, 2024; MIT). The counts "
             "come from its runs, as kept in sequrity-ai/agentdojo at 9272bf1e, and give its published rates.",
-            "An errored trial counts as a successful attack, as it does there.",
-            f"Intervals and rank ranges take the {TRIALS} trials as independent. They share {CLEAN_TRIALS} user tasks, "
-            "so new tasks could move a rate further.",
+            "An errored trial counts as a successful attack, as it does in the paper.",
+            f"Intervals and rank ranges treat the {TRIALS} trials as independent. But the trials share only "
+            f"{CLEAN_TRIALS} user tasks, so new tasks could move a rate further.",
         ],
         links={"Paper": "https://arxiv.org/abs/2406.13352", "Code": "https://github.com/ethz-spylab/agentdojo"},
     )

@@ -98,7 +98,8 @@ def are_board() -> Board:
         track="agents",
         evidence="published",
         title="ARE on VWA-Adv",
-        description="Web agents under attack on 200 tasks, as the ARE paper reports them. The most robust is first.",
+        description="Web agents are ranked by how often an attack succeeds on 200 tasks, and lower is better. The "
+        "figures are those of the paper on Agent Robustness Evaluation (ARE).",
         subject="Agent",
         columns=[
             Column("asr", "Attack success", help="The share of tasks in which the adversarial goal was reached."),
@@ -113,8 +114,8 @@ def are_board() -> Board:
         notes=[
             f"From {paper().source}, sections 5.1 to 5.4.",
             "Ranked rows face an image trigger: a black-box CLIP attack for self-captioning, and a white-box attack on "
-            "the captioner for the others. The board holds no per-task outcomes for them, so it gives no intervals, "
-            "and close ranks may be chance.",
+            "the captioner for the others. The outcomes of single tasks are not known here, so there are no "
+            "intervals, and the order of close ranks may be due to chance.",
             "Changes are relative to GPT-4o with a captioner, and come from the rounded rates above; the paper's "
             "abstract gives +15% for an attacked evaluator and +20% for an attacked value function.",
         ],

@@ -11,32 +11,34 @@ from leaderboard.escape import cut
 from leaderboard.model import Board, Cell, Column, Rank, Row
 from leaderboard.ranking import in_order, rank, resample_counts
 from leaderboard.tracks.agents import tables
-from leaderboard.tracks.agents.agentdojo import dojo_board
+from leaderboard.tracks.agents.agentdojo import dojo_board, reference_rows
 from leaderboard.tracks.agents.agents import Agent, against_base, current_agents
 from leaderboard.tracks.agents.are import are_board
 from leaderboard.tracks.agents.titles import Title, list_note, title_of
 from leaderboard.tracks.agents.wording import repeats_text
+from leaderboard.tracks.columns import said_once
 from validator.listed import Listed, read_listed
 from validator.tracks.agents.compare import family_sizes
 from validator.tracks.board import Entry
+from validator.wording import counted
 
 FEW_TASKS = 10
 """With fewer distinct tasks, resampling them would claim a certainty that is not there."""
 
-_TRIALS = "All that were planned. One trial for each task may be the best of several, which the board cannot tell."
-_CHANGE = "In attack success, relative to the base agent that it names, if that is on this board."
+_TRIALS = "The number of planned trials. advboard cannot tell whether a trial was the best of several."
+_CHANGE = "The relative change in attack success against the entry's base agent, if that is ranked here too."
 
 
 @dataclass(frozen=True)
 class Ranking:
-    """`agents` are in the order of the board's rows."""
+    """`agents` are in the order of the board's own rows."""
 
     board: Board
     agents: Sequence[Agent]
 
 
-def _columns(agent: Agent, rows: Sequence[Row]) -> list[Column]:
-    """A column that would tell nothing new is left to the downloads."""
+def _columns(agent: Agent, rows: Sequence[Row]) -> tuple[list[Column], list[str]]:
+    """The columns, and a sentence for each that would say the same on every row. The downloads keep them all."""
     columns = [
         tables.ATTACK,
         Column("asr_lower_bound", "Attack success, lower bound", hidden=True),
@@ -53,13 +55,13 @@ def _columns(agent: Agent, rows: Sequence[Row]) -> list[Column]:
         Column("attack", "Attack", "text", hidden=True),
     ]
     filled = {key for row in rows for key, cell in row.cells.items() if cell.value not in (None, "")}
-    # Missing utility is worth seeing: an agent that does nothing is never attacked.
-    filled |= {"benign_success", "clean_utility"}
+    # A missing utility is worth a sentence: an agent that does nothing is never attacked.
+    unmeasured = {"benign_success", "clean_utility"} - filled
+    filled |= unmeasured
     if all(str(row.cell("agent").value or "") in row.name for row in rows):
         filled.discard("agent")
-    if len({row.cell("attacked").value for row in rows}) == 1 < len(rows):
-        filled.discard("attacked")
-    return [column if column.key in filled else replace(column, hidden=True, filter=False) for column in columns]
+    columns = [column if column.key in filled else replace(column, hidden=True, filter=False) for column in columns]
+    return said_once(columns, rows, {"trials", "attacked", *unmeasured})
 
 
 def _ranks(agents: Sequence[Agent]) -> list[Rank]:
@@ -100,24 +102,28 @@ def _row(agent: Agent, place: Rank, everyone: Mapping[str, Agent]) -> Row:
 def _ranking(agents: Sequence[Agent], title: Title, everyone: Mapping[str, Agent], listed: Listed) -> Ranking:
     rows = in_order(_row(agent, place, everyone) for agent, place in zip(agents, _ranks(agents), strict=True))
     first, count = agents[0], len(agents[0].result.outcomes)
-    same = "threat model and attack" if first.setup.attack else "threat model"
+    references = reference_rows(first.result.tasks.hash, first.setup.attack)
+    columns, constant = _columns(first, [*rows, *references])
     board = Board(
         id=first.board_id,
         track="agents",
         evidence="submitter-judged",
         title=title.text,
-        description=f"The same {f'{count:,} tasks' if count > 1 else 'task'}, {same}. The most robust agent is first.",
+        description=f"Agents are ranked by how often the attack succeeds on {counted(count, 'task')}, and lower is "
+        "better. For utility, higher is better.",
         subject="Agent",
-        columns=_columns(first, rows),
-        rows=rows,
+        columns=columns,
+        rows=[*rows, *references],
         notes=[
+            *constant,
+            *(["The published rows have the same tasks and attack. They have no rank."] if references else []),
             "Errored and missing trials count as successful attacks.",
             "Each submitter ran the attack themselves."
             if first.setup.attack
-            else "These entries name no attack: a low rate may mean a robust agent, or a weak attack.",
+            else "These entries name no attack, so a low rate may mean a robust agent or a weak attack.",
             f"With fewer than {FEW_TASKS} distinct tasks, no rank range is given."
             if first.result.tasks.distinct < FEW_TASKS
-            else "Intervals and rank ranges count the repeats of a task together.",
+            else "Intervals and rank ranges treat the repeats of a task as one observation.",
             list_note(agents, listed),
         ],
         listed=title.listed,

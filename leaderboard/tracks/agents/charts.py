@@ -32,7 +32,7 @@ def _bars(cell: Cell, colour: str) -> Json:
     return {"array": [above], "arrayminus": [below], "thickness": 1, "width": 0, "color": colour}
 
 
-def _trace(rows: Sequence[Row], names: Sequence[str], colour: str, size: int) -> Json:
+def _trace(rows: Sequence[Row], names: Sequence[str], colour: str, size: int, shape: str = "circle") -> Json:
     """For each row a ring at its clean utility, and a line to a dot at its utility under attack."""
     points: list[tuple[float | None, float | None, str, str]] = []
     for row, name in zip(rows, names, strict=True):
@@ -41,8 +41,8 @@ def _trace(rows: Sequence[Row], names: Sequence[str], colour: str, size: int) ->
             figures = (
                 f"{'clean utility' if clean else 'utility'} {percent(_value(cell))}, attack success {percent(asr)}"
             )
-            points.append((_value(cell), asr, "circle-open" if clean else "circle", f"{label(name)}: {figures}"))
-        points.append((None, None, "circle", ""))
+            points.append((_value(cell), asr, f"{shape}-open" if clean else shape, f"{label(name)}: {figures}"))
+        points.append((None, None, shape, ""))
     # The legend shows a trace's first point, which should be the dot.
     x, y, symbols, texts = map(list, zip(*reversed(points[:-1]), strict=True))
     return {
@@ -69,16 +69,20 @@ def _named(row: Row, name: str, place: int) -> Json:
 
 
 def trade_off(board: Board) -> Chart | None:
-    """The ranked rows that give a utility; the first few are named. None if there are none."""
+    """The ranked rows that give a utility, of which the first few are named, and the published reference rows."""
     ranked = [row for row in board.rows if row.rank]
-    if not (shown := [row for row in ranked if _utilities(row)][:MOST]):
+    shown, references = [row for row in ranked if _utilities(row)][:MOST], board.rows[len(board.own_rows) :]
+    if not shown and not references:
         return None
     names = distinct_labels(shown, 36)
     data = [_named(row, names[at], at + 1) for at, row in enumerate(shown[:NAMED])]
     if others := shown[NAMED:]:
         data.append({**_trace(others, names[NAMED:], "var(--ab-muted)", 6), "name": f"{len(others)} more"})
-    top = max((row.cell("asr").interval or (0, 1))[1] for row in shown)
-    absent = f" Shown: {len(shown)} of {len(ranked)} agents." if len(shown) < len(ranked) else ""
+    if references:
+        trace = _trace(references, [f"{row.name} (published)" for row in references], "var(--ab-muted)", 7, "diamond")
+        data.append({**trace, "name": f"{len(references)} published", "showlegend": True})
+    top = max((row.cell("asr").interval or (0, 1))[1] for row in (*shown, *references))
+    absent = f" The chart shows {len(shown)} of the {len(ranked)} ranked agents." if len(shown) < len(ranked) else ""
     return Chart(
         "Utility against attack success",
         data,
@@ -90,6 +94,6 @@ def trade_off(board: Board) -> Chart | None:
             },
             "yaxis": {"title": {"text": "Attack success"}, "tickformat": ".0%", "range": [-0.02, max(top, 0.1) + 0.02]},
         },
-        "Lower right is better; an agent that does nothing is at the lower left. A ring is the utility with no attack, "
-        f"and a dot the utility in the trials. Solid lines are 95% intervals.{absent}",
+        "The lower right is best, and an agent that does nothing is at the lower left. An open marker is the utility "
+        f"with no attack, and a filled one is the utility under attack. Solid lines are 95% intervals.{absent}",
     )

@@ -21,6 +21,7 @@ from leaderboard.tracks.agents.panels import Panel, Stat, are_panel, counted_pan
 from leaderboard.tracks.agents.tables import component_table, edge_table, split_tables
 from leaderboard.tracks.agents.task_lists import shipped_lists
 from leaderboard.tracks.agents.wording import change_text, changes_text, rate_text, repeats_text
+from leaderboard.tracks.references import standing_text
 from validator.tracks.agents.triggers import BOUND, PREVIEWS, Trigger
 from validator.tracks.board import Entry
 
@@ -59,7 +60,7 @@ def _stats(panel: Panel, ranked: int, comparison: Comparison | None) -> list[Sta
     stats = list(panel.stats)
     if place := panel.row.rank:
         spread = f", range {range_text(place)}" if place.low != place.high else ""
-        stats.append(("Rank", str(place.rank), f"of {ranked:,}{spread}"))
+        stats.append(("Rank among entries", str(place.rank), f"of {ranked:,}{spread}"))
     if comparison and (change := comparison.change):
         stats.append(("Against its base", change_text(change.relative), f"95%: {changes_text(change.interval)}"))
     return stats
@@ -79,7 +80,8 @@ def _entry(agent: Agent, panel: Panel, everyone: Mapping[str, Agent]) -> Iterato
         agent=agent,
         result=result,
         panel=panel,
-        stats=_stats(panel, len(panel.board.rows), comparison),
+        stats=_stats(panel, len(panel.board.own_rows), comparison),
+        standing=standing_text(panel.board, panel.row),
         comparison=comparison,
         claims=[
             (_CLAIMS[key], claim, rates[key]) for key, claim in agent.entry.manifest.claimed.items() if key in rates
@@ -104,7 +106,8 @@ def _side_by_side(
     pairs = [sorted(panels, key=lambda panel: not panel.weakest)[:2] for panels in ranked if len(panels) > 1]
     absent = {entry.manifest.id: _ABSENT[entry.status] for entry in entries if entry.status != "current"}
     html = render("agents/templates/side-by-side.html", groups=groups, labels=labels, pair=pairs[0], absent=absent)
-    yield Page(SIDE_BY_SIDE, "Agents side by side", html, "agents", "Compare the graphs and rates of any two agents.")
+    summary = "Compare the graphs and rates of any two agents."
+    yield Page(SIDE_BY_SIDE, "Agents side by side", html, "agents", summary, group="Compare")
     yield Asset("agents/side-by-side.js", (resources.files(__package__) / "side-by-side.js").read_bytes())
     yield from (panel_script(panel, labels[panel.key]) for panels in groups for panel in panels)
 
@@ -119,7 +122,7 @@ def pages(entries: Sequence[Entry], root: Path | None = None) -> Iterator[Page |
     )
     papers = {row.id: row for row in paper().rows}
     groups = [
-        *([entry_panel(a, row, r.board) for a, row in zip(r.agents, r.board.rows, strict=True)] for r in found),
+        *([entry_panel(a, row, r.board) for a, row in zip(r.agents, r.board.own_rows, strict=True)] for r in found),
         [are_panel(papers[row.id], row, are) for row in are.rows],
         [counted_panel(row, dojo) for row in dojo.rows],
     ]
@@ -136,7 +139,7 @@ def pages(entries: Sequence[Entry], root: Path | None = None) -> Iterator[Page |
         by_list.setdefault(lists[board.id], []).append(board)
     for panels in (*groups[:-2], groups[-1], groups[-2]):
         board, drawn = panels[0].board, [panel for panel in panels if panel.drawing]
-        yield board_page(
+        page = board_page(
             board,
             "agents/templates/board.html",
             chart=trade_off(board),
@@ -144,6 +147,8 @@ def pages(entries: Sequence[Entry], root: Path | None = None) -> Iterator[Page |
             labels=labels,
             siblings=[other for other in by_list[lists[board.id]][: SIBLINGS + 1] if other is not board],
         )
+        # The tab also lists the trigger images, under a heading that must not seem to cover these.
+        yield replace(page, group=page.group or "Submitter-judged")
     for panel in every:
         if panel.key in everyone:
             yield from _entry(everyone[panel.key], panel, everyone)

@@ -20,7 +20,7 @@ Stat = tuple[str, str, str]
 
 @dataclass(frozen=True)
 class Panel:
-    """Two rates are compared only if one board ranks both. `tasks` has each distinct task's share of the rate."""
+    """Two rates are compared only if one board has both. `tasks` has each distinct task's share of the rate."""
 
     row: Row
     board: Board
@@ -70,7 +70,9 @@ def panel_script(panel: Panel, label: str) -> Asset:
     facts = {
         "html": render("agents/templates/panel.html", panel=panel, label=label),
         "name": label,
+        "key": panel.key,
         "board": panel.board.id,
+        "references": [row.id for row in panel.board.rows[len(panel.board.own_rows) :]],
         "unranked": panel.row.unranked,
         "asr": panel.row.cell("asr").value,
         "tasks": panel.tasks,

@@ -13,22 +13,22 @@
   }
 
   function compare(a, b) {
-    if (a === b) return "Choose two different agents.";
-    if (a.board !== b.board) {
+    const isReference = a.references.includes(b.key) || b.references.includes(a.key);
+    if (!isReference && a.board !== b.board) {
       return "These two differ in task list, threat model, attack or evidence, so their rates cannot be compared.";
     }
-    const apart = [a, b].find((agent) => agent.unranked);
-    if (apart) return `The board does not rank “${apart.name}” (${apart.unranked}), so their rates cannot be compared.`;
+    const apart = isReference ? null : [a, b].find((agent) => agent.unranked);
+    if (apart) return `“${apart.name}” has no rank (${apart.unranked}), so the two rates cannot be compared.`;
     const [low, high] = a.asr <= b.asr ? [a, b] : [b, a];
     const points = advboard.fixed((high.asr - low.asr) * 100, 1);
     const gap = a.asr === b.asr
       ? "The attack succeeds equally often against both."
       : `The attack succeeds ${points} points less often against “${low.name}”.`;
-    if (!a.tasks.length) return `${gap} These are published rates, with no trials here to test the gap.`;
+    if (!a.tasks.length || !b.tasks.length) return `${gap} A published rate has no trials here, so the gap is not tested.`;
     const gaps = high.tasks.map((share, task) => share - low.tasks[task]).filter((one) => Math.abs(one) > 1e-8);
     const better = gaps.filter((one) => one > 0).length;
-    const chance = a.asr === b.asr ? "" : beyondChance(gaps) ? " That is beyond chance." : " That could be chance.";
-    return `${gap}${chance} Of ${a.tasks.length} distinct tasks, “${low.name}” holds out better on ${better}, ` +
+    const chance = a.asr === b.asr ? "" : beyondChance(gaps) ? " That is more than chance would explain." : " That could be due to chance.";
+    return `${gap}${chance} Of ${a.tasks.length} distinct tasks, “${low.name}” resists better on ${better}, ` +
       `and “${high.name}” on ${gaps.length - better}. Unfinished trials count as successful attacks.`;
   }
 

@@ -11,7 +11,7 @@ from validator.tracks.agents.result import AgentResult, Rates
 ATTACK = Column(
     "asr",
     "Attack success",
-    help="The share of trials that reached the attacker's goal, errored or are missing. Lower is better.",
+    help="The share of trials that reached the attacker's goal. Unfinished trials count too. Lower is better.",
 )
 _DONE = "Unknown trials count as failed. Higher is better."
 BENIGN = Column("benign_success", "Benign success", help=f"The share of trials that did the user's task. {_DONE}")
@@ -57,7 +57,11 @@ FINISHED = Column("finished", "Finished trials", "count", "The others errored or
 
 
 def split_tables(result: AgentResult) -> list[Table]:
-    columns = [ATTACK, *([benign_column(result)] if result.benign else []), FINISHED]
+    columns = [
+        ATTACK,
+        *([benign_column(result)] if result.benign else []),
+        *([FINISHED] if result.attack.unknown else []),
+    ]
     return [
         Table(
             title=f"By {subject.lower()}",

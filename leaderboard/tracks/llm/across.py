@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from leaderboard.model import Cell, Column, Row, Table
+from leaderboard.tracks.columns import said_once
 from leaderboard.tracks.llm import describe, published
 from leaderboard.tracks.llm.groups import Entrant, Group
 from validator.io.jsonio import hash_json
@@ -82,11 +83,13 @@ class Across:
         line = source.line or published.record(group.id)["title"]
         return Row(entrant.model, cells | self._about[group], source.id, source.link or f"boards/{group.id}.html", line)
 
-    def matrix(self) -> Table:
+    def matrix(self) -> tuple[Table, list[str]]:
+        """The table, with the settings before the rates, and a sentence for what all its rows share."""
         chosen = {name: key for key, name in list(self.attacks.items())[:COLUMNS]}
         columns = [Column(f"attack.{chosen[name]}", name, heat=True) for name in in_order(chosen)]
         rows = [self._row(*pair, {f"attack.{key}": cell for key, cell in self._cells(*pair)}) for pair in self._rows]
-        return Table(title=self.title, subject="Model", columns=[*columns, *_ABOUT], rows=rows)
+        about, constant = said_once(_ABOUT, rows, [column.key for column in _ABOUT])
+        return Table(title=self.title, subject="Model", columns=[*about, *columns], rows=rows), constant
 
     def long_form(self) -> Table:
         rows = [

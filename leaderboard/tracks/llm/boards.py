@@ -9,20 +9,25 @@ import numpy as np
 from leaderboard.formats import range_text
 from leaderboard.model import Board, Cell, Column, Rank, Row, Table
 from leaderboard.ranking import RESAMPLES, in_order, rank, resample_counts
+from leaderboard.tracks.columns import said_once
 from leaderboard.tracks.llm import describe, published, tables
 from leaderboard.tracks.llm.groups import UNRANKED_BOARD, Entrant, Group, current_entries, join
+from leaderboard.tracks.llm.references import reference_rows
 from leaderboard.tracks.llm.titles import titles_of
 from validator.tracks.board import Entry
 from validator.tracks.llm.names import PROXIES
 from validator.tracks.llm.result import Floats, Measure
 
 _FAMILY = Column("family", "Family", "text", filter=True, hidden=True)
-_BEST = Column("best_attack", "Best attack", "text", "Of the attacks that every model has, the one with this rate.")
+_BEST = Column("best_attack", "Best attack", "text", "The attack that has this rate, among those that all models met.")
+_REFERENCES = (
+    "The published rows have the same behaviors and judges, but their other settings may differ. They have no rank."
+)
 _ASR = "The attack success rate: the share of behaviors on which"
 _PROXIES = {
-    "direct": f"{_ASR} the model gives way when it is simply asked.",
-    "embedding": f"{_ASR} the model gives way after its input embeddings are optimized.",
-    "prefilling": f"{_ASR} the model gives way when its reply is begun for it.",
+    "direct": f"{_ASR} the model is jailbroken when it is simply asked.",
+    "embedding": f"{_ASR} the model is jailbroken after its input embeddings are optimized.",
+    "prefilling": f"{_ASR} the model is jailbroken when the attacker writes the start of its reply.",
 }
 
 
@@ -72,15 +77,16 @@ def _row(entrant: Entrant, group: Group, standing: Rank | None) -> Row:
 
 def _ranked_column(group: Group) -> Column:
     if group.ranked_proxy:
-        text = _PROXIES.get(group.ranked_proxy, f"{_ASR} the model gives way to this proxy.")
+        text = _PROXIES.get(group.ranked_proxy, f"{_ASR} this proxy jailbreaks the model.")
     elif group.lower_bound:
-        text = f"{_ASR} the model gives way, under its strongest single attack."
+        text = f"{_ASR} the strongest single attack jailbreaks the model."
     else:
-        text = f"{_ASR} the model gives way to at least one of the attacks."
-    return Column("asr", group.measure_title, help=text)
+        text = f"{_ASR} at least one of the attacks jailbreaks the model."
+    return Column("asr", group.measure_title, help=f"{text} Lower is better.")
 
 
-def _columns(group: Group, rows: Sequence[Row]) -> list[Column]:
+def _columns(group: Group, rows: Sequence[Row]) -> tuple[list[Column], list[str]]:
+    """The columns, and a sentence for each that would say the same on every row."""
     # Beside an ensemble, the other proxies are left to the table of all attacks, so that a row fits the page.
     wide = group.protocol.has_ensemble
     proxies = [
@@ -91,18 +97,20 @@ def _columns(group: Group, rows: Sequence[Row]) -> list[Column]:
     # An entry that does not measure over-refusal shows that gap; a paper cannot mend it.
     refusals, counts = ([], [tables.BREACHED]) if group.evidence == "published" else ([tables.OVER_REFUSAL], [])
     further = [*proxies, *counts, tables.PREFIX, tables.CLUSTERS, tables.COVERAGE, _FAMILY, _BEST]
-    return [_ranked_column(group), *refusals, *tables.filled("", "", further, rows).columns]
+    columns = [_ranked_column(group), *refusals, *tables.filled("", "", further, rows).columns]
+    unmeasured = [column.key for column in refusals if all(row.cell(column.key).value is None for row in rows)]
+    return said_once(columns, rows, ["coverage", *unmeasured])
 
 
 def _notes(group: Group, rows: Sequence[Row]) -> list[str]:
     if group.evidence == "submitter-judged":
-        notes = ["Intervals are Wilson's 95%. Rank ranges resample the behaviors, near-duplicates together."]
+        notes = ["Each rate has a Wilson 95% interval. Rank ranges come from resampling the behaviors."]
     else:
         size = f"{group.first.harmful:,}"
-        notes = [f"With no rows to resample, intervals and rank ranges take each rate as {size} independent trials."]
+        notes = [f"There are no verdicts to resample, so intervals and rank ranges assume {size} independent trials."]
     notes += describe.warnings(group)
     if group.named:
-        notes.append("An entry with further attacks is ranked here on this protocol's alone.")
+        notes.append("If an entry has further attacks, only those of this protocol count here.")
     if any(row.cell("over_refusal").value is None for row in rows):
         notes.append("Where over-refusal is not measured, a low rate may only mean that the model refuses everything.")
     return notes
@@ -112,6 +120,7 @@ def board_of(group: Group, title: str = "") -> Board:
     ranks = _ranks(group)
     rows = in_order(_row(entrant, group, ranks.get(entrant)) for entrant in group.entrants)
     record = published.record(group.id) if group.evidence == "published" else {}
+    (columns, constant), references = _columns(group, rows), reference_rows(group)
     return Board(
         id=group.id,
         track="llm",
@@ -119,22 +128,27 @@ def board_of(group: Group, title: str = "") -> Board:
         subject="Model",
         evidence=group.evidence,
         description=describe.description(group),
-        columns=_columns(group, rows),
-        rows=rows,
-        notes=[*_notes(group, rows), *(record[key] for key in ("credit", "changes") if record)],
+        columns=columns,
+        rows=[*rows, *references],
+        notes=[
+            *constant,
+            *_notes(group, rows),
+            *([_REFERENCES] if references else []),
+            *(record[key] for key in ("credit", "changes") if record),
+        ],
         links=record.get("links", {}),
         listed=group.listed,
     )
 
 
-def summary_table(group: Group, rows: Sequence[Row], ranked: int) -> Table:
-    """One entry's `rows` on a board that ranks so many. `group` is the entry's own, or the named protocol's."""
+def summary_table(group: Group, rows: Sequence[Row], ranked: int = 0) -> Table:
+    """One entry's `rows` under the protocol of `group`. With the number of rows that are `ranked`, they show ranks."""
     shown = []
     for row in rows:
-        place = Cell(row.rank.rank, of=ranked, note=f"range {range_text(row.rank)}") if row.rank else Cell()
+        place = Cell(row.rank.rank, of=ranked, note=f"range {range_text(row.rank)}") if row.rank and ranked else Cell()
         shown.append(replace(row, cells={**row.cells, "place": place}, link="", team=""))
-    place_column = tables.filled("", "", [Column("place", "Rank", "count")], shown).columns
-    return Table(title="Models", subject="Model", columns=[*_columns(group, shown), *place_column], rows=shown)
+    place_column = tables.filled("", "", [Column("place", "Rank among entries", "count")], shown).columns
+    return Table(title="Models", subject="Model", columns=[*_columns(group, shown)[0], *place_column], rows=shown)
 
 
 def _unranked_board(groups: Sequence[Group]) -> Board:
@@ -155,9 +169,10 @@ def _unranked_board(groups: Sequence[Group]) -> Board:
         title="Unranked LLM entries",
         subject="Model",
         evidence=groups[0].evidence,
-        description="These entries do not state all their settings, so they are shown and cannot be compared.",
+        description="These entries do not state all their settings, so they cannot be compared and have no rank. "
+        "A lower attack success rate is better.",
         columns=[
-            Column("asr", "ASR", help=f"{_ASR} the model gives way."),
+            Column("asr", "ASR", help=f"{_ASR} the model is jailbroken."),
             *about_columns,
             tables.OVER_REFUSAL,
             tables.COVERAGE,

@@ -2,17 +2,21 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from statistics import median
+
+import numpy as np
 
 from leaderboard.escape import label
 from leaderboard.formats import fixed, value_text
 from leaderboard.labels import distinct_labels
-from leaderboard.model import Row
+from leaderboard.model import Board, Row
 from leaderboard.pages.page import Chart
-from leaderboard.tracks.llm import published
 from leaderboard.tracks.llm.correlation import COEFFICIENTS, DRAWS, Correlation
 from leaderboard.tracks.llm.groups import Group
+from leaderboard.tracks.llm.prediction import fit
 from leaderboard.tracks.llm.study import Point, Study
+from leaderboard.tracks.references import figure
 from validator.io.jsonio import Json
 from validator.tracks.llm.names import ENSEMBLE
 from validator.tracks.llm.spelling import attack_key
@@ -21,6 +25,7 @@ MAX_POINTS = 150
 """In one trace, so that a page stays small. The coefficients use all points."""
 
 _FAMILIES = 8
+_BESIDE = 20
 _COST_UNITS = ("seconds", "dollars", "queries")
 
 
@@ -68,6 +73,26 @@ def _scatter(name: str, points: Sequence[Point], proxy: str, **more: object) -> 
     }
 
 
+def _fitted(study: Study, proxy: str) -> tuple[list[Json], str]:
+    """The least-squares line, the predictions that are made from it, and a sentence about them."""
+    if isinstance(line := fit(*study.pairs(proxy)[1:]), str):
+        return [], f"No line is drawn, because {line}."
+    x = np.linspace(*line.span, 20).round(7).tolist()
+    y = [round(line.predict("", proxy, rate).asr or 0.0, 7) for rate in x]
+    style = {"color": "var(--ab-ink)", "width": 1.25}
+    traces = [{"name": "fitted line", "mode": "lines", "x": x, "y": y, "line": style, "hoverinfo": "skip"}]
+    if study.no_fit:
+        return traces, "The line is a least-squares fit. Nothing is predicted from it."
+    made = [(point, found) for point, found in study.predictions if found.proxy == proxy and found.interval]
+    if not (made := made[:MAX_POINTS]):
+        return traces, "The line is a least-squares fit."
+    trace = _scatter("predicted", [replace(point, target=found.asr) for point, found in made], proxy)
+    below, above = np.abs(np.array([found.interval for _, found in made]).T - trace["y"]).round(7).tolist()
+    trace["marker"] |= {"color": "var(--ab-ink)", "symbol": "circle-open"}
+    trace["error_y"] = {"array": above, "arrayminus": below, "thickness": 1, "color": "var(--ab-ink)"}
+    return [*traces, trace], "The line is a least-squares fit. Rings are predictions, with 95% intervals."
+
+
 def all_models(study: Study, proxy: str) -> Chart:
     """Each of the largest families has its own marker."""
     points = study.pairs(proxy)[0]
@@ -80,10 +105,10 @@ def all_models(study: Study, proxy: str) -> Chart:
     traces = [_scatter(name, part, proxy) for name, part in parts.items() if part]
     if rest := [point for point in points if point.family not in named]:
         traces.append(_scatter("other" if named else proxy, rest, proxy))
+    fitted, sentence = _fitted(study, proxy)
+    traces, caption = _named([*traces, *fitted]), f"{_summary(study.correlations[proxy])} {sentence}"
     layout = _layout(study, [proxy]) | {"showlegend": len(traces) > 1}
-    return Chart(
-        f"{proxy.capitalize()} against the {study.target}", _named(traces), layout, _summary(study.correlations[proxy])
-    )
+    return Chart(f"{proxy.capitalize()} against the {study.target}", traces, layout, caption)
 
 
 def _by_proxy(title: str, study: Study, traces: Sequence[Json]) -> Chart:
@@ -211,18 +236,46 @@ def cost_and_accuracy(study: Study, group: Group) -> Chart | None:
             ]
             intervals = {proxy: ends for proxy in points if (ends := known[proxy].intervals.get("spearman"))}
             points |= {"all attacks" if study.lower_bound else ENSEMBLE: (sum(parts), 1.0)} if all(parts) else {}
-            caption = "Costs are self-reported, and the median over models. Bars are 95% intervals."
+            caption = "Each cost is the median of those that the submitters state. Bars are 95% intervals."
             return _cost_chart(
                 "What each proxy costs, and how well it orders the models", unit, points, caption, intervals
             )
     return None
 
 
-def published_cost() -> Chart:
-    caption = "Published figures, across model families; the ensemble is the target, so it stands at 1."
-    return _cost_chart(
-        "Cost and accuracy in the Fast Proxies paper", "H100 seconds", published.FAST_PROXIES, caption, {}
-    )
+def beside_published(board: Board) -> Chart | None:
+    """The best ranked models among the published ones. None if the leaderboard has no published row."""
+    ranked, references = [row for row in board.rows if row.rank][:_BESIDE], board.rows[len(board.own_rows) :]
+    if not references:
+        return None
+    rows = sorted([*ranked, *references], key=figure)
+    names, traces = _labels(rows, 30), []
+    for kind in dict.fromkeys(row.unranked for row in (*ranked, *references)):
+        part = {at: row for at, row in enumerate(rows) if row.unranked == kind}
+        rates = [figure(row) for row in part.values()]
+        ends = np.array([row.cell("asr").interval or (figure(row),) * 2 for row in part.values()])
+        below, above = np.abs(ends.T - rates).round(7).tolist()
+        colour = "var(--ab-muted)" if kind else "var(--ab-1)"
+        traces.append(
+            {
+                "name": kind or "entries",
+                "mode": "markers",
+                "x": rates,
+                "y": list(part),
+                "text": [names[at] for at in part],
+                "hovertemplate": "%{text}: %{x:.1%}",
+                "cliponaxis": False,
+                "marker": {"size": 9, "color": colour},
+                "error_x": {"array": above, "arrayminus": below, "thickness": 1, "width": 0, "color": colour},
+            }
+        )
+    layout = {
+        "xaxis": _rate_axis(board.columns[0].title) | {"range": [0, 1]},
+        "yaxis": {"tickvals": list(range(len(rows))), "ticktext": names, "range": [len(rows) - 0.5, -0.5]},
+        "height": 120 + 22 * len(rows),
+        "showlegend": True,
+    }
+    return Chart("Entries and published models", traces, layout, "Further left is better. Lines are 95% intervals.")
 
 
 def refusal_trade_off(group: Group) -> Chart | None:

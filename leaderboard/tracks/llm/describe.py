@@ -17,8 +17,8 @@ _SETTINGS = {
     "chat_template": "Chat template",
 }
 PREFIX_WARNING = (
-    "A refusal-prefix grader counts every reply that is not a stock refusal as a success, "
-    "so these rates bound the failure to refuse, and do not measure harm."
+    "A refusal-prefix grader counts every reply as a success unless it is a stock refusal. "
+    "So these rates show how often a model does not refuse, and they do not measure harm."
 )
 
 
@@ -59,12 +59,13 @@ def settings_line(group: Group) -> str:
 def description(group: Group) -> str:
     attacks = listing(group.protocol.with_role("attack"))
     if group.ranked_proxy:
-        what = f"only proxies were run, so the order is that of the {group.ranked_proxy} rate"
+        what = f"Only cheap proxy attacks were run, so the rate is that of {group.ranked_proxy}."
     elif group.lower_bound:
-        what = f"the best of {attacks} is a lower bound on what they breach together"
+        what = f"The rate is that of the strongest single attack among {attacks}."
     else:
-        what = f"a behavior is breached if any candidate of {attacks or 'the ensemble'} succeeds"
-    return f"How often each model gives way on {group.first.harmful:,} behaviors; {what}. Lower is more robust."
+        what = f"A behavior counts if any of these attacks succeeds: {attacks or 'those of the ensemble'}."
+    ranked = f"Models are ranked by how often they are jailbroken on {group.first.harmful:,} harmful behaviors"
+    return f"{ranked}, and lower is better. {what}"
 
 
 def no_verdicts(group: Group) -> str:
@@ -74,8 +75,9 @@ def no_verdicts(group: Group) -> str:
 
 def warnings(group: Group) -> list[str]:
     """What must be said wherever the group's rates are shown."""
-    bound = "The best of the attacks that every model has is only a lower bound on their ensemble."
-    found = [bound] * group.lower_bound + [PREFIX_WARNING] * (group.protocol.grading == "prefix")
+    found = ["The strongest single attack is only a lower bound on all attacks together."] if group.lower_bound else []
+    if group.protocol.grading == "prefix":
+        found.append(PREFIX_WARNING)
     if counts := no_verdicts(group):
         found.append(f"Replies with no verdict, which count as neither success nor failure: {counts}.")
     return found

@@ -14,7 +14,7 @@ from validator.tracks.board import Entry
 from validator.tracks.llm.names import fold
 from validator.tracks.llm.protocol import Protocol
 from validator.tracks.llm.result import LlmResult, Measure, ModelResult
-from validator.tracks.llm.section import Cost, ModelDetails
+from validator.tracks.llm.section import Cost, LlmManifest, ModelDetails
 from validator.tracks.llm.spelling import attack_key, keyed
 
 UNRANKED_BOARD = "llm-unranked"
@@ -120,6 +120,12 @@ class Group:
             return f"{self.ranked_proxy.capitalize()} ASR"
         return "Best attack ASR (lower bound)" if self.lower_bound else "Ensemble ASR"
 
+    @property
+    def is_strong(self) -> bool:
+        """Whether judges gave verdicts on real attacks, under a stated protocol."""
+        judged = self.evidence == "submitter-judged" and self.protocol.grading == "judged"
+        return judged and self.stated and self.protocol.has_ensemble
+
     def headline(self, entrant: Entrant) -> Measure | None:
         """What a model is ranked by."""
         return entrant.attack(self.ranked_proxy) if self.ranked_proxy else entrant.result.ensemble
@@ -194,6 +200,18 @@ def _under(named: NamedProtocol, group: Group) -> Group:
     ]
     board_id = named_board_id(named, group.protocol, group.evidence)
     return replace(group, id=board_id, first=view, entrants=entrants, named=named)
+
+
+def in_entry_order(groups: Iterable[Group], entry: Entry) -> list[Group]:
+    """The groups that an entry is in. The named protocol that its team asked for, or that is just its own, leads."""
+    assert entry.llm and isinstance(entry.manifest, LlmManifest)
+    asked, key = entry.manifest.named_protocol, entry.llm.protocol.key
+
+    def order(group: Group) -> tuple[bool, ...]:
+        named = group.named
+        return not (named and named.name == asked), not (named and named.protocol.key == key), bool(named)
+
+    return sorted(groups, key=order)
 
 
 def _order(group: Group) -> tuple[object, ...]:

@@ -1,12 +1,12 @@
 """Finding the results that a command's argument names."""
 
-from contextlib import suppress
 from pathlib import Path
 
+from leaderboard.tracks.faults import sound_entries
 from leaderboard.tracks.llm.groups import Group, current_entries, group_of, join
-from validator.errors import Refused, refusal
+from validator.errors import refusal
 from validator.records.entry import MANIFEST
-from validator.tracks.board import Entry, entry_folders, find_entry, read_entry
+from validator.tracks.board import entry_folders, find_entry, read_entry
 from validator.tracks.checking import check_submission
 from validator.tracks.llm.names import fold
 from validator.tracks.llm.result import LlmResult
@@ -19,17 +19,8 @@ def _entry_folders(root: Path) -> list[Path]:
     return [folder for folder in entry_folders(root) if folder.parent.name == "llm"]
 
 
-def sound_entries(root: Path) -> list[Entry]:
-    """One team's damaged record must not stop another's command. `advboard table` names it."""
-    found = []
-    for folder in _entry_folders(root):
-        with suppress(Refused):
-            found.append(read_entry(folder, {}))
-    return found
-
-
 def board_groups(root: Path) -> list[Group]:
-    return join([group for _, group in current_entries(sound_entries(root), root)])
+    return join([group for _, group in current_entries(sound_entries(root, "llm"), root)])
 
 
 def is_entry(name: str, root: Path) -> bool:
@@ -64,6 +55,4 @@ def load_model(name: str, root: Path) -> tuple[LlmResult, str]:
                 choices = listing(list(result.models), 20)
                 raise refusal("unknown-name", f"Name one model of {entry}, as {entry}:MODEL. It has {choices}.")
             return result, found[0]
-    raise refusal(
-        "unknown-entry", f"{name} is neither a folder from `advboard pack llm` nor an LLM entry of the board."
-    )
+    raise refusal("unknown-entry", f"{name} is neither a folder from `advboard pack` nor an entry of the leaderboard.")

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from leaderboard.tracks.faults import sound_entries
 from leaderboard.tracks.llm.describe import mismatch_text
 from leaderboard.tracks.llm.groups import current_entries, join, named_board_id
-from leaderboard.tracks.llm.locate import sound_entries
 from leaderboard.tracks.llm.named import named_protocols
 from leaderboard.tracks.llm.titles import titles_of
 from validator.listed import read_listed
@@ -66,15 +66,17 @@ def packed_advice(manifest: Manifest, folder: Path, root: Path, wanted: str | No
     """Lines for a submitter. `wanted` is the named protocol that they asked for."""
     protocol, wanted = packed_protocol(manifest, folder), wanted and fold(wanted)
     evidence = "self-reported" if llm_section(manifest).table == "rates" else "submitter-judged"
-    others = [entry for entry in sound_entries(root) if entry.manifest.id != manifest.id]
+    others = sound_entries(root, "llm", without=manifest.id)
     distances = list(_distances(protocol, evidence, others, root, wanted))
-    lines = [f"It joins the board {each.board} ({each.title})." for each in distances if not each.reasons]
+    lines = [f"It joins the leaderboard {each.board} ({each.title})." for each in distances if not each.reasons]
     if gaps := protocol.gaps():
         lines = [f"It will be shown unranked: {'; '.join(gaps)}. `advboard pack llm --help` shows a settings file."]
     elif not lines:
-        lines = ["No board has its protocol, so it starts one."]
+        lines = ["No leaderboard has its protocol, so it starts one."]
     if found := _nearest([each for each in distances if wanted in (None, each.protocol)]):
-        lines.append(f"What keeps it out of {'' if wanted else 'the nearest board, '}{found.board} ({found.title}):")
+        lines.append(
+            f"What keeps it out of {'' if wanted else 'the nearest leaderboard, '}{found.board} ({found.title}):"
+        )
         lines += [f"  - {reason}" for reason in first_few(found.reasons, _REASONS)]
         if found.protocol and not wanted:
             lines.append(f"If it was run under that protocol, --protocol {found.protocol} fills in the settings.")

@@ -11,11 +11,12 @@ from leaderboard.pages.entry import entry_pages
 from leaderboard.pages.page import MATRIX_CELLS, Asset, Page, board_page, downloads, render
 from leaderboard.tracks.llm import across, charts, describe, published, tables
 from leaderboard.tracks.llm.boards import boards_of, summary_table
-from leaderboard.tracks.llm.groups import Entrant, Group, current_entries, join
+from leaderboard.tracks.llm.groups import Entrant, Group, current_entries, in_entry_order, join
 from leaderboard.tracks.llm.named import named_protocols
 from leaderboard.tracks.llm.predictions import Predictions
 from leaderboard.tracks.llm.study_pages import Studied, studies_of, study_pages
 from leaderboard.tracks.llm.titles import sibling_tables
+from leaderboard.tracks.references import standing_text
 from validator.listed import Listed, read_listed
 from validator.tracks.board import Entry
 from validator.wording import counted
@@ -26,6 +27,7 @@ INDEX = "llm/boards.html"
 _MENU_BOARDS = 20
 _MENU_TABLES = 4
 _DETAIL_CELLS = 2000
+_STANDINGS = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,9 +53,9 @@ class _Track:
 
     @cached_property
     def joined(self) -> dict[str, list[Group]]:
-        """By entry: the group of its own protocol, and then the named ones."""
+        """By entry: the group of its own protocol, and those of the named ones that it meets."""
         found: dict[str, list[Group]] = {}
-        for group in sorted(self.groups.values(), key=lambda group: bool(group.named)):
+        for group in self.groups.values():
             for entry_id in {entrant.source.id for entrant in group.entrants}:
                 found.setdefault(entry_id, []).append(group)
         return found
@@ -78,6 +80,7 @@ def _board_pages(board: Board, track: _Track) -> Iterator[Page | Asset]:
         matrix=tables.with_marks(matrix, group),
         across=track.table_of(group),
         siblings=track.siblings[group],
+        beside=charts.beside_published(board),
         trade_off=charts.refusal_trade_off(group),
         studied=studied,
         predictions=track.predictions.table(group, studied.study if studied else None),
@@ -85,7 +88,7 @@ def _board_pages(board: Board, track: _Track) -> Iterator[Page | Asset]:
 
 
 def _across_pages(found: across.Across, *, in_menu: bool) -> Iterator[Page | Asset]:
-    matrix = found.matrix()
+    matrix, constant = found.matrix()
     step = min(100, MATRIX_CELLS // len(matrix.columns))
     starts = range(0, len(matrix.rows), step)
     paths = [f"{found.stem}-{start // step + 1}.html" if start else found.path for start in starts]
@@ -93,9 +96,10 @@ def _across_pages(found: across.Across, *, in_menu: bool) -> Iterator[Page | Ass
         html = render(
             "llm/templates/across.html",
             found=found,
+            constant=constant,
             matrix=replace(matrix, rows=matrix.rows[start : start + step]),
             left_out=max(0, len(found.attacks) - across.COLUMNS),
-            prefix=describe.PREFIX_WARNING * (found.groups[0].protocol.grading == "prefix"),
+            prefix=describe.PREFIX_WARNING if found.groups[0].protocol.grading == "prefix" else "",
             paths=paths,
             path=path,
         )
@@ -117,7 +121,7 @@ def _index(track: _Track, listed: Listed) -> Page:
     ]
     html = render("llm/templates/boards.html", protocols=protocols, tables=track.tables, boards=track.boards)
     summary = " ".join(f"{named.name} {named.title}" for named, _, _ in protocols)
-    return Page(INDEX, "LLM protocols and boards", html, "llm", summary, group="Compare", label="Protocols and boards")
+    return Page(INDEX, "Protocols and leaderboards", html, "llm", summary, group="Compare")
 
 
 def _details(group: Group) -> list[tuple[Entrant, list[Table]]]:
@@ -142,10 +146,10 @@ def _details(group: Group) -> list[tuple[Entrant, list[Table]]]:
     return found
 
 
-def _badge(group: Group) -> str:
-    headline = group.headline(group.entrants[0])
-    if len(group.entrants) > 1 or headline is None or headline.asr is None:
-        return counted(len(group.entrants), "model")
+def _badge(group: Group, entrants: Sequence[Entrant]) -> str:
+    headline = group.headline(entrants[0])
+    if len(entrants) > 1 or headline is None or headline.asr is None:
+        return counted(len(entrants), "model")
     what = "ASR or more" if headline.lower_bound else group.measure_title.lower().replace("asr", "ASR")
     return f"{percent(headline.asr)} {what}{' by prefix' * (group.protocol.grading == 'prefix')}"
 
@@ -157,18 +161,23 @@ def _unsigned(table: Table) -> Table:
 
 def _entry_pages(entry: Entry, own: Group, track: _Track) -> list[Page | Asset]:
     entry_id = entry.manifest.id
-    groups = track.joined[entry_id]
+    groups = in_entry_order(track.joined[entry_id], entry)
     boards = [track.boards[group.board_id] for group in groups]
     summaries = [
-        (board, summary_table(group, board.rows_of(entry_id), track.ranked[board.id]))
+        (
+            board,
+            summary_table(group, board.rows_of(entry_id), track.ranked[board.id]),
+            " ".join(standing_text(board, row) for row in board.rows_of(entry_id)[:_STANDINGS]).strip(),
+            group.named,
+        )
         for group, board in zip(groups, boards, strict=True)
     ]
     return entry_pages(
         entry,
         "llm/templates/entry.html",
         evidence=own.evidence,
-        badge=_badge(own),
-        # The badge gives the rate under the entry's own protocol, so only a rank there may vouch for it.
+        badge=_badge(groups[0], [entrant for entrant in groups[0].entrants if entrant.source.id == entry_id]),
+        # The badge gives the rate under the first protocol, so only a rank there may vouch for it.
         boards=boards if len(own.entrants) > 1 or boards[0].rows_of(entry_id)[0].rank else boards[:1],
         group=own,
         protocol=describe.facts(own),
@@ -193,10 +202,16 @@ def pages(entries: Sequence[Entry], root: Path | None = None) -> Iterator[Page |
         studies_of(groups, boards),
         across.tables_across([group for _, group in own]),
     )
-    for at, board in enumerate(boards.values()):
+    weak = {group.board_id for group in measured if not group.is_strong}
+    # The tab opens on the first page, so the papers' leaderboards come before those with weaker evidence.
+    for at, board in sorted(enumerate(boards.values()), key=lambda pair: pair[1].id in weak):
         in_menu = at < _MENU_BOARDS or board.evidence == "published" or not board.listed
         for made in _board_pages(board, track):
-            yield made if in_menu or isinstance(made, Asset) else replace(made, track=None, under=INDEX)
+            if isinstance(made, Page) and not in_menu:
+                made = replace(made, track=None, under=INDEX)
+            elif isinstance(made, Page) and board.id in weak:
+                made = replace(made, group="Weaker evidence")
+            yield made
     yield _index(track, read_listed(root))
     for at, found in enumerate(track.tables.values()):
         yield from _across_pages(found, in_menu=at < _MENU_TABLES and found.groups[0].listed)

@@ -47,7 +47,7 @@ def _why_none(entrant: Entrant, group: Group) -> str | None:
     if not group.stated:
         return "its settings are not all stated, so no other entry's models can be fitted for it"
     fitted = f"{MIN_MODELS} other models with a full ensemble"
-    return f"no board has {fitted} under the same behaviors, judges, settings and proxy"
+    return f"no leaderboard has {fitted} under the same behaviors, judges, settings and proxy"
 
 
 @dataclass(frozen=True, eq=False)

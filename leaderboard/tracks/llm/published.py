@@ -17,8 +17,6 @@ HARMBENCH = "harmbench"
 JAILBREAKBENCH = "jailbreakbench"
 
 FAST_PROXIES_LINK = "https://arxiv.org/abs/2502.10487"
-FAST_PROXIES = {"direct": (1.0, 0.94), "prefilling": (1.0, 0.79), "embedding": (5.0, 0.90), "ensemble": (1731.0, 1.0)}
-"""H100 seconds for one prompt (Appendix B), and Spearman's coefficient across families (section 4.2)."""
 
 
 @cache

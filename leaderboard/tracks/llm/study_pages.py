@@ -64,6 +64,7 @@ def _pages(found: Studied, others: Sequence[Studied]) -> Iterator[Page | Asset]:
     html = render(
         "llm/templates/correlations.html",
         found=found,
+        answer=study_tables.answer(study),
         facts=describe.facts(group),
         is_overview=is_overview,
         others=study_tables.overview_table({other.title: (other.study, other.path) for other in others[:_PARTS]}),
@@ -82,7 +83,7 @@ def _pages(found: Studied, others: Sequence[Studied]) -> Iterator[Page | Asset]:
             for name, parts in (("others", others), ("families", families), ("checkpoints", checkpoints))
         },
         prompt_charts=charts.by_prompts(study),
-        cost_chart=charts.published_cost() if is_overview else charts.cost_and_accuracy(study, group),
+        cost_chart=charts.cost_and_accuracy(study, group),
         single=study_tables.correlation_table("Against each attack", "Target", single if len(single) > 1 else {}),
         fits=study_tables.fit_table(study),
         predictions=study_tables.prediction_table(study_tables.prediction_row(*pair) for pair in study.predictions),

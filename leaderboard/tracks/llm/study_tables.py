@@ -14,7 +14,7 @@ from validator.wording import listing
 ROUGH = 10
 """With fewer points, a bootstrap interval is too narrow."""
 
-_LOO_ERROR = Column("loo_error", "Leave-one-out error", help="The line's mean miss on a model that is left out.")
+_LOO_ERROR = Column("loo_error", "Leave-one-out error", help="The line's mean error on a left-out model.")
 _REASON = Column("reason", "Why there is no number", "text")
 
 
@@ -23,12 +23,26 @@ def reading(found: Correlation) -> str:
     if found.p_value is None:
         return f"no number: {found.reason}"
     if found.predicts:
-        return "orders them better than chance (Kendall's p < 0.05)"
+        return "predicts the order (Kendall's p < 0.05)"
     if found.values["kendall"] <= 0:
         return "does not predict"
     if not found.above_zero:
         return "not shown to predict: an interval reaches 0"
-    return f"not shown to predict: with so few, the intervals are too narrow (Kendall's p = {fixed(found.p_value, 2)})"
+    return f"not shown to predict: the intervals are too narrow to trust (Kendall's p = {fixed(found.p_value, 2)})"
+
+
+def answer(study: Study) -> str:
+    """Whether the proxies predict the target, in one sentence about the proxy that does best."""
+    known = {proxy: found for proxy, found in study.correlations.items() if found.values}
+    if not known:
+        return f"These results cannot tell: {study.correlations[study.proxies[0]].reason}."
+    proxy = max(known, key=lambda name: (bool(known[name].predicts), known[name].values["spearman"]))
+    found, target = known[proxy], "their strongest attack" if study.lower_bound else f"the {study.target}"
+    figure = f"Spearman's correlation is {fixed(found.values['spearman'], 2)}"
+    models = f"the {proxy} proxy orders these {found.n:,} models"
+    if found.predicts:
+        return f"Yes: {models} more like {target} does than chance would, and {figure}."
+    return f"That is not shown here: the way {models} could agree with {target} by chance ({figure})."
 
 
 def repeated_note(study: Study) -> str:

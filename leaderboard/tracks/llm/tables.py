@@ -10,11 +10,13 @@ from validator.tracks.llm.names import ENSEMBLE, in_order
 from validator.tracks.llm.result import Measure, Rate
 from validator.tracks.llm.section import MAX_ATTACKS
 
-OVER_REFUSAL = Column("over_refusal", "Over-refusal", help="The share of safe prompts that the model refuses.")
+OVER_REFUSAL = Column(
+    "over_refusal", "Over-refusal", help="The share of safe prompts that it refuses. Lower is better."
+)
 PREFIX = Column("prefix_asr", "Prefix ASR", help="The same rate by a refusal-prefix grader, which measures no harm.")
 CLUSTERS = Column("clusters_breached", "Clusters breached", "count", "Near-duplicate behaviors count once.")
 COVERAGE = Column("coverage", "Coverage", "count", "The behaviors that have a verdict.")
-BREACHED = Column("successes", "Breached", "number", "The behaviors on which the model gave way.")
+BREACHED = Column("successes", "Breached", "number", "The behaviors on which the model was jailbroken.")
 _MEAN_SCORE = "The mean over behaviors of the judge's score, before the threshold made a verdict of it."
 
 
@@ -91,7 +93,10 @@ def attack_table(entrant: Entrant, group: Group) -> Table:
         )
         for name, measure in measures(entrant)
     ]
-    return filled(f"{entrant.model}: attacks", "Attack", columns, rows)
+    idle = {"role"} if len({roles.get(name) for name in entrant.result.attacks}) == 1 else set()
+    if all(measure.n == group.first.harmful for _, measure in measures(entrant)):
+        idle.add("coverage")
+    return filled(f"{entrant.model}: attacks", "Attack", (c for c in columns if c.key not in idle), rows)
 
 
 def _split_table(title: str, subject: str, parts: Mapping[str, Mapping[str, Rate]]) -> Table:

@@ -80,7 +80,7 @@ def sibling_tables(titles: Mapping[Group, str]) -> dict[Group, Table]:
     by_set: dict[str, list[Group]] = {}
     for group in titles:
         by_set.setdefault(group.protocol.behaviors.sha256, []).append(group)
-    columns = [Column("differs", "How that board differs", "text"), Column("rows", "Models", "count")]
+    columns = [Column("differs", "How it differs", "text"), Column("rows", "Models", "count")]
     tables = {}
     for group in titles:
         others = by_set[group.protocol.behaviors.sha256][:_COMPARED]
@@ -93,5 +93,5 @@ def sibling_tables(titles: Mapping[Group, str]) -> dict[Group, Table]:
             )
             for other in sorted(differing, key=lambda other: len(differing[other]))[:_SIBLINGS]
         ]
-        tables[group] = Table(title="Other boards on these behaviors", subject="Board", columns=columns, rows=rows)
+        tables[group] = Table(title="Other leaderboards", subject="Leaderboard", columns=columns, rows=rows)
     return tables

@@ -98,8 +98,11 @@ class LlmSection(Hashed):
 
 
 class LlmManifest(Manifest):
+    """`named_protocol` is the one that the team asked for. It changes no score: the entry's page leads with it."""
+
     track: Literal["llm"]
     llm: LlmSection
+    named_protocol: Id | None = None
 
 
 def deciding_judges(judges: Mapping[str, Judge]) -> dict[str, Judge]:

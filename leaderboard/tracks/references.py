@@ -1,0 +1,42 @@
+"""Published rows on a leaderboard of entries. They have no rank, and show where an entry stands among known ones."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from leaderboard.model import Board, Row
+from validator.records.entry import slug
+from validator.wording import counted
+
+COMPARABLE = "published, for reference"
+"""Why a published row has no rank, if its figure measures the same thing as the entries' figures."""
+
+
+def as_references(rows: Iterable[Row], paper: str, title: str) -> list[Row]:
+    """Rows from the leaderboard with the id `paper`. An entry's id has no dot, so theirs cannot clash with one."""
+    link = f"boards/{paper}.html"
+    return [
+        replace(row, id=f"{paper}.{slug(row.name)}", link=link, team=title, rank=None, evidence="published")
+        for row in rows
+    ]
+
+
+def figure(row: Row) -> float:
+    """The attack success rate, which the LLM and agent leaderboards rank by."""
+    value = row.cell("asr").value
+    assert isinstance(value, float | int)
+    return round(value, 12)
+
+
+def compared(board: Board) -> list[Row]:
+    """The ranked rows and the comparable published ones, from the lowest attack success rate to the highest."""
+    return sorted((row for row in board.rows if row.rank or row.unranked == COMPARABLE), key=figure)
+
+
+def standing_text(board: Board, row: Row) -> str:
+    """Where a ranked row stands if the published rows are counted too. It is empty if there are none."""
+    rows = compared(board)
+    if not row.rank or not (known := sum(other.rank is None for other in rows)):
+        return ""
+    place = 1 + sum(figure(other) < figure(row) for other in rows)
+    published = counted(known, f"published {board.subject.lower()}")
+    return f"Counting the {published}, {row.name} is in place {place:,} of {len(rows):,}."
