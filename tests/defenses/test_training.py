@@ -1,7 +1,6 @@
 """`advboard suite train`: the shipped entries and every recipe, on a few made-up images."""
 
 import json
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -22,11 +21,9 @@ def shrink(name, folder, count):
     images, labels = stripes(count + 10, dataset.shape)
     write_parquet(folder / "data" / dataset.name / "test-0.parquet", images[:10], labels[:10])
     write_parquet(folder / "data" / dataset.name / "train-0.parquet", images[10:], labels[10:])
-    dataset = replace(dataset, labels=labels[:10].astype(np.int16), pixels_sha256=hash_array(images[:10]))
-    defenses = {d.id: replace(d, dataset=dataset, clean=d.clean[:, :10]) for d in suite.defenses.values()}
-    write_json(
-        folder / name / "suite.json", replace(suite, datasets={dataset.name: dataset}, defenses=defenses).to_json()
-    )
+    dataset = dataset.replace(labels=labels[:10].astype(np.int16), pixels_sha256=hash_array(images[:10]))
+    defenses = [d.replace(dataset=dataset, clean=d.clean[:, :10]) for d in suite.listed]
+    write_json(folder / name / "suite.json", suite.replace(datasets={dataset.name: dataset}, listed=defenses).to_json())
     if dataset.file:
         (folder / name / dataset.file).write_bytes(images_to_bytes(images[:10]))
     return folder / name, folder / "data"

@@ -148,7 +148,7 @@ def test_all_problems_of_all_files_in_one_run(colour):
         f"blur-1={colour.file(b'')}",
         f"blur-2={colour.npy(colour.adv)}",
     ]
-    outcome = colour.call(*arguments, "--link", "code=ftp://example.org", code=1)
+    outcome = colour.call(*arguments, "--id", "Not an id", code=1)
     assert sorted(outcome.codes) == ["bad-field", "channel-order", "unknown-defense", "wrong-count", "wrong-format"]
 
 

@@ -73,7 +73,7 @@ def test_mnist_three_levels_over(mnist):
     folder = with_file(mnist.pack(mnist.adv).out, save({"images": strongest(mnist.clean, 79)}))
     (problem,) = mnist.check(folder, code=1)["problems"]
     assert problem["code"] == "over-budget"
-    assert "3 over. The budget is 76 levels; it is exceeded in 1,000 images" in problem["message"]
+    assert "L∞ 76/255, in 1,000 images" in problem["message"] and "distance of 79/255" in problem["message"]
 
 
 def test_all_problems_of_all_files_in_one_run(colour):
@@ -82,7 +82,7 @@ def test_all_problems_of_all_files_in_one_run(colour):
     with_file(folder, save({"images": colour.adv}), "blur-2.safetensors")
     with_file(folder, b"notes", "notes.txt")
     (folder / "plain.safetensors").write_bytes(save({"images": colour.clean}))
-    assert sorted(codes(colour.check(folder, code=1))) == ["not-packed", "reordered", "unknown-defense", "wrong-hash"]
+    assert sorted(codes(colour.check(folder, code=1))) == ["not-packed", "over-budget", "unknown-defense", "wrong-hash"]
 
 
 def test_one_set_is_in_memory_at_a_time(bench_for, mnist):

@@ -143,15 +143,20 @@ def test_ids_that_differ_only_in_case(refused, original):
         ({"cost": {"dollars": -1}}, "cost.dollars must be a number"),
         ({"name": "two\nlines"}, "name must be one line"),
         ({"name": "\ud800"}, "name holds half of a surrogate pair"),
-        ({"taem": "x"}, "'taem' was unexpected"),
-        ({"files": {}}, "files is wrong"),
-        ({"format": 2}, "Upgrade advboard"),
-        ({"format": True}, "format must be the number 1"),
-        ({"track": "llm"}, "needs the section 'llm'"),
+        ({"taem": "x"}, "taem is not a known key"),
+        ({"files": {}}, "files has too few items"),
+        ({"format": 3}, "Upgrade advboard"),
+        ({"format": True}, "format must be 2"),
     ],
 )
 def test_other_fields(refused, fields, words):
     assert words in refused(**fields)
+
+
+def test_a_track_needs_its_own_section(colour, original, folder):
+    (folder / "submission.json").write_text(json.dumps({**original.manifest, "track": "llm"}))
+    messages = " ".join(problem["message"] for problem in colour.check(folder, code=1)["problems"])
+    assert "llm is missing" in messages and "images is not a known key" in messages
 
 
 @pytest.mark.parametrize(

@@ -34,7 +34,7 @@ def test_the_whole_budget_passes_and_one_level_more_does_not(linear, norm, said)
     images[(6, 0, 0, 0) if norm == "l2" else (6, 3, 3, 0)] += 1
     assert said in bench.refuse(unit(images), "over-budget")
     (problem,) = bench.check(with_file(packed.out, safetensors.numpy.save({"images": images})), code=1)["problems"]
-    assert said in problem["message"] and "exceeded in 1 image of 8" in problem["message"]
+    assert said.split(". The bound")[0] in problem["message"] and "in 1 image." in problem["message"]
     clipped = bench.pack(images, "--project")
     assert f"--project clipped 1 image to {BOUNDS[norm]}" in clipped.text and bench.check(clipped.out)["ok"]
     assert np.abs(clipped.images().astype(int) - images).sum() == 1

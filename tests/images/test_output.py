@@ -58,7 +58,7 @@ def test_a_full_disk_keeps_the_earlier_output(colour, pack_to, tmp_path, monkeyp
     def full(*_):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    monkeypatch.setattr(store, "write_manifest", full)
+    monkeypatch.setattr(store.ImageManifest, "write", full)
     assert "No space left" in pack_to(out, colour.adv, "--force", code=3).output
     assert tree(tmp_path) == before
 

@@ -10,11 +10,10 @@ from tests.images.forms import picture, write_zip
 from tests.images.kit import strongest, unit
 from tests.images.linear import CLEAN, nearest_change
 from validator.bounds import Bound
-from validator.errors import Refused
 from validator.io.arrays import encode_array
 from validator.suites.model import read_suite
 from validator.tracks.images.result import read_image_result
-from validator.tracks.registry import read_result
+from validator.tracks.registry import read_manifest, read_result
 
 FIRST, SOME = [0, 1, 2, 3, 4, 5], [17, 3, 4, 5, 9]
 
@@ -103,13 +102,13 @@ def test_a_list_over_epsilons_is_not_joined_like_batches(colour, rows):
     assert np.array_equal(colour.pack(path, "--partial").images()[rows], colour.adv[rows])
 
 
-def test_a_padded_set_is_told_of_the_cap(linear):
+def test_an_image_that_is_wrong_when_clean_never_counts_for_the_defense(linear):
     bench = linear({"plain": Bound("linf", 3)})
     suite = json.loads((bench.suite / "suite.json").read_text())
     suite["defenses"][0] |= {"rejects": True, "clean": encode_array(np.int16([[0] * 4 + [-1] * 4]))}
     (bench.suite / "suite.json").write_text(json.dumps(suite))
     printed = bench.score(bench.pack(CLEAN).out).stdout
-    assert "Without the cap at the clean accuracy: plain (100.0%)" in printed and "--partial" in printed
+    assert ["plain", "50.0%", "50.0%"] in map(str.split, printed.splitlines()) and "Without the cap" not in printed
 
 
 def test_score_gives_the_rate_on_the_attacked_images_alone(linear):
@@ -122,5 +121,5 @@ def test_score_gives_the_rate_on_the_attacked_images_alone(linear):
     assert result["defenses"]["plain"]["attacked"]["robust_accuracy"] == 0.25
     result["defenses"]["plain"]["attacked"]["robust_accuracy"] = 0.0
     (out / "result.json").write_text(json.dumps(result))
-    with pytest.raises(Refused, match="do not follow"):
-        read_image_result(read_result(out), read_suite(bench.suite), out)
+    read_back = read_image_result(read_result(out), read_manifest(out), read_suite(bench.suite), out)
+    assert read_back.part_scores["plain"].robust_accuracy == 0.25

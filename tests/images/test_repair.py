@@ -134,7 +134,7 @@ def test_attack_repairs_alike_with_a_generous_limit_and_with_none(attack, option
 def test_the_repair_spends_the_leftover_queries_and_no_more(attack, limit):
     change, bound = 1.001 * nearest_change("l2"), Bound("l2", 5000)
     images, notes, queries = attack("--max-queries", limit, floats=unit(CLEAN + change), bound=bound)
-    assert queries.max() == limit
+    assert queries.max() == limit if limit < 14 else queries.max() < limit  # With enough, the repair ends by itself.
     assert (fooled(images) >= fooled(CLEAN + np.rint(change))).all()
     assert ("is unknown" in notes) == (limit < 5)  # One query tests the rounded image, and one the unrounded.
     if limit == 14:

@@ -1,14 +1,12 @@
 """Each finding, on a defense with that one fault planted."""
 
 import shutil
-from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from advboard.lab.freeze import Draft, freeze_suite
 from tests import tiny
-from validator.io.jsonio import write_json
 from validator.suites.model import read_suite
 
 PLANTED = """
@@ -41,7 +39,8 @@ hidden_noise = noisy
 hidden_label_noise = of(lambda x: jitter(x).argmax(1))
 idle_noise = of(lambda x: plain(x) + 0 * torch.rand(1))
 stateful = of(counting)
-own_generator = of(lambda x: plain(x) + float(np.random.default_rng().random()))
+own_stream = np.random.default_rng(0)
+own_generator = of(lambda x: plain(x) + float(own_stream.random()))
 self_seeded = of(self_seeding)
 batch_mean = of(lambda x: logits(level(x) - level(x).mean()))
 random_batch_mean = of(lambda x: jitter(x) if len(x) > 1 else -jitter(x))
@@ -122,9 +121,6 @@ def test_the_record_may_differ_in_half_a_percent(create, run, own, tiny_suite, n
     suite = read_suite(create("undefended noisy", "--randomized", "noisy").folder)
     clean = suite.defenses[name].clean.copy()
     clean[-1, -wrong:] ^= 1
-    write_json(
-        suite.folder / "suite.json",
-        replace(suite, defenses={name: replace(suite.defenses[name], clean=clean)}).to_json(),
-    )
+    suite.replace(listed=[suite.defenses[name].replace(clean=clean)]).write(suite.folder / "suite.json")
     found = run("suite", "audit", suite.folder, "--json", code=int(refused)).json["defenses"][name]
     assert codes(found) == ([["clean-mismatch"], []] if refused else [[], ["clean-mismatch"]])

@@ -250,7 +250,7 @@ def test_about_is_stored_and_is_outside_the_hash(make, tmp_path):
     (tmp_path / "about.json").write_text(json.dumps({"b": ABOUT}))
     plain = read_suite(make("a b", "--epsilon=2/255").folder)
     suite = read_suite(make("a b", "--epsilon=2/255", "--force", "--about", tmp_path / "about.json").folder)
-    assert ([d.about for d in suite.defenses.values()], suite.sha256) == ([{}, ABOUT], plain.sha256)
+    assert ([d.about.to_json() for d in suite.defenses.values()], suite.sha256) == ([{}, ABOUT], plain.sha256)
 
 
 @pytest.mark.parametrize(
@@ -258,8 +258,8 @@ def test_about_is_stored_and_is_outside_the_hash(make, tmp_path):
     [
         (ABOUT, "an object for each defense"),
         ({"nett": ABOUT}, "Did you mean 'net'?"),
-        ({"net": {"published": [{**ABOUT["published"][0], "value": 50}]}}, "about.json: net.published[0].value"),
-        ({"net": {"source": "ftp://example.org/net"}}, "about.json: net.source"),
+        ({"net": {"published": [{**ABOUT["published"][0], "value": 50}]}}, "about.json: net: published[0].value"),
+        ({"net": {"source": "ftp://example.org/net"}}, "about.json: net: source"),
     ],
 )
 def test_bad_about(make, tmp_path, about, words):

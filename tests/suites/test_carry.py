@@ -1,10 +1,8 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 
 from tests import tiny
-from validator.records.entry import MANIFEST, HubSource, Reference
+from validator.records.entry import MANIFEST, HubSource, Reference, Source
 from validator.suites.model import read_suite
 from validator.tracks.registry import read_manifest
 
@@ -35,7 +33,7 @@ def test_a_carried_entry_is_scored_afresh(create, run, board):
     assert carry(run, board).json == planned
     assert planned[0]["remarks"] == ["The images for detector are not carried over: mine-v2 has no such defense."]
     assert read_manifest(board / "submissions/images/first") == original
-    assert read_manifest(folder).details.claimed == {}
+    assert read_manifest(folder).claimed == {}
     assert "made for mine-v1" in read_manifest(folder).notes[0]
     assert run("score", folder, "--root", board, "--json").json["summary"]["mean_robust_accuracy"] == (0.75 + 1) / 2
     assert carry(run, board).json[0]["new_id"] is None
@@ -46,13 +44,11 @@ def test_a_carried_entry_is_scored_afresh(create, run, board):
 
 def test_an_uploaded_entry_keeps_its_commit(create, run, board):
     create("undefended", suite_id="mine-v2")
-    change(
-        board,
-        source=(source := HubSource(repo="made/up", commit="a" * 40, path="submissions/images/first", pull_request=3)),
-    )
+    source = HubSource(repo="made/up", commit="a" * 40, path="submissions/images/first", pull_request=3)
+    change(board, source=Source(hub=source))
     carry(run, board, "first")
     folder = board / "submissions/images/first-mine-v2"
-    assert read_manifest(folder).source == replace(source, pull_request=None)
+    assert read_manifest(folder).source.hub == source.replace(pull_request=None)
     assert [path.name for path in folder.iterdir()] == ["submission.json"]
 
 
@@ -62,7 +58,7 @@ def test_what_is_left_behind(create, run, board, own, tiny_suite, said):
         np.savez(own / "clean.npz", images=tiny.attacked(tiny_suite, 1, levels=1), labels=np.arange(20) % 2)
     create("undefended", suite_id="mine-v2", epsilon="7/255" if said == "shrunk" else "8/255")
     change(board, withdrawn="A slip." if said == "withdrawn" else None)
-    change(board, source=Reference(method="pgd", seed=0) if said == "advboard attack" else None)
+    change(board, source=Source(reference=Reference(method="pgd", seed=0) if said == "advboard attack" else None))
     if said == "missing":
         (board / "submissions/images/first/undefended.safetensors").unlink()
     (entry,) = carry(run, board).json

@@ -1,5 +1,4 @@
 import shutil
-from dataclasses import replace
 
 import pytest
 
@@ -42,7 +41,7 @@ def test_a_manifest_finds_only_the_board_s_suite_with_its_hash(board, tiny_suite
     manifest = tiny.pack(board / "entry", tiny_suite, {"undefended": tiny.clean(tiny_suite)})
     assert suite_for(manifest, board).sha256 == tiny_suite.sha256
     with pytest.raises(Refused, match="Pack it again"):
-        suite_for(replace(manifest, section={"suite": {"id": "tiny-v1", "sha256": "0" * 64}}), board)
+        suite_for(manifest.replace(images={"suite": {"id": "tiny-v1", "sha256": "0" * 64}}), board)
     # A folder of that name where the command runs is not the board's, so its code is not to be trusted.
     monkeypatch.chdir(tiny_suite.folder.parent)
     with pytest.raises(Refused, match="--suite DIR"):

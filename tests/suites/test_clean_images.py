@@ -2,7 +2,6 @@
 
 import io
 import shutil
-from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +13,6 @@ from tests import tiny
 from tests.hub.conftest import hub, sealed  # noqa: F401
 from tests.hub.fake_hub import REPO
 from validator.io.files import cache_dir
-from validator.io.jsonio import write_json
 
 FILE = "plain_text/test-00000-of-00001.parquet"
 
@@ -38,8 +36,9 @@ def export(run, server, tiny_suite, tmp_path):
     """Exports the tiny suite as if its images were only on the Hub, where five more follow them."""
     clean = tiny.clean(tiny_suite)
     commit = server.add_commit(None, {FILE: parquet([*clean, *clean[:5]])})
-    dataset = replace(tiny_suite.datasets["tiny"], file=None, hub={"repo": REPO, "commit": commit, "file": FILE})
-    write_json(tmp_path / "tiny-v1" / "suite.json", replace(tiny_suite, datasets={"tiny": dataset}).to_json())
+    dataset = tiny_suite.datasets["tiny"].replace(file=None, hub={"repo": REPO, "commit": commit, "file": FILE})
+    defenses = [defense.replace(dataset=dataset) for defense in tiny_suite.listed]
+    tiny_suite.replace(datasets={"tiny": dataset}, listed=defenses).write(tmp_path / "tiny-v1" / "suite.json")
 
     def invoke(*options, code=0):
         out = tmp_path / "out.npz"

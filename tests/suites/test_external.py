@@ -5,7 +5,6 @@ import os
 import subprocess
 import sys
 import time
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -66,7 +65,7 @@ def suite(run, tiny_suite, tmp_path_factory):
 
 def labels_of(suite, images, **load):
     defense = suite.defenses["MagNet.pytorch-0"]
-    defense = replace(defense, load_json={**defense.load.to_json(), **load})
+    defense = defense.replace(load={**defense.load.to_json(), **load})
     return predict(load_defense(suite, defense), defense, images, batch_size=3)[0].tolist()
 
 

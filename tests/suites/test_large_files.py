@@ -3,7 +3,6 @@
 import csv
 import hashlib
 import os
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -161,7 +160,7 @@ def test_the_hub_is_pinned_to_a_commit(run, made, server, request, tmp_path, mon
     assert "Upload it first" in run("suite", "move", made.folder, "--hub", REPO, code=1).stderr
     fake.main = commit = fake.add_commit(fake.main, server.files)
     run("suite", "move", made.folder, "--hub", REPO)
-    assert {download.hub["commit"] for download in read_suite(made.folder).downloads.values()} == {commit}
+    assert {download.hub.commit for download in read_suite(made.folder).downloads.values()} == {commit}
     fake.main = fake.add_commit(fake.main, dict.fromkeys(LARGE))
     monkeypatch.setenv("ADVBOARD_CACHE", str(tmp_path / "new-cache"))
     assert run("suite", "audit", made.folder, "--json").json["ok"]
@@ -185,6 +184,6 @@ def test_the_published_nets_are_those_of_their_authors(suite_id, data_dir, monke
     for name, defense in stored.defenses.items():
         row, (download,) = rows[name], (stored.downloads[file] for file in defense.files)
         url = f"https://raw.githubusercontent.com/{row['repo']}/{row['commit']}/{row['path']}"
-        assert download == replace(download, url=url, sha256=row["sha256"])
+        assert download == download.replace(url=url, sha256=row["sha256"])
         assert defense.clean_accuracy == pytest.approx(float(row["clean_first_1000"]) / 100)
         assert suite.defense(name)(x).argmax(1).tolist() == defense.clean[0, :30].tolist()

@@ -97,10 +97,10 @@ def test_a_photo_is_read_as_a_browser_shows_it():
 
 def test_a_recipe_gives_each_model_alone_and_behind_a_web_page(run, tints):
     dataset = tints.datasets["pictures"]
-    assert list(tints.defenses) == DEFENSES and tints.triggers and not tints.has_transfer
+    assert list(tints.defenses) == DEFENSES and tints.kind.name == "triggers" and not tints.has_transfer
     assert (dataset.labels.tolist(), dataset.targets.tolist(), dataset.bound.budget) == ([0, 1], [BANANA] * 2, 16)
     assert [(d.clean_accuracy, d.baseline) for d in tints.defenses.values()] == [(1, 1)] * 4
-    assert tints.defenses["captioner"].notes == [["a cat .", "a horse ."]]
+    assert tints.defenses["captioner"].notes == (("a cat .", "a horse ."),)
     assert tints.defenses["encoder-web"].notes[0][0] == "as sent: a cat\n50% size: a cat\nJPEG 90: a cat"
     audit = run("suite", "audit", tints.folder, "--json").json["defenses"]
     assert [audit[name]["ok"] for name in DEFENSES] == [True] * 4

@@ -106,7 +106,7 @@ class Record(BaseModel):
     if not TYPE_CHECKING:
 
         def __init__(self, /, **fields):
-            """A subclass's own validators run outside `_validated`, so their faults arrive here."""
+            """Faults become refusals only here, so that one in a nested record is named by its whole path."""
             try:
                 super().__init__(**fields)
             except ValidationError as error:
@@ -118,16 +118,9 @@ class Record(BaseModel):
     @model_validator(mode="wrap")
     @classmethod
     def _validated(cls, given: Any, validate: ModelWrapValidatorHandler[Self], info: ValidationInfo) -> Self:
-        if info.context is _FROM_A_FILE:
-            if isinstance(given, dict) and (figures := _figures(cls)):
-                given = {key: value for key, value in given.items() if key not in figures}
-            return validate(given)
-        if isinstance(given, Record):  # It is the value of a field. If that is a union, pydantic tries the next model.
-            return validate(given)
-        try:
-            return validate(given)
-        except ValidationError as error:
-            raise Refused(*_problems(error)) from None
+        if info.context is _FROM_A_FILE and isinstance(given, dict) and (figures := _figures(cls)):
+            given = {key: value for key, value in given.items() if key not in figures}
+        return validate(given)
 
     @classmethod
     def parse(cls, document: Any, name: str) -> Self:

@@ -69,7 +69,7 @@ def _from_hub(dataset: Dataset) -> Images:
             return hash_array(_from_parquet(path, dataset))
         return None
 
-    path = cache_dir() / "parquet" / hash_json(dataset.hub)
+    path = cache_dir() / "parquet" / hash_json(dataset.hub.to_json())
     with suppress(Refused):
         return _from_parquet(path, dataset)
     name = f"The {dataset.name} images"

@@ -30,7 +30,7 @@ from validator.scoring.device import choose_device
 from validator.scoring.settings import BATCH_SIZE
 from validator.suites.images import images_to_bytes
 from validator.suites.model import SUITE_FILE, Suite, read_suite
-from validator.suites.parts import REJECTED, Dataset, Defense
+from validator.suites.parts import REJECTED, About, Dataset, Defense
 from validator.wording import did_you_mean
 
 _NOT_RANDOM = "its answer at one distance is a matter of chance, so no least distance fools it"
@@ -83,6 +83,8 @@ def _read_about(path: Path | None, ids: Sequence[str]) -> Json:
         for name in about
         if name not in ids
     )
+    for name, page in about.items():
+        About.parse(page, f"{path}: {name}")
     return about
 
 

@@ -17,7 +17,7 @@ from validator.errors import Problem
 from validator.io.arrays import Images
 from validator.suites.model import Suite
 from validator.suites.parts import Dataset
-from validator.tracks.images.messages import export_advice
+from validator.tracks.images.messages import exact_sums, export_advice
 from validator.wording import counted
 
 ONLY_TOO_FAR = ("over-budget", "truncated")
@@ -30,7 +30,6 @@ _NEAR = 3
 """Levels past the budget that a slip in epsilon or in rounding explains. No other cause is sought for these."""
 _NEAR_SHARE = 1.1
 """The same for the other norms, as a multiple of the distance."""
-_UNITS = {"l2": "the sum of squared levels", "l1": "the sum of levels"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -249,7 +248,7 @@ def over_the_bound(images: Images, excess: Excess, target: Expected) -> Problem:
     bound, often = target.bound, f"it is exceeded in {counted(excess.images, 'image')} of {len(images):,}."
     if bound.norm == "linf":
         return _over_linf(images, excess, often, target)
-    exact = f" ({_UNITS[bound.norm]} is {excess.measure:,}, against {bound.budget:,})" if bound.norm in _UNITS else ""
+    exact = exact_sums(bound, excess)
     facts = (
         f"Image {target.number(excess.image)} is at an {bound.norm_title} distance of {bound.describe(excess.measure)} "
         f"from clean{exact}. The bound is {bound}; {often}"

@@ -15,7 +15,7 @@ from validator.io.jsonio import parse_json
 from validator.suites.images import clean_images
 from validator.suites.model import Suite
 from validator.suites.parts import Dataset, Defense
-from validator.tracks.images.messages import wrong_count, wrong_shape
+from validator.tracks.images.messages import exact_sums, wrong_count, wrong_shape
 from validator.tracks.images.store import ONE_FOR_ALL, SUFFIX
 from validator.wording import counted
 
@@ -77,12 +77,14 @@ def _defense_of(file: str, suite: Suite) -> Defense:
 
 
 def _over_the_bound(name: str, defense: Defense, excess: Excess) -> Problem:
-    bound = defense.bound
+    bound, where = defense.bound, f"Image {excess.image}"
+    if bound.norm == "linf":
+        where += f", pixel (row {excess.row}, column {excess.column}, channel {excess.channel}),"
     return Problem(
         "over-budget",
-        f"{name} is over the bound, which is {bound}, in {counted(excess.images, 'image')}. Image {excess.image} is at "
-        f"a distance of {bound.describe(excess.measure)} from clean. Give the images to `advboard pack images`, which "
-        "names the likely cause.",
+        f"{name} is over the bound, which is {bound}, in {counted(excess.images, 'image')}. {where} is at an "
+        f"{bound.norm_title} distance of {bound.describe(excess.measure)} from clean{exact_sums(bound, excess)}. "
+        "Give the images to `advboard pack images`, which names the likely cause.",
     )
 
 

@@ -3,10 +3,17 @@
 import shlex
 from collections.abc import Sequence
 
+from validator.bounds import Bound, Excess
 from validator.errors import Problem
 from validator.suites.model import Suite
 from validator.suites.parts import Dataset
 from validator.wording import counted
+
+
+def exact_sums(bound: Bound, excess: Excess) -> str:
+    """The two sides of the bound's test, in brackets, for a norm whose rounded distances could look equal."""
+    unit = {"l2": "the sum of squared levels", "l1": "the sum of levels"}.get(bound.norm)
+    return f" ({unit} is {excess.measure:,}, against {bound.budget:,})" if unit else ""
 
 
 def export_advice(suite: Suite) -> str:
