@@ -21,12 +21,13 @@ from validator.proofs.rows import Rows
 _ROUNDOFF = 2.0**-24
 _SPARE_ROUNDINGS = 8
 """They cover the bias, a factor that was itself rounded, as in a batch norm, and this module's own float64 errors."""
-_UNDERFLOW = 1e-30
-_OVERFLOW = 1e30
+_OVERFLOW = 1e15
+_UNDERFLOW = 1e-15
+"""While no value reaches `_OVERFLOW`, this covers all that is lost on numbers too small for float32."""
 
 
 class Unbounded(Exception):
-    """Some value may be too large for float32."""
+    """Some value may be so large that its rounding cannot be bounded."""
 
 
 def rounding_error(terms: int, sizes: Tensor) -> Tensor:

@@ -3,6 +3,7 @@
 A layer's values are (H, W, C), and its parameters are float64.
 """
 
+import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
@@ -126,6 +127,14 @@ class Graph:
 
     layers: tuple[Layer, ...]
     logits: Tensor
+
+    @property
+    def work(self) -> int:
+        """ReLUs times multiply-adds. Bounding one ReLU's input costs up to a pass through the net."""
+        sizes = {layer: math.prod(layer.shape) for layer in self.layers}
+        relus = sum(size for layer, size in sizes.items() if isinstance(layer, Relu))
+        summing = [layer for layer in self.layers if isinstance(layer, Dense | Convolution)]
+        return relus * sum(sizes[layer] * layer.weight[0].numel() for layer in summing)
 
     def values(self, image: Tensor) -> dict[Layer, Tensor]:
         """What each layer computes from one image (H, W, C), in float64."""

@@ -14,8 +14,11 @@ from validator.proofs.crown import Bounds, Region, Slopes, Unbounded
 from validator.proofs.graph import Graph, Layer, Relu
 from validator.proofs.rows import Rows
 
-MARGIN = 1e-6
-"""The right class's logit must still lead by more than this after the worst rounding has been taken off."""
+MARGIN = 1e-4
+"""The right class's logit must still lead by more than this after the worst rounding has been taken off.
+
+It also keeps a softmax at the net's end from rounding two different logits to the same value.
+"""
 
 _ROUNDS = (3, 8)
 """For each round after plain CROWN, the steps of gradient ascent on the slopes behind each hidden neuron's bounds."""
@@ -23,7 +26,8 @@ _THOROUGH_ROUNDS = (*_ROUNDS, 20, 50)
 _LAST_STEPS = 10
 """The steps for the bounds on the logits. Each round adds its own to them."""
 _RATE = 0.4
-_CHUNK_VALUES = 2**21
+_CHUNK_VALUES = 2**23
+"""Functions are bounded in groups that have at most so many weights over all layers. This limits the memory."""
 
 
 def optimized(bounds: Bounds, layer: Layer, rows: Rows, steps: int, enough: float = math.inf) -> Tensor:
@@ -64,7 +68,7 @@ class Search:
         self._is_box = region.ball is None
         self._at_center = graph.values(region.center)
         self._relus = [layer for layer in graph.layers if isinstance(layer, Relu)]
-        self._chunk = max(1, _CHUNK_VALUES // max(math.prod(layer.shape) for layer in graph.layers))
+        self._chunk = max(1, _CHUNK_VALUES // sum(math.prod(layer.shape) for layer in graph.layers))
         self._last = graph.layers[-1]
         winners = Rows.of_neurons(self._last.shape, graph.logits[[winner] * len(rivals)], 1)
         self._leads = (winners + Rows.of_neurons(self._last.shape, graph.logits[list(rivals)], -1)).whole()

@@ -4,6 +4,7 @@ It runs the module on a tensor without values, so a net that looks at its input 
 """
 
 import logging
+import math
 import operator
 import warnings
 from collections.abc import Sequence
@@ -16,12 +17,24 @@ from torch import Tensor, fx, nn
 from validator.proofs.graph import Convolution, Dense, Graph, Layer, Relu, Scale, Sum
 from validator.proofs.rows import Shape
 
-_MOVES = {"view", "permute", "clone", "alias", "squeeze", "unsqueeze"}
+MAX_WEIGHTS = 20_000_000
+MAX_VALUES = 2_000_000
+"""Of all layers together, for one image. With `MAX_WEIGHTS`, it keeps the prover under 2 GB."""
+
+_MOVES = {"view", "permute", "clone", "alias", "squeeze", "unsqueeze", "slice", "select", "expand", "flip"}
+_SOFTMAX = {"_softmax", "_log_softmax"}
 _WORDS = {"max_pool2d_with_indices": "max pooling", "sigmoid": "a sigmoid or SiLU", "_to_copy": "a change of type"}
 
 
 class Unsupported(Exception):
-    """The message ends the sentence "It has no proofs, because ..."."""
+    """The message ends the sentence "This defense has no proofs, because ..."."""
+
+    @staticmethod
+    def operation(name: str) -> "Unsupported":
+        return Unsupported(
+            f"it uses {_WORDS.get(name, f'the operation {name}')}. "
+            "Proofs pass only through linear layers, convolutions, average pooling, batch norm, sums and ReLU"
+        )
 
 
 @dataclass(frozen=True)
@@ -55,6 +68,8 @@ class _Reader(fx.Interpreter):
         super().__init__(module)
         self.extra_traceback = False
         self.layers = [Layer(shape)]
+        self.size: tuple[int, ...] = ()
+        """The shape of the result of the operation that is being read."""
 
     def run_node(self, node: fx.Node) -> Any:
         if node.op != "call_function" or node.target is operator.getitem:
@@ -67,15 +82,23 @@ class _Reader(fx.Interpreter):
         if name == "_assert_tensor_metadata":
             return None
         args, kwargs = self.fetch_args_kwargs_from_env(node)
-        if name in _MOVES:
-            return _Value(args[0].layer, node.target(args[0].index.contiguous(), *args[1:]))  # type: ignore[operator]
-        if not (read := getattr(self, f"read_{name.lstrip('_')}", None)):
-            raise Unsupported(f"it uses {_WORDS.get(name, f'the operation {name}')}")
+        is_last = all(user.op == "output" for user in node.users)
+        if name in _SOFTMAX and is_last and args[1] in (1, -1):  # It does not change which logit is largest.
+            return args[0]
+        read = getattr(self, f"read_{name.lstrip('_')}", None)
+        if not read and name not in _MOVES:
+            raise Unsupported.operation(name)
         result = node.meta["val"][0] if isinstance(node.meta["val"], tuple | list) else node.meta["val"]
         if result.dtype != torch.float32:
             raise Unsupported("it does not compute in float32")
         self.size = tuple(result.shape)
-        return read(*args, **kwargs)
+        if sum(math.prod(layer.shape) for layer in self.layers) + result.numel() > MAX_VALUES:
+            raise Unsupported(f"its layers have more than {MAX_VALUES:,} values in all")
+        if read:
+            return read(*args, **kwargs)
+        if result.numel() != args[0].index.numel():
+            raise Unsupported("it picks out or repeats some of a layer's values")
+        return _Value(args[0].layer, node.target(args[0].index.contiguous(), *args[1:]))  # type: ignore[operator]
 
     @staticmethod
     def _varies(value: Any) -> bool:
@@ -216,6 +239,8 @@ def _exported(module: nn.Module, shape: Shape) -> torch.export.ExportedProgram:
 
 def trace(module: nn.Module, shape: Shape) -> Graph:
     """`module` is on the CPU, and maps NCHW images of this (H, W, C) to logits. Raises `Unsupported`."""
+    if sum(parameter.numel() for parameter in module.parameters()) > MAX_WEIGHTS:
+        raise Unsupported(f"it has more than {MAX_WEIGHTS:,} weights")
     program = _exported(module, shape)
     signature = program.graph_signature
     if signature.buffers_to_mutate or signature.parameters_to_mutate:
