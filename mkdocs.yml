@@ -57,6 +57,7 @@ nav:
       - Agents: agent-scoring.md
       - suites.md
       - transfer.md
+      - proofs.md
       - triggers.md
   - Running a board:
       - maintaining.md

@@ -15,6 +15,7 @@ from validator.io.jsonio import Json, field_path
 from validator.progress import Progress
 from validator.records.entry import Manifest, Result
 from validator.records.model import Record
+from validator.scoring.proof_sample import Repeated, repeat_proofs
 from validator.scoring.settings import Settings
 from validator.suites.catalog import list_suites
 from validator.tracks.board import Entry, find_entry, read_entry
@@ -54,10 +55,12 @@ class Verification:
     seed: int | None = None
     defenses: tuple[Comparison, ...] = ()
     differences: tuple[str, ...] = ()
+    proofs: tuple[Repeated, ...] = ()
 
     @property
     def ok(self) -> bool:
-        return not self.differences and all(item.ok for item in self.defenses)
+        proofs_hold = not any(item.failed for item in self.proofs)
+        return not self.differences and all(item.ok for item in self.defenses) and proofs_hold
 
 
 def _is_array(value: Any) -> bool:
@@ -133,10 +136,12 @@ def verify_entry(
     tolerance: float | None,
     transfer: bool,
     defenses: Sequence[str] = (),
+    proofs: int = 0,
 ) -> Verification:
     """Download, hash and score the entry `name` with its recorded seed, and compare. Changes nothing on the board.
 
-    With `defenses`, only the images made for those are fetched, or made again.
+    With `defenses`, only the images made for those are fetched, or made again. For each defense that is
+    compared, up to `proofs` of its stored proofs are repeated too.
     """
     entry = _current_entry(root, name)
     manifest, stored = _narrowed(entry, defenses) if defenses else entry.manifest, entry.images
@@ -162,4 +167,6 @@ def verify_entry(
     rows = {key: row for key, row in stored.transfer.items() if transfer and key in chosen}
     differences = [*_differences(rows, again.transfer, ("transfer",), tolerance)]
     differences += [] if remade else _other_measures(stored, again)
-    return Verification(name, "scores" if remade else "labels", tolerance, stored.seed, compared, tuple(differences))
+    repeated = repeat_proofs(stored.suite, map(stored.suite.defense, chosen), proofs, progress)
+    by: Literal["scores", "labels"] = "scores" if remade else "labels"
+    return Verification(name, by, tolerance, stored.seed, compared, tuple(differences), repeated)

@@ -18,12 +18,19 @@ from validator.wording import counted
 @repository_option("--github", "The board's repository. Default: the one that this folder is a clone of.")
 @dataset_option
 @click.option("--suite", "suites", metavar="SUITE", multiple=True, help="Check only this suite. Repeatable.")
+@options.proofs_option
 @options.device_option
 @options.root_option
 @options.data_option
 @options.json_option
 def doctor(
-    repository: str | None, dataset: str | None, suites: tuple[str, ...], device: str, root: Path, as_json: bool
+    repository: str | None,
+    dataset: str | None,
+    suites: tuple[str, ...],
+    proofs: int,
+    device: str,
+    root: Path,
+    as_json: bool,
 ) -> None:
     """Check a board's workflows, repository, dataset, suites and device, and say how to fix them.
 
@@ -40,7 +47,7 @@ def doctor(
             *check_workflows(root),
             *check_records(root),
             *check_services(root, repository, dataset),
-            *check_suites(root, suites, device, progress),
+            *check_suites(root, suites, device, proofs, progress),
         ]
     problems = [Problem("bad-setup", item.message).about(item.check) for item in findings if item.status == "problem"]
     if as_json:

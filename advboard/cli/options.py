@@ -46,6 +46,14 @@ def not_nan(ctx: click.Context, param: click.Parameter, value: float | None) -> 
 
 
 root_option = click.option("--root", type=FOLDER, default=".", help="The board's folder. Default: the current one.")
+proofs_option = click.option(
+    "--proofs",
+    type=click.IntRange(0),
+    default=3,
+    show_default=True,
+    metavar="COUNT",
+    help="Repeat so many of each defense's stored proofs, drawn at random.",
+)
 json_option = click.option(
     "--json", "as_json", is_flag=True, callback=expect_json, help="Print only JSON on standard output, even on failure."
 )

@@ -108,13 +108,14 @@ cli.add_command(
 cli.add_command(
     LazyGroup(
         "suite",
-        help="List, export, create and audit suites of defenses.",
+        help="List, export, create, audit and prove suites of defenses.",
         lazy={
             "list": "suite_list:suite_list",
             "export": "suite_export:suite_export",
             "create": "suite_create:suite_create",
             "triggers": "suite_triggers:suite_triggers",
             "audit": "suite_audit:suite_audit",
+            "prove": "suite_prove:suite_prove",
             "calibrate": "suite_calibrate:suite_calibrate",
             "carry": "suite_carry:suite_carry",
             "move": "suite_move:suite_move",

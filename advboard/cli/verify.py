@@ -9,8 +9,8 @@ import click
 from advboard.cli import options
 from advboard.cli.output import progress_display, show, show_json, show_table
 from leaderboard.formats import percent
-from validator.errors import refusal
-from validator.wording import listing
+from validator.errors import Problem, Refused
+from validator.wording import counted, listing
 
 if TYPE_CHECKING:
     from advboard.ci.verify import Verification
@@ -37,6 +37,9 @@ def _print(found: "Verification", only: tuple[str, ...]) -> None:
     ]
     if rows:
         show_table(("defense", "stored", "repeated", "labels that differ", ""), rows)
+    if tried := sum(len(item.tried) for item in found.proofs):
+        failed = sum(len(item.failed) for item in found.proofs)
+        show(f"Found {tried - failed:,} of {counted(tried, 'stored proof')} again, in a random sample.")
     if found.ok:
         show(f"verified: {found.entry}{f', on {listing(only)} only' if only else ''} ({_rule(found)})")
 
@@ -52,6 +55,7 @@ def _print(found: "Verification", only: tuple[str, ...]) -> None:
 )
 @click.option("--defense", "defenses", metavar="ID", multiple=True, help="Repeat only this defense. Repeatable.")
 @click.option("--transfer", is_flag=True, help="Also repeat the transfer matrix.")
+@options.proofs_option
 @options.device_option
 @options.root_option
 @options.data_option
@@ -61,6 +65,7 @@ def verify(
     tolerance: float | None,
     defenses: tuple[str, ...],
     transfer: bool,
+    proofs: int,
     device: str,
     root: Path,
     as_json: bool,
@@ -70,12 +75,21 @@ def verify(
 
     with progress_display() as progress:
         found = verify_entry(
-            root, name, progress, device=device, tolerance=tolerance, transfer=transfer, defenses=defenses
+            root,
+            name,
+            progress,
+            device=device,
+            tolerance=tolerance,
+            transfer=transfer,
+            defenses=defenses,
+            proofs=proofs,
         )
     if as_json:
         show_json({"ok": found.ok, "problems": [], **asdict(found)})
     else:
         _print(found, defenses)
-    if not found.ok:
-        places = [*(item.defense for item in found.defenses if not item.ok), *found.differences]
-        raise refusal("not-repeated", f"{found.entry} did not repeat at {listing(places, 10)} ({_rule(found)}).")
+    messages = [item.failure for item in found.proofs if item.failed]
+    if places := [*(item.defense for item in found.defenses if not item.ok), *found.differences]:
+        messages.insert(0, f"{found.entry} did not repeat at {listing(places, 10)} ({_rule(found)}).")
+    if messages:
+        raise Refused(*(Problem("not-repeated", message) for message in messages))

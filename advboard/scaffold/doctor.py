@@ -12,7 +12,7 @@ from advboard.ci.git import Git
 from advboard.ci.github import api, api_or_none, host
 from advboard.ci.steps import sort_entries
 from advboard.scaffold.board import REQUIREMENTS, managed_files
-from advboard.scaffold.health import Finding, check_device, check_files, check_labels
+from advboard.scaffold.health import Finding, check_device, check_files, check_labels, check_proofs
 from advboard.scaffold.source import installed_source
 from validator.errors import BoardFailure, Refused
 from validator.hub.client import DATASET, ask, open_pull_requests, outage
@@ -66,7 +66,7 @@ def check_records(root: Path) -> Iterator[Finding]:
         yield Finding("records", "ok", f"All can be read: {counted(len(entries), 'submission')}.")
 
 
-def check_suites(root: Path, names: Sequence[str], wanted: str, progress: Progress) -> Iterator[Finding]:
+def check_suites(root: Path, names: Sequence[str], wanted: str, proofs: int, progress: Progress) -> Iterator[Finding]:
     found, device = check_device(wanted)
     yield found
     chosen = [find_suite(name, root) for name in names]
@@ -84,6 +84,7 @@ def check_suites(root: Path, names: Sequence[str], wanted: str, progress: Progre
         yield from findings
         if device and whole:
             yield from check_labels(suite, whole, device, progress)
+            yield from check_proofs(suite, whole, proofs, progress)
         else:
             yield Finding(f"{suite.id} labels", "skipped", "They need the files and a device.")
 

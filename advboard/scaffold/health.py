@@ -9,6 +9,7 @@ from advboard.ci.verify import LABEL_TOLERANCE
 from validator.errors import BoardFailure, Refused
 from validator.io.download import Unreachable
 from validator.progress import Progress
+from validator.scoring.proof_sample import repeat_proofs
 from validator.suites.downloads import local_copy
 from validator.suites.files import defense_folder, require_extra
 from validator.suites.images import clean_images
@@ -122,3 +123,22 @@ def check_labels(suite: Suite, defenses: list[Defense], device: str, progress: P
         )
     if slow := [defense.id for defense in defenses if defense not in quick]:
         yield Finding(check, "skipped", f"For {listing(slow, 4)}, run `advboard suite audit {suite.id}`.")
+
+
+def check_proofs(suite: Suite, defenses: list[Defense], count: int, progress: Progress) -> Iterator[Finding]:
+    """Repeats up to `count` stored proofs of each defense. A suite without any gets no finding."""
+    check = f"{suite.id} proofs"
+    try:
+        repeated = repeat_proofs(suite, defenses, count, progress)
+    except (BoardFailure, Refused) as error:
+        yield Finding(check, "problem", str(error))
+        return
+    for item in repeated:
+        if item.failed:
+            advice = f"Run `advboard suite prove {suite.id} --defense {item.defense} --force`."
+            yield Finding(check, "problem", f"{item.failure} {advice}")
+    if sound := [item for item in repeated if not item.failed]:
+        total = counted(sum(len(item.tried) for item in sound), "proof")
+        yield Finding(
+            check, "ok", f"A random sample of {total} was found again, over {counted(len(sound), 'defense')}."
+        )

@@ -1,9 +1,7 @@
-"""Proving a defense of a suite, and repeating stored proofs. Both run on the CPU, in this process."""
+"""Proving a defense of a suite. It runs on the CPU, in this process."""
 
-import random
 import time
-from collections.abc import Iterable, Set
-from dataclasses import dataclass
+from collections.abc import Sequence, Set
 from pathlib import Path
 
 import numpy as np
@@ -72,24 +70,18 @@ def prove_defense(
     return proofs
 
 
-@dataclass(frozen=True)
-class Repeated:
-    """Of a defense's stored proofs, those of the images in `tried` were sought again. The `failed` were not found."""
+def not_proven(suite: Suite, defense: Defense, indices: Sequence[int], progress: Progress = silent) -> list[int]:
+    """The images for which no proof is found, with no saved work.
 
-    defense: str
-    tried: tuple[int, ...]
-    failed: tuple[int, ...]
-
-
-def repeat_sample(suite: Suite, defense: Defense, proven: Iterable[int], count: int) -> Repeated:
-    """Each call draws another sample, so that no stored proof is safe from being checked.
-
-    The search is thorough, so that other last bits cannot make it miss a proof that only just succeeded.
+    The search is thorough, so that another machine's last bits cannot make it miss a proof that only just succeeded.
     """
-    indices = sorted(proven)
-    tried = tuple(sorted(random.SystemRandom().sample(indices, min(count, len(indices)))))
     try:
         search = prover_for(suite, defense)
     except Unsupported:
-        return Repeated(defense.id, tried, tried)
-    return Repeated(defense.id, tried, tuple(index for index in tried if not search.proves(index, thorough=True)))
+        return list(indices)
+    failed = []
+    for done, index in enumerate(indices, 1):
+        if not search.proves(index, thorough=True):
+            failed.append(index)
+        progress(f"Repeating proofs of {defense.id}", done, len(indices))
+    return failed
