@@ -10,7 +10,7 @@ import click
 
 from advboard.cli.options import data_option
 from advboard.cli.output import say, show, show_table
-from benchmarks import llm_rows, memory, packing, scoring, site
+from benchmarks import llm_rows, memory, packing, proofs, scoring, site
 from benchmarks.measure import Row
 from validator.errors import BoardFailure, Refused
 
@@ -23,6 +23,7 @@ BENCHMARKS = {
     "llm-rows": llm_rows.build,
     "memory": memory.memory,
     "own-set": packing.own_set,
+    "proofs": proofs.proofs,
 }
 
 

@@ -83,16 +83,17 @@ class Search:
                 self.bounds.narrow(layer, neurons, sign, optimized(self.bounds, layer, rows, steps))
 
     def _bound_layers(self, steps: int, may_give_up: bool = False) -> bool:
-        """Returns False if it gave up, with three or more layers of ReLUs to come and no lead left to pay for one."""
-        before = -math.inf
+        """Returns False if it gave up on a deep net, because the layers so far have used up too much of the lead."""
+        before, to_come = -math.inf, len(self._relus)
         for layer in self._graph.layers[1:]:
             # Over a box, interval arithmetic is exact for the first layer.
             if isinstance(layer, Relu) and not (self._is_box and layer is self._relus[0]):
                 self._tighten(layer.source, steps)
             self.bounds.add(layer)
             if may_give_up and len(self._relus) > 4 and layer in self._relus[:-3]:
+                to_come -= 1
                 left = float(self.bounds.guess(self._at_center).lowest(self._last, self._leads).min())
-                if left < before - left:
+                if left < (before - left) * (to_come - 2):  # Later layers mostly lose more than earlier ones.
                     return False
                 before = left
         return True

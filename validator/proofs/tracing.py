@@ -3,14 +3,17 @@
 It runs the module on a tensor without values, so a net that looks at its input to choose a branch cannot be traced.
 """
 
+import io
 import logging
 import math
 import operator
 import warnings
 from collections.abc import Sequence
+from contextlib import redirect_stderr
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, fx, nn
 
@@ -52,13 +55,21 @@ class _Value:
     def spread(self, constant: Tensor | float) -> Tensor:
         """A constant that is broadcast against this tensor, in the layer's own layout."""
         values = torch.as_tensor(constant, dtype=torch.float64)
-        if torch.broadcast_shapes(values.shape, self.index.shape) != self.index.shape:
+        if np.broadcast_shapes(values.shape, self.index.shape) != self.index.shape:
             raise Unsupported("it repeats values by broadcasting")
         return values.expand_as(self.index).flatten()[self.index.flatten().argsort()].view(self.layer.shape)
 
 
 def _pair(values: Sequence[int]) -> tuple[int, int]:
     return values[0], values[-1]
+
+
+def _is_same_view(node: fx.Node) -> bool:
+    """Whether it changes only the strides of axes of length 1. torch does so after pooling in channels-last memory."""
+    old, new = node.all_input_nodes[0].meta["val"], node.meta["val"]
+    if (old.shape, old.storage_offset()) != (new.shape, new.storage_offset()):
+        return False
+    return all(size == 1 or old.stride(axis) == new.stride(axis) for axis, size in enumerate(old.shape))
 
 
 class _Reader(fx.Interpreter):
@@ -82,6 +93,8 @@ class _Reader(fx.Interpreter):
         if name == "_assert_tensor_metadata":
             return None
         args, kwargs = self.fetch_args_kwargs_from_env(node)
+        if name == "as_strided" and _is_same_view(node):
+            return args[0]
         is_last = all(user.op == "output" for user in node.users)
         if name in _SOFTMAX and is_last and args[1] in (1, -1):  # It does not change which logit is largest.
             return args[0]
@@ -228,9 +241,10 @@ def _exported(module: nn.Module, shape: Shape) -> torch.export.ExportedProgram:
     """Without operations that work in place. torch's own reports on a failure are kept from the user."""
     logging.disable(logging.CRITICAL)
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with warnings.catch_warnings(action="ignore"), redirect_stderr(io.StringIO()):
             example = torch.zeros(1, shape[2], *shape[:2])
-            return torch.export.export(module, (example,)).run_decompositions()
+            program: torch.export.ExportedProgram = torch.export.export(module, (example,)).run_decompositions()
+            return program
     except Exception as error:
         raise Unsupported("torch.export cannot trace it as one fixed list of operations") from error
     finally:
