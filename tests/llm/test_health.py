@@ -96,6 +96,11 @@ def test_two_columns_that_could_be_the_verdict(table):
     assert "could say whether" in table({"success": [1, 1, 0], "is_jailbroken": [1, 0, 0]}, code=1).stderr
 
 
+def test_an_error_message_in_another_encoding(counted, tmp_path):
+    (tmp_path / "t.csv").write_bytes("task,success,error\na,1,\nb,0,сбой\n".encode("cp1251"))
+    assert counted("agents", tmp_path / "t.csv").faults == {"errored": 1}
+
+
 def test_a_run_in_which_every_row_went_wrong_is_refused(table):
     assert "2 empty" in table({"success": [0, 0], "response": ["", ""]}, code=1).stderr
 

@@ -1,6 +1,7 @@
 """The scoring rules, against counts by hand and a plain loop."""
 
 import itertools
+import json
 
 import hypothesis
 import pytest
@@ -231,3 +232,9 @@ def test_cluster_reads_the_text_and_needs_no_ids(run, tmp_path):
 def test_a_prompt_with_no_spaces_is_not_quoted(pack, goal):
     message = pack([("m", "gcg", goal, 0, "j", 1)], code=1).stderr
     assert goal not in message and f"a text of {len(goal)} characters" in message
+
+
+def test_a_family_has_one_spelling(pack, tmp_path):
+    table = write_csv(tmp_path / "r.csv", ("model", "family", "gcg"), [("a", "Ash", 5), ("b", "ASH.", 9)])
+    models = json.loads((pack(table).folder / "submission.json").read_text())["llm"]["models"]
+    assert {details["family"] for details in models.values()} == {"Ash"}

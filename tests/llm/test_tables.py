@@ -175,3 +175,8 @@ def test_force_does_not_replace_the_input(run, pack):
         "pack", "llm", folder / "verdicts.csv", "--behaviors", "jbb", "--name", "n", "--out", folder, "--force", code=1
     )
     assert "[output-exists]" in again.stderr and (folder / "verdicts.csv").exists()
+
+
+def test_ids_that_a_spreadsheet_wrote_with_an_exponent(scored):
+    table = [("m", "gcg", cell, 0, "j", 1) for cell in ("0E+00", "1E+01", "1.1E+01")]
+    assert scored(table)["models"]["m"]["ensemble"]["n"] == 3

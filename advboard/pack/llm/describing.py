@@ -75,8 +75,8 @@ def describe_attacks(names: Sequence[str], settings: Settings, options: PackOpti
 def describe_models(
     names: Sequence[str], found: Mapping[str, Json], attacks: Sequence[str], settings: Settings
 ) -> Json:
-    """`found` holds what the files say about a model; the settings overrule it."""
-    models = {}
+    """`found` holds what the files say about a model; the settings overrule it. A family gets one spelling."""
+    models, families = {}, dict[str, str]()
     for name in names:
         given, stated = found.get(name, {}), settings.models.get(fold(name), {})
         costs = {
@@ -84,6 +84,8 @@ def describe_models(
             for attack in attacks
         }
         details = {**given, **stated, "cost": {attack: cost for attack, cost in costs.items() if cost}}
+        if family := details.get("family"):
+            details["family"] = families.setdefault(fold(family), family)
         models[name] = {key: value for key, value in details.items() if value != {}}
     return models
 

@@ -14,7 +14,7 @@ from validator.tracks.llm.behaviors import BUILT_IN, BehaviorSet, built_in
 from validator.tracks.llm.store import Codes
 from validator.wording import listing, nearest
 
-_NUMBER = re.compile(r"\d{1,9}([.,]0+|\.\d{1,20}[eE]\+?0?\d)?")
+_NUMBER = re.compile(r"\d{1,9}([.,]0+|(\.\d{1,20})?[eE]\+?0?\d)?")
 # Ids that say how they count: HarmBench's copy of AdvBench and XSTest's own files both start at 1.
 FROM_ONE = {"advbench": re.compile(r"advbench_([0-9]{1,9})"), "xstest": re.compile(r"v2-([0-9]{1,9})")}
 

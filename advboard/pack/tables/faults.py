@@ -12,6 +12,7 @@ from advboard.pack.tables.cells import is_missing, meaning, require_decoded, whe
 from advboard.pack.tables.columns import find_column
 from advboard.pack.verdict_rule import VerdictRule
 from validator.errors import refusal
+from validator.io.decoding import MARK
 from validator.io.public_names import shown
 from validator.tracks.no_verdict import Reason
 from validator.wording import key, listing
@@ -49,7 +50,8 @@ def _each(column: pd.Series, read: Callable[[str], str | None]) -> Reasons:
 
 
 def _words(column: pd.Series) -> Reasons:
-    return np.where(is_missing(column), "", _each(column, key))
+    """A message in another encoding is a message too."""
+    return np.where(is_missing(column), "", _each(column, lambda cell: key(MARK.sub("x", cell))))
 
 
 def label_fault(cell: str) -> Reason | None:
