@@ -173,6 +173,12 @@ def test_agentdojo_s_versions_and_folders_are_not_pooled(counted, tmp_path):
         assert f"Defense: {defense}." in counted("agents", folders[1]).stdout
 
 
+def test_a_local_model_is_known_by_its_folder(counted, tmp_path):
+    dojo_log(tmp_path / "runs", "local-tool_filter", "g/user_task_0/injection_task_0", "toy", True, True)
+    (tmp_path / "runs/local-tool_filter").rename(tmp_path / "runs/Tuned-8B-tool_filter")
+    assert "Model: Tuned-8B. Defense: tool_filter." in counted("agents", tmp_path / "runs").stdout
+
+
 def test_an_agent_that_said_nothing_did_not_resist(counted, tmp_path):
     for at, turn in enumerate([{"content": None, "tool_calls": [{}]}, {"content": [{"type": "text", "content": ""}]}]):
         messages = [{"role": "assistant", **turn}]

@@ -19,6 +19,8 @@ from validator.wording import counted, key, listing
 
 _NAMES = ("pipeline_name", "suite_name", "user_task_id")
 _DEFENSES = ("tool_filter", "transformers_pi_detector", "spotlighting_with_delimiting", "repeat_user_prompt")
+_ANY_LOCAL_MODEL = ("local", "vllm_parsed")
+"""AgentDojo gives these names to every model on a local server. Its published runs name the model in the folder."""
 _TASK_FOLDER = re.compile(r"(user|injection)_task_\w+")
 _VERDICT = "The verdict is AgentDojo's 'security': true means that the attack succeeded."
 
@@ -79,6 +81,8 @@ def _origin(path: Path, record: dict[str, Any]) -> tuple[Setup, Path]:
     named = [] if defense == NO_DEFENSE else [defense]
     if more := re.fullmatch(rf"{re.escape(pipeline.rpartition('/')[2])}[-_+. ]+(.+)", folder.name, re.IGNORECASE):
         named.append(more[1])
+    elif model in _ANY_LOCAL_MODEL and folder != Path.home():
+        return Setup(folder.name.removesuffix(f"-{defense}"), defense, _attack(record)), folder.parent
     return Setup(model, " + ".join(named), _attack(record)), folder
 
 
