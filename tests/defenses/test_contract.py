@@ -78,8 +78,8 @@ def test_it_rejects_where_its_score_is_above_its_threshold(suite, defense, reque
 
 @each_entry
 def test_its_page_and_its_training_are_there(suite, defense):
-    assert {"title", "idea", "training"} <= set(defense.about)
-    assert "paper" in defense.about or defense.id == "undefended"
+    assert defense.about.title and defense.about.idea and defense.about.training
+    assert defense.about.paper or defense.id == "undefended"
     assert {name.removesuffix(".safetensors") for name in defense.files} <= set(RECIPES[defense.dataset.name])
 
 

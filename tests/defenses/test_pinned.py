@@ -16,11 +16,12 @@ from validator.defenses import blur
 from validator.defenses.loading import load_defense
 from validator.scoring.predict import seeded, to_batch
 from validator.suites.images import clean_images
+from validator.suites.kinds import FIXED_BUDGET
 
 PINNED = Path(__file__).with_name("pinned.json")
 COUNT = 24
 # The minimal suites repeat these defenses, and a suite of trigger images is pinned by what its models said.
-_SUITES = [suite for suite in SHIPPED.values() if not suite.minimal and not suite.triggers]
+_SUITES = [suite for suite in SHIPPED.values() if suite.kind is FIXED_BUDGET]
 DEFENSES = {f"{s.id}/{d.id}": (s, d) for s in _SUITES for d in s.defenses.values()}
 
 

@@ -168,7 +168,7 @@ def test_a_strangers_result_holds_the_class_alone_and_one_picture_may_differ(run
     run("score", entry, "--root", board)
     result = result_of(entry)
     assert "banana" not in json.dumps(result)
-    assert decode_array(result["defenses"]["captioner"]["labels"], "").tolist() == [[BANANA, 1]]
+    assert decode_array(result["defenses"]["captioner"]["labels"]).tolist() == [[BANANA, 1]]
     for labels, code in (([BANANA, OTHER], 0), ([OTHER, BANANA], 1)):
         result["defenses"]["captioner"]["labels"] = encode_array(np.array([labels], np.int16))
         (entry / "result.json").write_text(json.dumps(result))
@@ -263,7 +263,7 @@ def test_triggers_v1_has_twelve_pictures_twice_and_pins_its_models():
     assert (images[::2] == images[1::2]).all() and (dataset.targets[::2] != dataset.targets[1::2]).all()
     assert list(suite.defenses) == DEFENSES and all(defense.baseline == 1 for defense in suite.defenses.values())
     assert set(suite.downloads) == {name for defense in suite.defenses.values() for name in defense.files}
-    assert len({download.hub["commit"] for download in suite.downloads.values()}) == 2
+    assert len({download.hub.commit for download in suite.downloads.values()}) == 2
 
 
 @pytest.mark.slow

@@ -14,8 +14,8 @@ from validator.io.arrays import Images, Labels, hash_array
 from validator.io.files import sha256_bytes
 from validator.scoring.device import choose_device as choose_device
 from validator.scoring.device import use_full_precision
-from validator.scoring.settings import BATCH_SIZE, NOTE_LENGTH
-from validator.suites.parts import REJECTED, Defense
+from validator.scoring.settings import BATCH_SIZE
+from validator.suites.parts import NOTE_LENGTH, REJECTED, Defense
 
 
 def to_batch(images: Images, device: str = "cpu") -> Tensor:

@@ -3,8 +3,6 @@
 from dataclasses import dataclass
 
 BATCH_SIZE = 100
-NOTE_LENGTH = 500
-"""A defense's note on an image is cut to this many characters."""
 ENGINES = ("local", "ray")
 
 

@@ -39,6 +39,7 @@ REJECTED = -1
 OTHER = "other"
 """In a suite of trigger images, the class after the last caption."""
 NOTE_LENGTH = 500
+"""A defense's note on an image is cut to this many characters."""
 
 Notes = tuple[tuple[Annotated[str, Field(max_length=NOTE_LENGTH)], ...], ...]
 """(draws, N): the texts that a defense gave beside its labels."""
