@@ -65,7 +65,7 @@ def whole_process(scratch: Path) -> Iterator[Row]:
     yield Row("score again, unchanged", "score, cold", again, ours, "s")
 
 
-def _score(entry: Path, root: Path) -> tuple[float, list[list[int]]]:
+def scoring_time(entry: Path, root: Path) -> tuple[float, list[list[int]]]:
     """The seconds, after imports, and each defense's labels."""
     shared_worker().stop()
     shared_worker().start()
@@ -78,7 +78,7 @@ def _score(entry: Path, root: Path) -> tuple[float, list[list[int]]]:
     return elapsed, [found[0].tolist() for found in scored.entry.images.labels.values()]
 
 
-def _passes(kind: str, suite: Suite, entry: Path) -> tuple[float, list[list[int]]]:
+def forward_passes(kind: str, suite: Suite, entry: Path) -> tuple[float, list[list[int]]]:
     report = json.loads(output(*PASSES, kind, suite.folder, entry, **(TUNING if kind == "tuned" else {})))
     return report["seconds"], list(report["labels"].values())
 
@@ -87,9 +87,9 @@ def after_imports(scratch: Path) -> Iterator[Row]:
     suite, names, entry = _deterministic(scratch)
     ours, tuned, plain = alternate(
         5,
-        partial(_score, entry, scratch),
-        partial(_passes, "tuned", suite, entry),
-        partial(_passes, "plain", suite, entry),
+        partial(scoring_time, entry, scratch),
+        partial(forward_passes, "tuned", suite, entry),
+        partial(forward_passes, "plain", suite, entry),
     )
     differ = np.array(ours[1]) != np.array(plain[1])
     yield Row("check and score, after imports", "its forward passes alone", ours[0], tuned[0], "s", 1.1)
@@ -111,7 +111,9 @@ def minimal(scratch: Path) -> Iterator[Row]:
         write_submission(
             entry := scratch / suite.id, suite, noisy_sets(suite, suite.defenses), Details(name="benchmark")
         )
-        scoring, passes = alternate(3, partial(_score, entry, scratch), partial(_passes, "tuned", suite, entry))
+        scoring, passes = alternate(
+            3, partial(scoring_time, entry, scratch), partial(forward_passes, "tuned", suite, entry)
+        )
         yield Row(f"check and score {suite.id}", "its forward passes alone", scoring[0], passes[0], "s", 1.1)
     yield Row(f"a result on {suite.id}", "100 kB", (entry / RESULT).stat().st_size / 1000, 100, "kB", 1)
 
