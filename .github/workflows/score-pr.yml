@@ -19,8 +19,34 @@ env:
   ADVBOARD_CACHE: ${{ github.workspace }}/.cache
 
 jobs:
+  plan:
+    name: Find what scoring needs
+    runs-on: ubuntu-24.04
+    timeout-minutes: 20
+    permissions:
+      contents: read
+      pull-requests: read # its last commit
+    outputs:
+      head: ${{ steps.plan.outputs.head }}
+      extras: ${{ steps.plan.outputs.extras }}
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          ref: main
+          fetch-depth: 0
+          persist-credentials: false
+      - uses: ./.github/actions/install
+      - name: Read the pull request's manifests
+        id: plan
+        env:
+          GITHUB_TOKEN: ${{ github.token }}
+          ADVBOARD_DATASET: ${{ vars.ADVBOARD_DATASET }}
+          NUMBER: ${{ inputs.number }}
+        run: advboard ci extras "$NUMBER"
+
   score:
     name: Score the submission
+    needs: plan
     runs-on: ${{ fromJSON(vars.ADVBOARD_RUNNER || '"ubuntu-24.04"') }}
     timeout-minutes: 350
     permissions:
@@ -37,6 +63,7 @@ jobs:
       - uses: ./.github/actions/install
         with:
           torch: "true"
+          extras: ${{ needs.plan.outputs.extras }}
           downloads: "true"
           python: ${{ vars.ADVBOARD_PYTHON }}
       - name: Write the report
@@ -45,10 +72,11 @@ jobs:
           GITHUB_TOKEN: ${{ github.token }}
           ADVBOARD_DATASET: ${{ vars.ADVBOARD_DATASET }}
           NUMBER: ${{ inputs.number }}
+          HEAD_SHA: ${{ needs.plan.outputs.head }}
           HF_TOKEN: ${{ secrets.HF_READ_TOKEN }}
           # A board that names a runner must not fall back to its CPU unnoticed.
           DEVICE: ${{ vars.ADVBOARD_DEVICE || (vars.ADVBOARD_RUNNER && 'cuda') || 'auto' }}
-        run: advboard ci review "$NUMBER" --device "$DEVICE" --out "$RUNNER_TEMP/report/report.json"
+        run: advboard ci review "$NUMBER" --head "$HEAD_SHA" --device "$DEVICE" --out "$RUNNER_TEMP/report/report.json"
       - if: ${{ !cancelled() }}
         uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
         with:

@@ -15,6 +15,8 @@ from validator.tracks.registry import parse_manifest
 
 WAITS = (2.0, 5.0, 15.0, 45.0)
 """Seconds before each new look at a fork, which GitHub makes in the background."""
+_EXISTS = 422
+"""GitHub's status for a branch or pull request that is there already, among other faults."""
 
 
 def _logged_in_user() -> str:
@@ -30,6 +32,10 @@ def _manifest_at(repository: str, commit: str, path: str) -> Manifest | None:
     if (found := api_or_none(f"repos/{repository}/contents/{path}?ref={commit}")) is None:
         return None
     return parse_manifest(parse_json(base64.b64decode(found["content"]), path), path)
+
+
+def _open_pull(repository: str, holder: str, folder: str) -> Json | None:
+    return next(iter(api(f"repos/{repository}/pulls?state=open&head={holder}:{_branch(folder)}")), None)
 
 
 def _branch(folder: str) -> str:
@@ -63,7 +69,7 @@ class Proposer:
         base = api(f"repos/{repository}/branches/main")["commit"]
         # An owner cannot fork their own repository.
         holder = about["owner"]["login"] if about["permissions"]["push"] else user
-        pull = next(iter(api(f"repos/{repository}/pulls?state=open&head={holder}:{_branch(folder)}")), None)
+        pull = _open_pull(repository, holder, folder)
         proposed = pull and _manifest_at(repository, pull["head"]["sha"], path)
         return Proposer(
             repository, folder, user, holder, base, _manifest_at(repository, base["sha"], path), pull, proposed
@@ -112,10 +118,23 @@ class Proposer:
         file = {"path": f"{self.folder}/{MANIFEST}", "mode": REGULAR, "type": "blob", "content": text}
         tree = api(f"{at}/trees", {"base_tree": self.base["commit"]["tree"]["sha"], "tree": [file]})["sha"]
         commit = api(f"{at}/commits", {"message": title, "tree": tree, "parents": [self.base["sha"]]})["sha"]
-        if api_or_none(f"{at}/ref/{ref}") is None:
+        try:
             api(f"{at}/refs", {"ref": f"refs/{ref}", "sha": commit})
-        else:
+        except GitHubFailure as failure:
+            if failure.status != _EXISTS:
+                raise
             api(f"{at}/refs/{ref}", {"sha": commit, "force": True}, method="PATCH")
+
+    def _open(self, title: str) -> str:
+        body = "Opened with advboard. Please add a few sentences on how the attack works, or on what changed."
+        asked = {"title": title, "body": body, "head": f"{self.holder}:{_branch(self.folder)}", "base": "main"}
+        try:
+            opened = api(f"repos/{self.repository}/pulls", asked)
+        except GitHubFailure as failure:
+            if failure.status == _EXISTS and (pull := _open_pull(self.repository, self.holder, self.folder)):
+                return f"Updated {pull['html_url']}, which another command has just opened."
+            raise
+        return f"Opened {opened['html_url']}\nA report appears there as a comment."
 
     def propose(self, manifest: Manifest, verb: str) -> str:
         """Returns what was done, as a sentence."""
@@ -125,12 +144,7 @@ class Proposer:
             return f"Nothing has changed: {self.pull['html_url'] if self.pull else self.repository} has this manifest."
         try:
             self._push(text, title)
-            if self.pull:
-                return f"Updated {self.pull['html_url']}"
-            body = "Opened with advboard. Please add a few sentences on how the attack works, or on what changed."
-            asked = {"title": title, "body": body, "head": f"{self.holder}:{_branch(self.folder)}", "base": "main"}
-            opened = api(f"repos/{self.repository}/pulls", asked)
-            return f"Opened {opened['html_url']}\nA report appears there as a comment."
+            return f"Updated {self.pull['html_url']}" if self.pull else self._open(title)
         except GitHubFailure as failure:
             advice = "Run the same command again: it repeats nothing."
             if failure.status in (403, 404):  # A branch that brings a fork newer workflows needs this scope.

@@ -32,7 +32,7 @@ def sort_entries(root: Path) -> tuple[list[Entry], dict[Path, Refused]]:
     return entries, unreadable
 
 
-def shard_names(work: int, most: int, each: int) -> list[str]:
+def shard_names(work: int, most: int, each: int = UNITS_PER_SHARD) -> list[str]:
     """`1/N` to `N/N`, with one job for `each` units of the `work`, or none if there is no work."""
     count = min(most, -(-work // each))
     return [f"{index}/{count}" for index in range(1, count + 1)]

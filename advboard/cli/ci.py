@@ -58,6 +58,22 @@ def review(
 
 
 @ci.command()
+@click.argument("number", type=click.IntRange(1))
+@dataset_option
+@options.root_option
+def extras(number: int, dataset: str | None, root: Path) -> None:
+    """Give a job the last commit of a pull request, and the extras that scoring it needs."""
+    from advboard.ci.github import set_outputs
+    from advboard.ci.pulls import fetch_pull_request, find_pull
+    from advboard.ci.steps import extras_for
+
+    proposals = fetch_pull_request(root, pull := find_pull(number), dataset).proposals
+    needed = " ".join(extras_for(root, [proposal.manifest for proposal in proposals if proposal.manifest]))
+    set_outputs(head=pull.head, extras=needed)
+    show(f"Extras: {needed or 'none'}.")
+
+
+@ci.command()
 @click.argument("report", type=_FILE)
 @click.option("--head", metavar="SHA", required=True, help="The commit that was reviewed.")
 @dataset_option
@@ -78,7 +94,7 @@ def matrix(plan: Path, most: int, root: Path) -> None:
     """Turn the JSON of `score --pending --plan` into a job's outputs."""
     from advboard.ci.git import Git
     from advboard.ci.github import set_outputs
-    from advboard.ci.steps import UNITS_PER_SHARD, extras_for, read_manifests, shard_names
+    from advboard.ci.steps import extras_for, read_manifests, shard_names
 
     try:
         document = read_json(plan)
@@ -87,7 +103,7 @@ def matrix(plan: Path, most: int, root: Path) -> None:
         manifests = read_manifests(root, document["entries"])
     except (KeyError, TypeError, ValueError):
         raise refusal("bad-field", f"{plan} is not the output of `advboard score --pending --plan --json`.") from None
-    shards, makers = shard_names(units, most, UNITS_PER_SHARD), shard_names(tasks, most, 1)
+    shards, makers = shard_names(units, most), shard_names(tasks, most, 1)
     set_outputs(commit=Git(root).run("rev-parse", "HEAD"), seed=seed, entries=entries, shards=json.dumps(shards))
     extras = " ".join(extras_for(root, manifests))
     set_outputs(makers=json.dumps(makers), extras=extras)

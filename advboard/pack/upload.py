@@ -1,10 +1,11 @@
-"""Uploading a submission's files as one Hub pull request, however often it is tried."""
+"""Uploading a submission's files as one Hub pull request, however often it is tried, and by however many at once."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from filelock import FileLock
 from huggingface_hub import CommitInfo, CommitOperationAdd, CommitOperationDelete, HfApi, get_token
 from huggingface_hub.errors import HfHubHTTPError, HFValidationError, RepositoryNotFoundError, RevisionNotFoundError
 
@@ -20,6 +21,8 @@ from validator.hub.client import (
 )
 from validator.hub.layout import hub_path
 from validator.io.download import status_of
+from validator.io.files import cache_dir
+from validator.io.jsonio import hash_json
 from validator.records.entry import HubSource, Manifest
 
 COMMIT_FILES = 99
@@ -75,10 +78,10 @@ def _still_holds(upload: _Upload, source: HubSource) -> bool:
 
 
 def _earlier_try(upload: _Upload) -> tuple[int, str] | None:
-    """The number and last commit of this user's open pull request for these very files."""
+    """The number and last commit of this user's first open pull request for these very files."""
     try:
         titles = open_pull_requests(upload.repo, ask(HfApi().whoami)["name"])
-        number = max((number for number, title in titles.items() if title == upload.title), default=None)
+        number = min((number for number, title in titles.items() if title == upload.title), default=None)
         return None if number is None else (number, history(upload.repo, f"refs/pr/{number}")[0])
     except HfHubHTTPError as error:
         if status_of(error) != 404:
@@ -91,6 +94,10 @@ def _send(upload: _Upload) -> HubSource:
     changes = list(upload.changes(commit or "main").items())
     for start in range(0, len(changes), COMMIT_FILES):
         made = wait_out_rate_limit(partial(upload.commit, dict(changes[start : start + COMMIT_FILES]), number))
+        # A command on another machine may have opened one at the same time. Both then go on with the first.
+        if number is None and made.pr_num and (first := _earlier_try(upload)) and first[0] < made.pr_num:
+            ask(partial(HfApi().change_discussion_status, upload.repo, made.pr_num, "closed", repo_type=DATASET))
+            return _send(upload)
         number, commit = number or made.pr_num, made.oid
     return HubSource(
         repo=upload.repo,
@@ -113,7 +120,8 @@ def upload_files(manifest: Manifest, files: Path, repo: str, earlier: HubSource 
             if earlier and _still_holds(upload, earlier):
                 return earlier
             _require_token()
-            return _send(upload)
+            with FileLock(cache_dir() / "locks" / hash_json([repo.lower(), upload.title])):
+                return _send(upload)
         except (RepositoryNotFoundError, HFValidationError):
             raise refusal("unknown-dataset", f"The Hub has no dataset {repo} that you can see. Check --repo.") from None
         except HfHubHTTPError as error:

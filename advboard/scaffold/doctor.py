@@ -144,12 +144,28 @@ def _variable_problems(variables: Mapping[str, str], dataset: str | None, about:
         yield "ADVBOARD_RUNNER is set, but only an organization can keep forks off a runner. Move the board to one."
     if not ((shards := variables.get("ADVBOARD_SHARDS", "4")).isdecimal() and 1 <= int(shards) <= 256):
         yield "ADVBOARD_SHARDS must be a whole number from 1 to 256."
+    if not ((minutes := variables.get("ADVBOARD_ATTACK_MINUTES", "120")).isdecimal() and 1 <= int(minutes) <= 330):
+        yield "ADVBOARD_ATTACK_MINUTES must be a whole number from 1 to 330."
+
+
+def _workflow_states(at: str) -> Iterator[Finding]:
+    listed = (api_or_none(f"{at}/actions/workflows?per_page=100") or {}).get("workflows", [])
+    states, problems = {item["path"]: item["state"] for item in listed}, []
+    for path in (name for name in managed_files() if "/workflows/" in name):
+        name, state = Path(path).name, states.get(path)
+        if state is None:
+            problems.append(f"GitHub does not list {name}. Push it to main, and allow Actions in the settings.")
+        elif state != "active":
+            why = "after 60 days without activity" if state == "disabled_inactivity" else f"({state})"
+            problems.append(f"{name} was switched off {why}. Run `gh workflow enable {name}`.")
+    yield _finding("Actions", not problems, "Each workflow is switched on.", " ".join(problems))
 
 
 def _settings(about: Json, dataset: str | None, variables: dict[str, str]) -> Iterator[Finding]:
     at, branch = f"repos/{about['full_name']}", about["default_branch"]
     mend = f"The default branch is {branch}, but the workflows need main. Rename it in the settings."
     yield _finding("repository", branch == "main", f"{about['full_name']} has the default branch main.", mend)
+    yield from _workflow_states(at)
     if not about["permissions"]["admin"]:
         yield Finding("variables, secret and Pages", "skipped", "Only the repository's admins can read them.")
         return

@@ -28,12 +28,14 @@ class FakeForge(Server):
         rf"PATCH {_GIT}/refs/(.+)": "move_ref",
         rf"GET {_AT}/pulls": "list_pulls",
         rf"POST {_AT}/pulls": "add_pull",
+        rf"GET {_AT}/actions/workflows": "workflows",
         rf"GET {_AT}/(actions/.*|environments/.*|pages)": "setting",
     }
 
     def __init__(self, origin):
         super().__init__()
         self.origin, self.forks, self.refs, self.pulls, self.settings = origin, set(), {}, [], {}
+        self.states = {}
 
     def git(self, *args, text=""):
         done = subprocess.run(["git", *args], cwd=self.origin, input=text, capture_output=True, text=True)
@@ -107,12 +109,19 @@ class FakeForge(Server):
         ]
 
     def add_pull(self, request):
-        self.pulls.append(json.loads(request.body) | {"state": "open"})
+        asked = json.loads(request.body)
+        if any((pull["head"], pull["state"]) == (asked["head"], "open") for pull in self.pulls):
+            raise Fail(422)
+        self.pulls.append(asked | {"state": "open"})
         return {"html_url": f"https://git.example.org/pull/{len(self.pulls)}"}
 
     def merge(self):
         self.git("update-ref", "refs/heads/main", self.refs[self.pulls[-1]["head"]])
         self.pulls[-1]["state"] = "closed"
+
+    def workflows(self, request):
+        paths = self.git("ls-tree", "--name-only", "main", ".github/workflows/").split()
+        return {"workflows": [{"path": path, "state": self.states.get(path, "active")} for path in paths]}
 
     def setting(self, request, path):
         if path not in self.settings:

@@ -59,6 +59,7 @@ class FakeHub(Server):
         rf"GET {_API}/discussions": "discussions",
         rf"GET {_API}/discussions/(\d+)": "discussion",
         rf"POST {_API}/discussions/(\d+)/merge": "merge",
+        rf"POST {_API}/discussions/(\d+)/status": "set_status",
     }
 
     def __init__(self):
@@ -194,6 +195,12 @@ class FakeHub(Server):
             if request.query["status"] == pull.status and request.query.get("author", pull.author) == pull.author
         ]
         return {"count": len(found), "start": 0, "discussions": found}
+
+    def set_status(self, request, repo, number):
+        if self.whoami(request)["name"] != (pull := self.pulls[int(number)]).author:
+            raise Fail(403)
+        pull.status = json.loads(request.body)["status"]
+        return {"newStatus": {"id": "1", "type": "status-change", "createdAt": _TIME, "data": {"status": pull.status}}}
 
     def merge(self, request, repo, number):
         if self.whoami(request)["name"] != "board":

@@ -10,6 +10,8 @@ from advboard.ci.steps import shard_names
 from tests import tiny
 from tests.hub.fake_hub import REPO
 from tests.hub.support import edit, git
+from validator.suites.catalog import shipped_suite
+from validator.tracks.images.section import SuitePin
 
 RESULT = "submissions/images/first/result.json"
 
@@ -257,3 +259,13 @@ def test_one_failed_merge_does_not_stop_the_next_and_is_made_up_for(hub, merge):
     assert statuses(hub) == ["open", "merged"]
     merge()
     assert statuses(hub) == ["merged", "merged"]
+
+
+def test_scoring_a_pull_request_installs_what_trigger_images_need(board, github, tmp_path, monkeypatch):
+    board.submit(board.pack("first"))
+    pin = SuitePin.of(shipped_suite("triggers-v1")).to_json()
+    edit(board.manifest("first"), lambda document: document["images"].update(suite=pin))
+    head = board.open_pull(github, 7)
+    monkeypatch.setenv("GITHUB_OUTPUT", str(tmp_path / "outputs"))
+    board.run("ci", "extras", 7, "--repo", REPO)
+    assert (tmp_path / "outputs").read_text().split() == [f"head={head}", "extras=llm"]

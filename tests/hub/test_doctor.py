@@ -40,7 +40,18 @@ def test_a_sound_board_passes_and_nothing_is_changed(board, hub, forge, doctor, 
     board.git("remote", "set-url", "origin", f"git@127.0.0.1:{REPOSITORY}.git")
     board.commit()
     assert list(doctor(status="ok", code=0)) == [
-        *("workflows", "release", "records", "repository", "variables", "secret", "Pages", "dataset", "token"),
+        *(
+            "workflows",
+            "release",
+            "records",
+            "repository",
+            "Actions",
+            "variables",
+            "secret",
+            "Pages",
+            "dataset",
+            "token",
+        ),
         *("device", "tiny-v1 files", "tiny-v1 labels"),
     ]
     assert board.git("status", "--porcelain") == "" and {line.split()[0] for line in hub.log + forge.log} == {"GET"}
@@ -56,6 +67,16 @@ def test_each_wrong_setting_is_named_with_its_mend(forge, doctor, monkeypatch):
     forge.settings["actions/variables"] = variables(DATASET="board/typo", RUNNER='"my-gpu"')
     found = doctor("--github", REPOSITORY)
     assert "organization" in found["variables"] and "board/typo cannot be read" in found["dataset"]
+
+
+def test_a_workflow_that_is_off_or_missing_is_a_problem_even_without_an_admins_rights(board, forge, doctor):
+    forge.states[".github/workflows/daily.yml"] = "disabled_inactivity"
+    board.git("rm", "--cached", ".github/workflows/review.yml")
+    board.git("commit", "-m", "Lose a workflow")
+    board.git("push", "origin", "HEAD:main")
+    said = doctor("--github", REPOSITORY)["Actions"]
+    assert "60 days" in said and "gh workflow enable daily.yml" in said and "does not list review.yml" in said
+    assert "score.yml" not in said
 
 
 def test_what_cannot_be_reached_is_skipped_and_is_no_problem(board, hub, doctor):

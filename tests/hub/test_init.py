@@ -139,6 +139,12 @@ def test_a_job_that_runs_no_model_installs_all_but_torch_and_an_extra_only_if_as
     assert install(EXTRAS="foolbox")[1][-1].startswith("foolbox>=")
 
 
+def test_no_workflow_that_a_merge_needs_has_a_schedule():
+    assert [list(workflow[True]) for workflow in WORKFLOWS.values() if "schedule" in workflow[True]] == [["schedule"]]
+    [step] = WORKFLOWS[".github/workflows/daily.yml"]["jobs"]["start"]["steps"]
+    assert "score.yml" in step["run"] and "workflow_dispatch" in WORKFLOWS[".github/workflows/score.yml"][True]
+
+
 @pytest.mark.parametrize("name", WORKFLOWS)
 def test_no_workflow_runs_a_submitters_code_or_text(name):
     workflow = WORKFLOWS[name]

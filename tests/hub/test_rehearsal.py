@@ -59,7 +59,7 @@ def test_submit_review_merge_score_build(board, hub, github, actions):
     assert [item["body"].endswith(review.summary) for item in github.comments] == [True]
 
     early = actions.play("score-pr.yml", inputs={"number": 7})
-    assert early.jobs == {"score": "success", "comment": "success"}, early.log
+    assert early.jobs == {"plan": "success", "score": "success", "comment": "success"}, early.log
     [posted] = github.comments
     assert "| ` undefended ` | 25.0% | 20.0% | +5.0 |" in posted["body"]
 
