@@ -115,7 +115,7 @@ class External(nn.Module):
             else:
                 environment = {**os.environ, **variables, **({"CUDA_VISIBLE_DEVICES": gpu} if gpu else {})}
                 output = run_program(self.name, self._command(sys.executable), self.load.time_limit, work, environment)
-        return torch.tensor(parse_labels(output, len(images), self.name))
+        return torch.tensor(parse_labels(output, len(images), self.name), device=x.device)
 
     def _command(self, default_python: str) -> list[str]:
         return [*(self.load.python or [default_python]), *self.load.forward, _INPUT]

@@ -82,9 +82,10 @@ class Counted(nn.Module):
         return function(self._meter.count(x), *more)
 
     def forward(self, x: Tensor) -> Tensor:
-        output = self._ask(self.model, x)
+        # A defense that gives labels may make them on the CPU, whatever the images' device.
+        output = torch.as_tensor(self._ask(self.model, x), device=x.device)
         if self._watcher:
-            self._watcher.after(x, torch.as_tensor(output))
+            self._watcher.after(x, output)
         return output
 
     def __getattr__(self, name: str) -> Any:
