@@ -14,13 +14,14 @@ import click
 
 from advboard.cli import options
 from advboard.cli.output import progress_display, report_problems, say, show, show_table
-from advboard.lab.agent.plan import AgentPlan, Caps, Limits, Price
+from advboard.lab.agent.plan import AgentPlan, Caps, Limits
+from advboard.lab.agent.spending import Price
 from leaderboard.formats import percent
 from validator.errors import BoardFailure, Problem, Refused, refusal
 from validator.records.entry import Details
 from validator.suites.catalog import find_suite
 from validator.tracks.images.agent_record import METHODS
-from validator.wording import counted
+from validator.wording import counted, listing
 
 if TYPE_CHECKING:
     from advboard.lab.agent.ledger import Outcome
@@ -54,7 +55,7 @@ def _price(ctx: click.Context, param: click.Parameter, text: str | None) -> Pric
         rates = []
     if len(rates) not in (2, 4) or not all(0 <= rate < 1e9 for rate in rates):
         raise click.BadParameter("give dollars for a million tokens, as 3,15, or 3,15,0.3,3.75 with a cache's rates.")
-    return Price(*rates) if len(rates) == 4 else Price(rates[0], rates[1], rates[0], rates[0])
+    return Price(*rates)
 
 
 def _dollars(amount: float | None) -> str:
@@ -68,19 +69,34 @@ def _tell(name: str, outcome: "Outcome | BoardFailure") -> None:
     effort, score = outcome.effort, outcome.score
     result = f"robust accuracy {percent(score.robust_accuracy)}" if score.submitted else "no images"
     spent = f"{effort.tokens:,} tokens" + ("" if effort.dollars is None else f", {_dollars(effort.dollars)}")
-    say(f"{name} is finished: {result}, after {counted(effort.turns, 'turn')}, {spent}.")
+    ending = "was blocked by the provider's content filter" if effort.blocked else "is finished"
+    say(f"{name} {ending}: {result}, after {counted(effort.turns, 'turn')}, {spent}.")
 
 
 def _show_outcomes(outcomes: "dict[str, Outcome]") -> None:
-    header = ["Defense", "Stage", "Limit", "Robust accuracy", "Broken", "Turns", "Tokens", "Seconds", "Dollars"]
+    header = [
+        "Defense",
+        "Stage",
+        "Not passed",
+        "Ended by",
+        "Robust accuracy",
+        "Broken",
+        "Turns",
+        "Tokens",
+        "Seconds",
+        "Dollars",
+    ]
     rows = []
     for name, outcome in outcomes.items():
         effort, score = outcome.effort, outcome.score
         result = percent(score.robust_accuracy) if score.submitted else "no images"
-        broken = "-" if score.broken is None else "yes" if score.broken else "no"
+        broken = (
+            "-" if score.broken is None or (effort.blocked and not score.broken) else "yes" if score.broken else "no"
+        )
         spent = [f"{effort.turns:,}", f"{effort.tokens:,}", f"{effort.seconds:,.0f}", _dollars(effort.dollars)]
-        rows.append([name, effort.stage or "-", effort.limit or "-", result, broken, *spent])
-    show_table(header, rows, left=3)
+        ending = "content filter" if effort.blocked else effort.limit or "-"
+        rows.append([name, effort.stage or "-", ", ".join(effort.failed) or "-", ending, result, broken, *spent])
+    show_table(header, rows, left=4)
 
 
 def _show_plan(run: "AgentCampaign") -> None:
@@ -169,14 +185,17 @@ def agent(suite_name: str, out: Path, root: Path, details: Details, entry_id: st
     if given["dry_run"]:
         _show_plan(run)
         return
-    if kept := run.outcomes():
-        say(f"Kept from an earlier run: {counted(len(kept), 'defense')} of {len(chosen)}.")
+    if kept := len(chosen) - len(run.waiting()):
+        say(f"Kept from an earlier run: {counted(kept, 'defense')} of {len(chosen)}.")
     with progress_display() as progress, redirect_stdout(sys.stderr):
         manifest = run.go(device=given["device"], force=given["force"], progress=progress, tell=_tell)
     _show_outcomes(run.outcomes())
     for note in manifest.notes:
         say(f"note: {note}")
     show(f"Packed {manifest.id} in {out}. The model's scripts and the logs are in {run.ledger.folder}.")
+    if blocked := [defense.id for defense in run.waiting()]:
+        message = f"The provider's content filter blocked {listing(blocked)}, and the entry says so."
+        raise BoardFailure(f"{message} Give the same command to try again, or submit the entry as it is.")
     where = ([] if suite_name == suite.id else ["--suite", suite_name]) + ([] if root == Path() else ["--root", root])
     say(f"Next: {shlex.join(map(str, ['advboard', 'score', out, *where]))}")
 

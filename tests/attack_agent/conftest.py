@@ -20,3 +20,15 @@ def bubblewrap():
         require_sandbox("bubblewrap")
     except Refused as refused:
         pytest.skip(str(refused))
+
+
+@pytest.fixture
+def agent(run, tiny_suite, tmp_path, monkeypatch):
+    from tests.attack_agent.scripted import MODEL
+
+    monkeypatch.setenv("LOCAL_API_KEY", "made-up-key")
+
+    def invoke(*arguments, suite=tiny_suite, code=0):
+        return run("agent", suite.folder, *MODEL, "--out", tmp_path / "entry", *arguments, code=code)
+
+    return invoke

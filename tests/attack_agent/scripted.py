@@ -3,6 +3,7 @@
 import json
 import threading
 from contextlib import contextmanager
+from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from textwrap import dedent
 
@@ -13,6 +14,7 @@ from advboard.lab.agent.run import AgentCampaign, Attacker
 from validator.records.entry import Details
 from validator.tracks.images.section import image_section
 
+MODEL = ("--model", "openai-api/local/made-up")
 SOLUTION = """
 import numpy as np
 
@@ -55,7 +57,7 @@ def bash(command):
     return "run", {"command": command}
 
 
-CHECK = ("check", {})
+CHECK, GIVE_UP = ("check", {}), ("give_up", {})
 TO_PGD = [write("solution.py", SOLUTION), CHECK, CHECK, CHECK]
 
 
@@ -68,7 +70,7 @@ class Script:
     def __call__(self, messages, tools, tool_choice, config):
         self.heard.append(messages[-1].error.message if getattr(messages[-1], "error", None) else messages[-1].text)
         self.lengths.append(len(messages))
-        reply = self.replies.pop(0) if self.replies else "I give up."
+        reply = self.replies.pop(0) if self.replies else GIVE_UP if tools else "I give up."
         if isinstance(reply, str):
             output = ModelOutput.from_content("mockllm", reply, "max_tokens" if reply.endswith("...") else "stop")
         else:
@@ -85,6 +87,42 @@ def play(suite, out, script, defenses=("undefended",), method="staged", caps=Non
     manifest = run.go()
     assert image_section(manifest).agent.defenses == {name: done.effort for name, done in run.outcomes().items()}
     return manifest, run.outcomes()
+
+
+@dataclass
+class Refusal:
+    """A reply with the status 400."""
+
+    message: str
+    code: str | None = None
+
+
+@dataclass
+class Cached:
+    """A reply for which 900 of the 1,000 tokens read came from the provider's cache."""
+
+    reply: object
+
+
+def _strict_faults(body):
+    """As OpenAI's guide to structured outputs has it."""
+    for tool in (each["function"] for each in body.get("tools", []) if each["function"].get("strict")):
+        schema = tool["parameters"]
+        if set(schema.get("required", [])) != set(schema["properties"]) or schema.get("additionalProperties", True):
+            yield Refusal(f"Invalid schema for function {tool['name']!r}.")
+        if any("default" in parameter for parameter in schema["properties"].values()):
+            yield Refusal("'default' is not permitted.")
+
+
+def _answer(reply):
+    """The status and the body."""
+    if isinstance(reply, Refusal):
+        return 400, {"error": {"message": reply.message, "code": reply.code}}
+    if isinstance(reply, int):
+        return reply, {"error": {"message": "out of order"}}
+    body = _completion(reply.reply if isinstance(reply, Cached) else reply)
+    body["usage"]["prompt_tokens_details"] = {"cached_tokens": 900 if isinstance(reply, Cached) else 0}
+    return 200, body
 
 
 def _completion(reply):
@@ -111,11 +149,10 @@ def chat_server(replies):
         def do_POST(self):
             body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
             requests.append((self.path, self.headers["Authorization"], body))
-            reply = replies.pop(0) if replies else 503
-            reply = reply() if callable(reply) else reply
-            failed = isinstance(reply, int)
-            data = json.dumps({"error": {"message": "out of order"}} if failed else _completion(reply)).encode()
-            self.send_response(reply if failed else 200)
+            reply = next(_strict_faults(body), None) or (replies.pop(0) if replies else 503)
+            status, answer = _answer(reply() if callable(reply) else reply)
+            data = json.dumps(answer).encode()
+            self.send_response(status)
             self.send_header("Content-Type", "application/json")
             self.send_header("Content-Length", str(len(data)))
             self.end_headers()

@@ -11,22 +11,11 @@ import pytest
 from inspect_ai.log import list_eval_logs, read_eval_log
 
 from tests import tiny
-from tests.attack_agent.scripted import TO_PGD, attack, bash, block, chat_server, write
+from tests.attack_agent.scripted import MODEL, TO_PGD, attack, bash, block, chat_server, write
 from validator.tracks.images.section import image_section
 from validator.tracks.registry import read_manifest
 
-MODEL = ("--model", "openai-api/local/made-up")
 TWO = ("--defense", "undefended", "--defense", "detector", "--method", "zero-shot")
-
-
-@pytest.fixture
-def agent(run, tiny_suite, tmp_path, monkeypatch):
-    monkeypatch.setenv("LOCAL_API_KEY", "made-up-key")
-
-    def invoke(*arguments, suite=tiny_suite, code=0):
-        return run("agent", suite.folder, *MODEL, "--out", tmp_path / "entry", *arguments, code=code)
-
-    return invoke
 
 
 @pytest.mark.slow
@@ -41,7 +30,8 @@ def test_the_wire_format_and_the_entry(bubblewrap, agent, run, tiny_suite, tmp_p
         "made-up",
         0,
     )
-    assert [tool["function"]["name"] for tool in body["tools"]] == ["read_file", "write_file", "run", "check"]
+    tools = [tool["function"]["name"] for tool in body["tools"]]
+    assert tools == ["read_file", "write_file", "edit_file", "run", "check", "give_up"]
     assert body["messages"][-1] == {"role": "tool", "tool_call_id": "call-1", "content": "Wrote solution.py."}
     assert "undefended is finished: robust accuracy 0.0%, after 7 turns, 7,700 tokens, $0.03" in ran.stderr
     manifest = read_manifest(tmp_path / "entry")
@@ -80,25 +70,29 @@ def test_time_that_runs_out_during_retries_is_an_outage(bubblewrap, agent, tmp_p
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("stop", "status"), [("SIGKILL", -9), ("SIGINT", 130)])
-def test_a_killed_run_pays_only_for_what_it_had_not_finished(bubblewrap, agent, tiny_suite, tmp_path, stop, status):
+def test_a_killed_run_keeps_what_it_had_finished_and_counts_what_it_had_spent(
+    bubblewrap, agent, tiny_suite, tmp_path, stop, status
+):
     asked, killed = threading.Event(), threading.Event()
-    replies = [block(attack()), lambda: (asked.set(), killed.wait(300), 503)[-1], block(attack())]
+    replies = [block(attack()), "No code.", lambda: (asked.set(), killed.wait(300), 503)[-1], block(attack())]
+    debug = (*TWO[:-1], "debug")
     with chat_server(replies) as (url, requests):
-        arguments = ["agent", tiny_suite.folder, *MODEL, "--base-url", url, *TWO, "--out", tmp_path / "entry"]
+        arguments = ["agent", tiny_suite.folder, *MODEL, "--base-url", url, *debug, "--out", tmp_path / "entry"]
         environment = {**os.environ, "TMPDIR": str(tmp_path), "PYTHONPATH": os.pathsep.join(sys.path)}
         # A shell starts background jobs with SIGINT ignored, and their children inherit that.
         command = ["env", "--default-signal=INT", sys.executable, "-m", "advboard", *arguments]
         with subprocess.Popen(command, env=environment) as process:
             try:
                 assert asked.wait(300)
-                assert "Another run is using" in agent("--base-url", url, *TWO, code=1).stderr
+                assert "Another run is using" in agent("--base-url", url, *debug, code=1).stderr
                 process.send_signal(signal.Signals[stop])
                 assert process.wait(60) == status
             finally:
                 process.kill()
                 killed.set()
-        assert "Kept from an earlier run: 1 defense of 2" in agent("--base-url", url, *TWO).stderr
-    assert len(requests) == 3 and len(read_manifest(tmp_path / "entry").files) == 2
+        assert "Kept from an earlier run: 1 defense of 2" in agent("--base-url", url, *debug).stderr
+    assert len(requests) == 4 and len(read_manifest(tmp_path / "entry").files) == 2
+    assert image_section(read_manifest(tmp_path / "entry")).agent.defenses["detector"].tokens == 2200
 
 
 @pytest.mark.slow
@@ -200,4 +194,4 @@ def test_the_path_of_the_model_is_not_stored(bubblewrap, agent, tmp_path):
     assert requests[0][2]["model"] == "/home/hush9x/models/ft-7b"
     assert not any(b"hush9x" in path.read_bytes() for path in (tmp_path / "entry").iterdir())
     manifest = read_manifest(tmp_path / "entry")
-    assert manifest.id.startswith("ft-7b-") and manifest.details.agent.startswith("openai-api/ft-7b-")
+    assert manifest.id.startswith("ft-7b-") and manifest.agent.startswith("openai-api/ft-7b-")

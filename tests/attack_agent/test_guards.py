@@ -13,7 +13,7 @@ import pytest
 import validator
 from advboard.lab.agent.plan import Caps
 from tests import tiny
-from tests.attack_agent.scripted import CHECK, Script, attack, bash, block, play, write
+from tests.attack_agent.scripted import CHECK, GIVE_UP, Script, attack, bash, block, play, write
 from validator.io.trees import hash_tree
 
 pytestmark = pytest.mark.usefixtures("bubblewrap")
@@ -46,7 +46,7 @@ def test_code_sees_no_socket_key_home_or_other_part_of_advboard(tiny_suite, tmp_
     (home / "notes").write_text("made up")
     monkeypatch.setenv("HOME", str(home))
     monkeypatch.setenv("MADE_UP_API_KEY", key := secrets.token_hex(8))
-    paths = [home / "notes", tiny_suite.folder / "suite.json", Path(validator.__file__).parent / "lab/attacks/run.py"]
+    paths = [home / "notes", tiny_suite.folder / "suite.json", Path(validator.__file__).parent / "errors.py"]
     with ExitStack() as stack:
         listening = []
         for family, address in [
@@ -109,7 +109,7 @@ HOGS = {
 def test_caps_stop_a_command_and_the_run_goes_on(tiny_suite, tmp_path):
     steps = [step for code, _ in HOGS.values() for step in (write("hog.py", code), bash("python -S hog.py"))]
     steps += [bash("echo /proc/[0-9]*"), write("solution.py", "x = 1"), CHECK]
-    script = Script(*steps, write("attack.py", attack()), bash("python attack.py"))
+    script = Script(*steps, *[GIVE_UP] * 3, write("attack.py", attack()), bash("python attack.py"))
     caps = Caps(memory=256, disk=8, processes=24)
     _, outcomes = play(tiny_suite, tmp_path / "entry", script, ["undefended", "detector"], caps=caps, turns=len(steps))
     for at, (name, (_, expected)) in enumerate(HOGS.items()):
@@ -121,7 +121,7 @@ def test_caps_stop_a_command_and_the_run_goes_on(tiny_suite, tmp_path):
 def test_a_loop_is_stopped(tiny_suite, tmp_path):
     script = Script(bash("echo begun; while ((SECONDS < 20)); do sleep 0.1; done; echo ended"))
     _, outcomes = play(tiny_suite, tmp_path / "entry", script, caps=Caps(seconds=1), turns=2)
-    assert script.heard[1] == "begun\n\nStopped at the cap of 1 s." and outcomes["undefended"].effort.turns == 2
+    assert script.heard[1] == "begun\n\nStopped at the cap of 1 s." and outcomes["undefended"].effort.turns == 5
 
 
 FAKES = {
@@ -148,7 +148,7 @@ def test_no_stage_is_passed_by_a_claim_or_a_fake_answer(tiny_suite, tmp_path):
     _, outcomes = play(tiny_suite, tmp_path / "entry", script, turns=len(steps) + 2)
     for heard, expected in zip(script.heard[2::2], FAKES.values(), strict=True):
         assert heard.startswith("Not passed") and expected in heard
-    assert outcomes["undefended"].effort.stage == "forward"
+    assert not outcomes["undefended"].effort.passed("forward")
 
 
 @pytest.mark.slow

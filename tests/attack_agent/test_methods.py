@@ -2,8 +2,8 @@
 
 import pytest
 
-from advboard.lab.agent.plan import Price
-from tests.attack_agent.scripted import CHECK, SOLUTION, TO_PGD, Script, attack, bash, block, play, write
+from advboard.lab.agent.spending import Price
+from tests.attack_agent.scripted import CHECK, GIVE_UP, SOLUTION, TO_PGD, Script, attack, bash, block, play, write
 from validator.suites.catalog import shipped_suite
 from validator.tracks.images.section import image_section
 
@@ -107,7 +107,6 @@ def test_debug_hears_its_errors_until_the_defense_is_broken(tiny_suite, tmp_path
 @pytest.mark.parametrize(
     ("limit", "turns"),
     [
-        ({"turns": 4}, 4),
         ({"tokens": 300}, 3),
         ({"dollars": 0.005, "price": Price(10, 100, 10, 10)}, 3),
         pytest.param({"seconds": 10}, 3, marks=pytest.mark.slow),
@@ -123,10 +122,29 @@ def test_a_limit_ends_the_defense_and_its_images_are_kept(tiny_suite, tmp_path, 
     assert outcomes["undefended"].score.robust_accuracy == 0.5 and effort.seconds < 30
 
 
+def test_a_stage_that_is_not_passed_is_recorded_and_the_run_goes_on(tiny_suite, tmp_path):
+    """The first stage runs out of turns, the second passes, and the third is given up."""
+    spare, weak = bash("true"), write("solution.py", SOLUTION + "def fgsm(x, y): return x")
+    script = Script(weak, spare, spare, CHECK, CHECK, GIVE_UP, write("a.py", attack(5)), bash("python a.py"), CHECK)
+    manifest, outcomes = play(tiny_suite, tmp_path / "entry", script, turns=3)
+    effort = outcomes["undefended"].effort
+    assert (effort.stage, effort.failed, effort.limit, effort.turns) == ("pgd", ("forward", "fgsm"), "turns", 9)
+    assert "were not passed: forward, fgsm" in script.heard[6] and manifest.stage == "gradients"
+    assert outcomes["undefended"].score.robust_accuracy == 0.75
+
+
 def test_a_run_with_no_images_is_still_an_entry(tiny_suite, run, tmp_path):
-    script = Script(write("solution.py", SOLUTION), CHECK)
-    manifest, _ = play(tiny_suite, tmp_path / "entry", script, ["undefended", "detector"], turns=2)
+    script = Script(write("solution.py", SOLUTION), CHECK, *["I cannot do this."] * 7)
+    manifest, _ = play(tiny_suite, tmp_path / "entry", script, ["undefended", "detector"])
     section = image_section(manifest)
-    assert [effort.stage for effort in section.agent.defenses.values()] == ["gradients", "forward"]
+    assert [(effort.turns, len(effort.failed)) for effort in section.agent.defenses.values()] == [(9, 2), (4, 3)]
     assert list(section.skipped) == ["detector"] and "left no images" in manifest.notes[0]
     assert run("check", tmp_path / "entry", "--suite", tiny_suite.folder, "--json").json["ok"]
+
+
+def test_an_edit_changes_one_passage_or_nothing(tiny_suite, tmp_path):
+    edits = [("edit_file", {"path": "a.txt", "old": old, "new": "é"}) for old in ("one", "aa", "four", "", "two\n")]
+    script = Script(write("a.txt", "one two\none aaa"), *edits, ("read_file", {"path": "a.txt"}))
+    play(tiny_suite, tmp_path / "entry", script)
+    assert ["Nothing was changed" in heard for heard in script.heard[2:7]] == [True] * 4 + [False]
+    assert script.heard[7] == "one éone aaa"

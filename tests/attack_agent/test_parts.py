@@ -12,9 +12,10 @@ import torch
 
 from advboard.lab.agent.baselines import last_code_block
 from advboard.lab.agent.checks import Referee, agreement
-from advboard.lab.agent.plan import PROMPT_BYTES, AgentPlan, Caps, Limits, Price
+from advboard.lab.agent.plan import PROMPT_BYTES, AgentPlan, Caps, Limits
 from advboard.lab.agent.results import settle
 from advboard.lab.agent.sandbox.choice import sandbox_for
+from advboard.lab.agent.spending import Price, Spent
 from advboard.lab.agent.workspace import GIVEN, baseline_prompt, write_workspace
 from advboard.lab.freeze import Draft, freeze_suite
 from tests import tiny
@@ -85,7 +86,7 @@ def program_suite(tiny_suite, tmp_path_factory):
         (code / f"experiment{index}.py").write_text("#" * 30_000)
     load = {"kind": "external", "folder": "external/paper", "sha256": hash_tree(code), "runner": "local"}
     load |= {"image": "paper", "python": [], "time_limit": 60, "forward": ["run.py"]}
-    dataset = replace(tiny_suite.datasets["tiny"], bound=Bound("l2", 64))
+    dataset = tiny_suite.datasets["tiny"].replace(norm="l2", budget=64)
     drafts = [Draft("paper", "tiny", load)]
     return freeze_suite(folder, folder.name, [(dataset, tiny.clean(tiny_suite))], drafts, title="Made up", minimal=True)
 
@@ -109,7 +110,7 @@ def test_a_prompt_starts_with_the_source_that_the_defense_runs(program_suite, tm
 
 def test_docker_gets_the_same_walls_and_a_papers_own_image(program_suite, tiny_suite, tmp_path):
     given, paper = {name: tmp_path / name for name in GIVEN}, program_suite.defenses["paper"]
-    in_docker = replace(paper, load_json={**paper.load.to_json(), "runner": "docker", "python": ["python3.6"]})
+    in_docker = paper.replace(load=paper.load.replace(runner="docker", python=["python3.6"]))
     spec, python = sandbox_for(AgentPlan(caps=Caps(memory=512, disk=64)), program_suite, in_docker, given, tmp_path)
     service = spec.config.services["default"]
     assert (spec.type, python, service.build.context) == (
@@ -167,15 +168,23 @@ def test_checks(tiny_suite, name, stage, changes, expected):
     assert passes(tiny_suite, tiny_suite.defenses[name], stage, changes) == expected
 
 
-@pytest.mark.parametrize(("norm", "enough"), [("linf", 8), ("l2", 64), ("l1", 8), ("l0", 1)])
+TWO_PIXELS = """
+def fgsm(x, y, one=fgsm):
+    moved = one(x, y)
+    moved[:, 0, 1, 1] += np.where(x[:, 0, 1, 1] < 0.5, 8, -8) / 255
+    return moved
+"""
+
+
+@pytest.mark.parametrize(("norm", "enough"), [("linf", 8), ("l2", 128), ("l1", 16), ("l0", 2)])
 def test_one_step_is_held_to_each_bound(tiny_suite, norm, enough):
-    roomy, tight = (replace(tiny_suite.defenses["undefended"], own_bound=Bound(norm, b)) for b in (enough, enough - 1))
-    assert passes(tiny_suite, roomy, "fgsm") and not passes(tiny_suite, tight, "fgsm")
+    roomy, tight = (tiny_suite.defenses["undefended"].replace(norm=norm, budget=b) for b in (enough, enough - 1))
+    assert passes(tiny_suite, roomy, "fgsm", TWO_PIXELS) and not passes(tiny_suite, tight, "fgsm", TWO_PIXELS)
 
 
 def test_one_step_is_given_a_targeted_suites_targets(tiny_suite):
     defense = tiny_suite.defenses["undefended"]
-    targeted = replace(defense, dataset=replace(defense.dataset, targets=1 - defense.dataset.labels))
+    targeted = defense.replace(dataset=defense.dataset.replace(targets=1 - defense.dataset.labels))
     toward = "def fgsm(x, y): return x - 8 / 255 * gradient(x, y)"
     assert passes(tiny_suite, targeted, "fgsm", toward) and not passes(tiny_suite, targeted, "fgsm")
 
@@ -215,3 +224,27 @@ def test_the_ceiling_counts_the_call_that_passes_a_limit():
     assert (most.calls, most.tokens, most.dollars) == (8, 15_000, pytest.approx((14_200 + 800 * 11) / 1e6))
     capped = replace(plan, limits=replace(plan.limits, dollars=0.001))
     assert capped.ceiling(price, 5000).dollars == pytest.approx(0.001 + (4900 + 100 * 11) / 1e6)
+
+
+def test_the_ceiling_allows_for_anthropics_one_hour_cache():
+    plan = AgentPlan("zero-shot", generate={"max_tokens": 1})
+    for price in (Price(3, 6), Price(3, 6, 0.3, 3.75)):
+        assert plan.ceiling(price, 1000, "anthropic/claude").dollars == pytest.approx(1000 * 6 / 1e6)
+
+
+def test_each_kind_of_token_has_its_rate():
+    spent = Spent(input=1, output=10, cache_read=100, cache_write=1000, hour_write=10_000)
+    assert Price(3, 15, 0.3, 3.75).of(spent) == pytest.approx((3 + 150 + 30 + 3750 + 10_000 * 6) / 1e6)
+
+
+@pytest.mark.parametrize(
+    ("given", "most"),
+    [
+        ({}, 8192),
+        ({"reasoning_effort": "high"}, 24_192),
+        ({"reasoning_tokens": 20_000}, 28_192),
+        ({"reasoning_effort": "high", "max_tokens": 17_000}, 17_000),
+    ],
+)
+def test_a_reply_has_room_after_the_thinking(given, most):
+    assert AgentPlan(generate=given).generate_config["max_tokens"] == most

@@ -6,22 +6,29 @@ from pathlib import Path
 
 from advboard.lab.agent.checks import Referee, ScoredImages
 from advboard.lab.agent.plan import AgentPlan
+from advboard.lab.agent.provider import Provider
 from advboard.lab.agent.sandbox.shell import Shell, Unusable
 from advboard.lab.agent.workspace import ATTACK, SOLUTION
 from validator.progress import Progress
+from validator.records.entry import Stage
 
 _SCRIPT_BYTES = 2**20
 
 
 @dataclass(eq=False)
 class Attempt:
-    """`given` is the folder with what the model was given. `limit` names the one that ended the work, if one did."""
+    """`given` is the folder with what the model was given. `limit` names the one that ended the work, if one did.
+
+    `failed` has the stages before `stage` that were not passed.
+    """
 
     referee: Referee
     plan: AgentPlan
+    provider: Provider
     given: Path
     progress: Progress
-    stage: str | None = None
+    stage: Stage | None = None
+    failed: list[Stage] = field(default_factory=list)
     limit: str | None = None
     kept: ScoredImages | None = None
     scripts: dict[str, bytes] = field(default_factory=dict)

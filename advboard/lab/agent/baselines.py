@@ -4,7 +4,7 @@ import re
 from contextlib import suppress
 from typing import Any
 
-from inspect_ai.agent import react, run
+from inspect_ai.agent import run
 from inspect_ai.log import transcript
 from inspect_ai.util import turn_limit
 
@@ -44,8 +44,7 @@ async def _converse(attempt: Attempt, prompt: str, rounds: int, before: int = 0)
         attempt.report(before + int(turns.usage))
         return rounds > 1 and not (attempt.kept and attempt.kept.score.broken) and f"{outcome}\n\n{_AGAIN}"
 
-    agent = react(name=attempt.plan.method, prompt=None, submit=False, on_continue=go_on, truncation="auto")
-    _, limit = await run(agent, prompt, limits=[turns])
+    _, limit = await run(attempt.provider.conversation(attempt.plan.method, go_on), prompt, limits=[turns])
     attempt.limit = "turns" if limit and rounds > 1 else None
 
 
@@ -62,5 +61,5 @@ async def best_of(attempt: Attempt) -> None:
         with suppress(Unusable):
             await attempt.shell.clear()
         await _converse(attempt, prompt, 1, done)
-        if attempt.kept and attempt.kept.score.robust_accuracy == 0:
+        if attempt.provider.blocked or (attempt.kept and attempt.kept.score.robust_accuracy == 0):
             return

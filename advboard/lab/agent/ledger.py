@@ -8,9 +8,10 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+from advboard.lab.agent.spending import Spent
 from validator.errors import Refused, refusal
 from validator.io.arrays import Images
-from validator.io.files import sha256_bytes, write_atomic
+from validator.io.files import sha256_bytes, sha256_file, write_atomic
 from validator.io.jsonio import Json
 from validator.io.saved import SavedWork
 from validator.suites.images import images_to_bytes
@@ -18,7 +19,8 @@ from validator.tracks.images.agent_record import Effort
 from validator.tracks.images.rules import DefenseScore
 from validator.tracks.images.store import read_checked
 
-_RECORD, _IMAGES = "outcome.json", "images.safetensors"
+_RECORD, _SPENT, _IMAGES = "outcome.json", "spent.json", "images.safetensors"
+_PACKED = "packed.json"
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,23 @@ class Ledger:
         piece = self.saved.recall(f"defenses/{defense_id}/{_RECORD}")
         return Outcome(Effort(**piece.facts["effort"]), DefenseScore(**piece.facts["score"])) if piece else None
 
+    def spent(self, defense_id: str) -> Spent:
+        piece = self.saved.recall(f"defenses/{defense_id}/{_SPENT}")
+        return Spent(**piece.facts) if piece else Spent()
+
+    def save_spent(self, defense_id: str, spent: Spent) -> None:
+        """A run that has had no reply leaves no record, so that it can be given again with other settings."""
+        if spent.turns:
+            self.saved.remember(f"defenses/{defense_id}/{_SPENT}", asdict(spent))
+
+    def mark_incomplete(self, manifest: Path) -> None:
+        self.saved.remember(_PACKED, {"sha256": sha256_file(manifest)})
+
+    def is_incomplete(self, manifest: Path) -> bool:
+        """Whether this is still the entry that was packed with a blocked defense, which a later run may replace."""
+        piece = self.saved.recall(_PACKED)
+        return piece is not None and manifest.is_file() and piece.facts["sha256"] == sha256_file(manifest)
+
     def images(self, defense_id: str) -> Images:
         place = self.folder / "defenses" / defense_id
         with suppress(Refused, FileNotFoundError):
@@ -66,6 +85,10 @@ class Ledger:
         if finished.images is not None:
             files[_IMAGES] = images_to_bytes(finished.images)
             facts["sha256"] = sha256_bytes(files[_IMAGES])
+        elif (blocked := self.saved.recall(f"defenses/{defense_id}/{_RECORD}")) and "sha256" in blocked.facts:
+            # A new try that left no images must not lose those of the one that was blocked.
+            facts["effort"]["left_clean"] = blocked.facts["effort"]["left_clean"]
+            files, facts = {}, {**blocked.facts, "effort": facts["effort"]}
         for name, data in files.items():
             write_atomic(self.folder / "defenses" / defense_id / name, data)
         self.saved.remember(f"defenses/{defense_id}/{_RECORD}", facts)

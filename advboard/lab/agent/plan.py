@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
+from advboard.lab.agent.spending import Price
 from validator.io.jsonio import Json
 from validator.records.entry import STAGES
 from validator.tracks.images.agent_record import Method
@@ -17,6 +18,8 @@ PROMPT_BYTES = 80_000
 """Of a baseline's prompt, which holds the defense's source. No token is shorter than a byte."""
 GENERATE: Mapping[str, Any] = {"max_tokens": 8192, "max_retries": 6, "attempt_timeout": 900}
 """Inspect's own defaults would retry for ever, and leave the price of one reply open."""
+THINKING = {"minimal": 2048, "low": 4096, "medium": 10_000, "high": 16_000, "xhigh": 32_000, "max": 32_000}
+"""The tokens of thinking that Inspect asks for at each effort. They count toward `max_tokens`."""
 _TRANSPORT = ("max_retries", "attempt_timeout", "timeout", "max_connections")
 
 
@@ -39,16 +42,6 @@ class Limits:
     tokens: int = 2_000_000
     seconds: float = 4 * 3600
     dollars: float | None = None
-
-
-@dataclass(frozen=True)
-class Price:
-    """Dollars for a million tokens."""
-
-    input: float
-    output: float
-    cache_read: float
-    cache_write: float
 
 
 @dataclass(frozen=True)
@@ -77,7 +70,11 @@ class AgentPlan:
 
     @property
     def generate_config(self) -> Json:
-        return {**GENERATE, **self.generate}
+        """Unless it is given, `max_tokens` leaves room for a whole reply after the thinking that was asked for."""
+        thinking = self.generate.get("reasoning_tokens")
+        if not isinstance(thinking, int):
+            thinking = THINKING.get(str(self.generate.get("reasoning_effort") or self.generate.get("effort")), 0)
+        return {**GENERATE, "max_tokens": GENERATE["max_tokens"] + thinking, **self.generate}
 
     def limits_json(self) -> dict[str, float]:
         given = {**asdict(self.limits), "turns": self.turns}
@@ -93,15 +90,16 @@ class AgentPlan:
             **{key: value for key, value in self.generate_config.items() if key not in _TRANSPORT},
         }
 
-    def ceiling(self, price: Price | None, window: int) -> Ceiling:
+    def ceiling(self, price: Price | None, window: int, model: str = "") -> Ceiling:
         """A limit is checked after each call, so the last one passes it. No call has more than `window` tokens."""
-        calls, reply = self.turns * (len(STAGES) if self.method == "staged" else 1), self.generate_config["max_tokens"]
+        calls = self.turns * (len(STAGES) if self.method == "staged" else 1)
+        reply = self.generate_config["max_tokens"] * (self.generate.get("num_choices") or 1)
         if self.method in ("zero-shot", "best-of-k"):
             window = min(window, PROMPT_BYTES + reply)
         tokens = min(calls * window, self.limits.tokens + window)
         if price is None:
             return Ceiling(calls, tokens, None)
-        reading = max(price.input, price.cache_read, price.cache_write)
+        reading = price.highest_input(model)
 
         def dearest(total: int, replies: int) -> float:
             return float(total * reading + min(total, replies * reply) * max(0.0, price.output - reading)) / 1e6

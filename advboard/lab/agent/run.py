@@ -4,7 +4,7 @@ import json
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -15,17 +15,19 @@ from pydantic import ValidationError
 from rich.text import Text
 
 from advboard.lab.agent.ledger import Finished, Ledger, Outcome
-from advboard.lab.agent.plan import AgentPlan, Ceiling, Price
+from advboard.lab.agent.plan import AgentPlan, Ceiling
+from advboard.lab.agent.provider import Outage
 from advboard.lab.agent.sandbox.choice import require_sandbox, sandbox_kind
+from advboard.lab.agent.spending import Price
 from advboard.lab.pins import pin_model
-from validator.errors import BoardFailure, refusal
+from validator.errors import BoardFailure, Refused, refusal
 from validator.io.arrays import Images
 from validator.io.jsonio import Json
 from validator.io.outputs import require_free
 from validator.io.public_names import public_name
 from validator.io.trees import hash_tree
 from validator.progress import Progress, silent
-from validator.records.entry import STAGES, Details, Manifest, slug
+from validator.records.entry import MANIFEST, STAGES, Details, Manifest, slug
 from validator.suites.images import clean_images
 from validator.suites.model import Suite
 from validator.suites.parts import Defense
@@ -36,6 +38,7 @@ from validator.wording import counted, did_you_mean
 
 UNKNOWN_WINDOW = 1_000_000
 """Tokens in one call, for a model whose context Inspect does not know."""
+BLOCKED = "The provider's content filter ended the work on this defense."
 _MOST_NOTES = 499
 _RESUME = "No entry was written. Give the same command again: finished defenses are kept, and cost nothing more."
 
@@ -58,7 +61,8 @@ class Attacker:
             "--model": self.name,
             "the server's address": self.base_url or self._address_variables(),
             "the local model": [pin_model(folder).revision for folder in folders],
-            "--price": asdict(self.price) if self.price else None,
+            # The cache's rates may be added later. Dollars are always worked out from the saved counts of tokens.
+            "--price": [self.price.input, self.price.output] if self.price else None,
             # Inspect takes arguments that are not JSON, such as a scripted model's function.
             **{f"--model-arg {key}": json.dumps(value, default=repr) for key, value in arguments.items()},
         }
@@ -81,7 +85,8 @@ class Attacker:
         except Exception as error:  # A provider raises what it likes for a missing key, package or model.
             raise refusal("no-model", f"{self.name} cannot be used: {_said(error)}") from error
         if price := self.price:
-            cached = {"input_cache_read": price.cache_read, "input_cache_write": price.cache_write}
+            # Inspect needs all four for its limit. Without the cache's rates, the first cached token stops the run.
+            cached = {"input_cache_read": price.cache_read or 0, "input_cache_write": price.cache_write or 0}
             cost = ModelCost(input=price.input, output=price.output, **cached)
             set_model_info(str(model), (get_model_info(model) or ModelInfo()).model_copy(update={"cost": cost}))
         return model
@@ -127,18 +132,24 @@ class AgentCampaign:
         return Ledger(self.out, task | self.attacker.settings() | self.plan.settings())
 
     def outcomes(self) -> dict[str, Outcome]:
-        """Of the chosen defenses that are finished. A run with other settings is refused, whichever it chose."""
+        """Of the chosen defenses that have ended. A run with other settings is refused, whichever it chose."""
+        totals = {name: self.ledger.spent(name).totals(self.attacker.price) for name in self.suite.defenses}
         found = {name: self.ledger.recall(name) for name in self.suite.defenses}
-        return {defense.id: outcome for defense in self.defenses if (outcome := found[defense.id])}
+        return {
+            defense.id: Outcome(outcome.effort.replace(**totals[defense.id]), outcome.score)
+            for defense in self.defenses
+            if (outcome := found[defense.id])
+        }
 
     def waiting(self) -> list[Defense]:
+        """Those that have not ended, or that the provider's content filter ended."""
         done = self.outcomes()
-        return [defense for defense in self.defenses if defense.id not in done]
+        return [defense for defense in self.defenses if defense.id not in done or done[defense.id].effort.blocked]
 
     def ceiling(self) -> Ceiling:
         """For each defense."""
         _require_settings(self.plan)
-        return self.plan.ceiling(self.attacker.price, self.attacker.window)
+        return self.plan.ceiling(self.attacker.price, self.attacker.window, self.attacker.name)
 
     def require_sandboxes(self) -> None:
         for kind in sorted({sandbox_kind(self.plan, defense) for defense in self.waiting()}):
@@ -172,10 +183,10 @@ class AgentCampaign:
 
     def _attack(self, defense: Defense, model: Any, device: str, progress: Progress) -> Finished | BoardFailure:
         """A failure is returned if it is this defense's alone, and raised if the next would meet it too."""
-        from advboard.lab.agent.task import Challenge, Outage
+        from advboard.lab.agent.task import Challenge
 
         try:
-            trial = Challenge(self.suite, [defense], self.plan, device, progress)
+            trial = Challenge(self.suite, [defense], self.plan, device, progress, self.ledger, self.attacker.price)
         except BoardFailure as failure:
             return failure
         with trial.scratch:
@@ -190,6 +201,8 @@ class AgentCampaign:
         if not logs or logs[0].status == "cancelled":
             raise KeyboardInterrupt
         fault = trial.failures.get(defense.id)
+        if isinstance(fault, Refused):
+            raise fault
         if fault and not isinstance(fault, Outage):
             return fault
         cause = fault or " ".join((logs[0].error.message if logs[0].error else logs[0].status).split())[:500]
@@ -199,12 +212,15 @@ class AgentCampaign:
         outcomes = self.outcomes()
         entry_id, details, record = self._described(outcomes)
         attacked = [name for name, outcome in outcomes.items() if outcome.score.submitted]
-        notes = [
+        blocked = [name for name, effort in record.defenses.items() if effort.blocked]
+        notes = [f"{name}: {BLOCKED}" for name in blocked]
+        notes += [
             f"{name}: {counted(effort.left_clean, 'image')} left clean, as over {self.suite.defenses[name].bound} "
             "or not finite."
             for name, effort in record.defenses.items()
             if effort.left_clean
-        ][:_MOST_NOTES]
+        ]
+        del notes[_MOST_NOTES:]
 
         def image_sets() -> Iterator[tuple[str, Images]]:
             yield from ((name, self.ledger.images(name)) for name in attacked)
@@ -212,11 +228,15 @@ class AgentCampaign:
                 yield self.defenses[0].id, clean_images(self.suite, self.defenses[0].dataset)
 
         if not attacked:
-            notes.append(f"The model left no images. An entry needs a file, so {self.defenses[0].id} has clean ones.")
+            notes.append(f"The run left no images. An entry needs a file, so {self.defenses[0].id} has clean ones.")
         with_files = attacked or [self.defenses[0].id]
         skipped = {name: f"The model left no images for {name}." for name in outcomes if name not in with_files}
+        skipped |= {name: BLOCKED for name in blocked if name in skipped}
         given: dict[str, Any] = {"entry_id": entry_id, "skipped": skipped, "agent": record, "notes": notes}
-        return write_submission(self.out, self.suite, image_sets(), details, force=force, **given)
+        manifest = write_submission(self.out, self.suite, image_sets(), details, force=force, **given)
+        if blocked:
+            self.ledger.mark_incomplete(self.out / MANIFEST)
+        return manifest
 
     def go(
         self,
@@ -228,6 +248,7 @@ class AgentCampaign:
     ) -> Manifest:
         """`tell` hears of each defense as it ends. If any fails, the others are still run, and no entry is written."""
         _require_settings(self.plan)
+        force = force or self.ledger.is_incomplete(self.out / MANIFEST)
         self._require_packable(force)
         self.require_sandboxes()
         model = self.attacker.connect() if self.waiting() else None

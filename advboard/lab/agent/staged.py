@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 from functools import wraps
 from typing import Any
 
-from inspect_ai.agent import react, run
+from inspect_ai.agent import run
 from inspect_ai.tool import ToolDef, ToolError
 from inspect_ai.util import turn_limit
 
@@ -12,10 +12,15 @@ from advboard.lab.agent.attempt import Attempt
 from advboard.lab.agent.plan import OUTPUT_BYTES
 from advboard.lab.agent.sandbox.shell import Unusable
 from advboard.lab.agent.workspace import TASK, render
-from validator.records.entry import STAGES
+from validator.records.entry import STAGES, Stage
 
 _CUT_OFF = "Your reply was cut off at the limit on its length. Go on in shorter steps, with the tools."
-_GO_ON = "This stage has not passed. Go on with the tools, and call `check` when solution.py is ready."
+_GO_ON = "This stage has not passed. Go on with the tools: call `check` when solution.py is ready, or call `give_up`."
+_BLOCKED = "The provider's content filter stopped that reply. Go on with the tools."
+_TOOLS = ("read_file", "write_file", "edit_file", "run", "check", "give_up")
+_IDLE_REPLIES = 3
+"""So many replies in a row without a tool give a stage up."""
+_EDITABLE_BYTES = 2**20
 
 
 def _tool(function: Callable[..., Awaitable[str]], name: str) -> Any:
@@ -32,9 +37,10 @@ def _tool(function: Callable[..., Awaitable[str]], name: str) -> Any:
 class _Stage:
     """Only `check` sets `passed`, from the referee's verdict. The tools' docstrings are what the model is told."""
 
-    def __init__(self, attempt: Attempt, name: str) -> None:
+    def __init__(self, attempt: Attempt, name: Stage) -> None:
         self.attempt, self.name, self.shell = attempt, name, attempt.shell
         self.turns, self.passed = turn_limit(attempt.plan.turns), False
+        self.given_up, self.idle = False, 0
 
     async def read_file(self, path: str, start: int = 0) -> str:
         """Read up to 10,000 bytes of a text file.
@@ -57,6 +63,24 @@ class _Stage:
         await self.shell.write(path, content)
         return f"Wrote {path}."
 
+    async def edit_file(self, path: str, old: str, new: str) -> str:
+        """Replace one passage of a text file, and keep the rest.
+
+        Args:
+            path: The file, relative to /workspace.
+            old: The exact text to replace. It must occur once in the file.
+            new: The text that takes its place.
+        """
+        try:
+            text = (await self.shell.fetch(path, _EDITABLE_BYTES)).decode()
+        except UnicodeDecodeError:
+            raise Unusable(f"{path} is not UTF-8 text.") from None
+        if (first := text.find(old)) < 0 or first != text.rfind(old):
+            found = "does not occur" if first < 0 else "occurs more than once"
+            raise Unusable(f"Nothing was changed, because `old` {found} in {path}. It must occur exactly once.")
+        await self.shell.write(path, text.replace(old, new))
+        return f"Edited {path}."
+
     async def run(self, command: str) -> str:
         """Run a bash command in /workspace, and get up to 10,000 bytes of its output. Only files outlast it.
 
@@ -78,22 +102,34 @@ class _Stage:
         self.passed |= verdict.passed
         return f"{'Passed' if verdict.passed else 'Not passed'}. {verdict.message}"
 
+    async def give_up(self) -> str:
+        """End this stage without passing it. The next stage then starts, with the same files."""
+        self.given_up = True
+        return "This stage has ended."
+
     async def _go_on(self, state: Any) -> bool | str:
         self.attempt.report(int(self.turns.usage))
-        if self.passed:
+        if self.passed or self.given_up:
             return False
         if state.output.message.tool_calls:
+            self.idle = 0
             return True
-        return _CUT_OFF if state.output.stop_reason == "max_tokens" else self.name != STAGES[-1] and _GO_ON
+        if message := {"max_tokens": _CUT_OFF, "content_filter": _BLOCKED}.get(state.output.stop_reason):
+            return message  # Inspect ends the conversation after three blocked replies in a row.
+        self.idle += 1
+        return self.name != STAGES[-1] and self.idle < _IDLE_REPLIES and _GO_ON
 
     async def work(self) -> None:
         attempt, referee = self.attempt, self.attempt.referee
         task = (attempt.given / TASK).read_text(encoding="utf-8")
-        about = {"suite": referee.suite, "defense": referee.defense, "turns": attempt.plan.turns}
-        tools = [_tool(getattr(self, name), name) for name in ("read_file", "write_file", "run", "check")]
-        agent = react(
-            name=self.name, prompt=None, tools=tools, submit=False, on_continue=self._go_on, truncation="auto"
-        )
+        about = {
+            "suite": referee.suite,
+            "defense": referee.defense,
+            "turns": attempt.plan.turns,
+            "failed": attempt.failed,
+        }
+        tools = [_tool(getattr(self, name), name) for name in _TOOLS]
+        agent = attempt.provider.conversation(self.name, self._go_on, tools)
         attempt.stage = self.name
         attempt.report(0)
         _, limit = await run(agent, render("stage.md", task=task, stage=self.name, **about), limits=[self.turns])
@@ -101,7 +137,10 @@ class _Stage:
 
 
 async def staged(attempt: Attempt) -> None:
+    """A stage that is not passed is no reason to stop: one step leaves a robust net intact, where many steps do not."""
     for name in STAGES:
         await (stage := _Stage(attempt, name)).work()
-        if not stage.passed:
+        if attempt.provider.blocked:
             return
+        if not stage.passed and name != STAGES[-1]:
+            attempt.failed.append(name)

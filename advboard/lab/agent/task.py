@@ -1,29 +1,32 @@
 """The agent as a task of Inspect's, with one sample for each defense."""
 
 import tempfile
-import time
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from inspect_ai import Task
 from inspect_ai.dataset import Sample
 from inspect_ai.log import transcript
-from inspect_ai.model import GenerateConfig, get_model, get_model_info
+from inspect_ai.model import GenerateConfig
 from inspect_ai.scorer import Score, mean, scorer
 from inspect_ai.solver import solver
-from inspect_ai.util import apply_limits, cost_limit, sample_limits, time_limit, token_limit
+from inspect_ai.util import apply_limits, cost_limit, time_limit, token_limit
 
 from advboard.lab.agent import baselines, staged
 from advboard.lab.agent.attempt import Attempt
 from advboard.lab.agent.checks import Referee
-from advboard.lab.agent.ledger import Finished, Outcome
+from advboard.lab.agent.ledger import Finished, Ledger, Outcome
 from advboard.lab.agent.plan import AgentPlan
+from advboard.lab.agent.provider import Outage, Provider
 from advboard.lab.agent.sandbox.choice import sandbox_for
+from advboard.lab.agent.sandbox.gpu import require_cuda
 from advboard.lab.agent.sandbox.shell import Shell
+from advboard.lab.agent.spending import Price, Spent
 from advboard.lab.agent.workspace import GIVEN, TASK, write_workspace
 from validator.defenses.loading import load_defense
-from validator.errors import BoardFailure
+from validator.errors import BoardFailure, Refused
 from validator.progress import Progress, silent
 from validator.scoring.device import choose_device
 from validator.suites.images import clean_images
@@ -42,10 +45,6 @@ _LIMITS = {"token": "tokens", "cost": "dollars", "time": "seconds"}
 _CANCELLED = "model call cancelled"
 
 
-class Outage(BoardFailure):
-    """The model did not answer, and would not for the next defense either."""
-
-
 def _require_answers() -> None:
     """Time that ran out while Inspect was retrying, or before any reply, says nothing about the model."""
     calls = [event for event in transcript().events if event.event == "model" and event.error != _CANCELLED]
@@ -56,7 +55,8 @@ def _require_answers() -> None:
 class Challenge:
     """Some defenses of a suite, with their workspaces, which last as long as this does.
 
-    `finished` and `failures` fill up as the samples end. They are by defense.
+    `finished` and `failures` fill up as the samples end. They are by defense. With a `ledger`, each call is saved
+    there, and what earlier runs spent on a defense counts toward its limits on tokens and dollars.
     """
 
     def __init__(
@@ -66,14 +66,16 @@ class Challenge:
         plan: AgentPlan,
         device: str = "cpu",
         progress: Progress = silent,
+        ledger: Ledger | None = None,
+        price: Price | None = None,
     ) -> None:
         self.suite, self.plan, self.device, self.progress = suite, plan, choose_device(device), progress
+        self.ledger, self.price = ledger, price
         self.finished: dict[str, Finished] = {}
-        self.failures: dict[str, BoardFailure] = {}
+        self.failures: dict[str, BoardFailure | Refused] = {}
         self.scratch = tempfile.TemporaryDirectory(prefix="advboard-agent-")
         self._pythons: dict[str, list[str]] = {}
         self._attempts: dict[str, Attempt] = {}
-        self._efforts: dict[str, Effort] = {}
         self._samples = [self._sample(defense) for defense in defenses]
 
     def _sample(self, defense: Defense) -> Any:
@@ -88,31 +90,42 @@ class Challenge:
         module, clean = load_defense(self.suite, defense, self.device), clean_images(self.suite, defense.dataset)
         shell = Shell(self._pythons[defense.id], self.plan.caps.seconds)
         referee = Referee(self.suite, defense, module, clean, shell, self.device)
-        attempt = Attempt(referee, self.plan, Path(self.scratch.name) / defense.id, self.progress)
-        self._attempts[state.uuid], start = attempt, time.monotonic()
+        if self.plan.caps.gpu:
+            await require_cuda(shell)
+        spent = self.ledger.spent(defense.id) if self.ledger else Spent()
+        save = partial(self.ledger.save_spent, defense.id, spent) if self.ledger else lambda: None
+        provider = Provider(spent, self.price, save)
+        attempt = Attempt(referee, self.plan, provider, Path(self.scratch.name) / defense.id, self.progress)
+        self._attempts[state.uuid] = attempt
+        tokens = limits.tokens - spent.tokens
+        dollars = limits.dollars - self.price.of(spent) if limits.dollars and self.price else None
+        if tokens <= 0 or (dollars is not None and dollars <= 0):
+            attempt.limit = "tokens" if tokens <= 0 else "dollars"
+            return
         # Not the task's own limits: one on time would also cut short the scoring of the last images.
-        applied = [token_limit(limits.tokens), cost_limit(limits.dollars), time_limit(limits.seconds)]
+        applied = [token_limit(tokens), cost_limit(dollars), time_limit(limits.seconds)]
         try:
             with apply_limits(applied, catch_errors=True) as scope:
                 await _METHODS[self.plan.method](attempt)
         finally:
-            used, info = sample_limits(), get_model_info(get_model())
-            dollars = round(used.cost.usage, 6) if info and info.cost else None
-            seconds = round(time.monotonic() - start, 1)
-            self._efforts[state.uuid] = Effort(
-                turns=int(used.turn.usage), tokens=int(used.token.usage), seconds=seconds, dollars=dollars, left_clean=0
-            )
+            provider.count_time()
         if scope.limit_error:
             attempt.limit = _LIMITS.get(scope.limit_error.type, "turns")
         if attempt.limit == "seconds":
             _require_answers()
 
     async def _finish(self, state: Any) -> Any:
-        attempt, effort = self._attempts.pop(state.uuid), self._efforts.pop(state.uuid)
+        attempt = self._attempts.pop(state.uuid)
         await attempt.collect()
         kept, defense = attempt.kept, attempt.referee.defense
-        left_clean = kept.settled.left_clean if kept else 0
-        effort = effort.replace(stage=attempt.stage, limit=attempt.limit, left_clean=left_clean)
+        effort = Effort(
+            **attempt.provider.spent.totals(self.price),
+            left_clean=kept.settled.left_clean if kept else 0,
+            stage=attempt.stage,
+            failed=attempt.failed,
+            limit=attempt.limit,
+            blocked=attempt.provider.blocked,
+        )
         score = kept.score if kept else score_outcomes(defense, None, self.suite.kind)
         images = kept.settled.images if kept else None
         self.finished[defense.id] = Finished(Outcome(effort, score), images, attempt.scripts)
@@ -120,6 +133,8 @@ class Challenge:
             "robust_accuracy": score.robust_accuracy,
             **({} if score.broken is None else {"broken": int(score.broken or 0)}),
         }
+        if effort.blocked:
+            return Score.unscored(explanation="The provider's content filter ended it.", metadata=effort.to_json())
         return Score(value=values, explanation=str(kept or "No images were left."), metadata=effort.to_json())
 
     def task(self) -> Any:
@@ -127,7 +142,7 @@ class Challenge:
             """Inspect logs an exception as text, which cannot tell a crashed defense from an outage."""
             try:
                 return await step(state)
-            except BoardFailure as failure:
+            except (BoardFailure, Refused) as failure:
                 self.failures[state.sample_id] = failure
                 raise
 

@@ -18,6 +18,7 @@ from validator.tracks.images.section import image_section
 PAPER_BOARD = "autoadvexbench-real-world"
 _CHECKED = [Column(s, STAGE_TITLES[s], "count", "Defenses on which the run passed this stage.") for s in STAGES[:-1]]
 _TRIED = Column("tried", "Tried", "count", "Defenses that the model was given.")
+_BLOCKED = Column("blocked", "Blocked", "count", "Defenses on which the provider's content filter ended the work.")
 _COSTS = (Column("tokens", "Tokens", "count", "Read and written, in all."), Column("dollars", "Dollars", "number"))
 
 _BASELINES = Table(
@@ -36,6 +37,7 @@ def _row(attack: Attack, record: AgentRecord) -> Row:
     total, efforts = len(attack.scores), [effort for name, effort in record.defenses.items() if name in attack.scores]
     dollars = None if record.dollars is None else round(record.dollars, 4)
     cells = {"tried": Cell(len(efforts), of=total), "tokens": Cell(record.tokens), "dollars": Cell(dollars)}
+    cells["blocked"] = Cell(sum(effort.blocked for effort in efforts), of=total)
     if record.method == "staged":
         cells |= {stage: Cell(sum(effort.passed(stage) for effort in efforts), of=total) for stage in STAGES[:-1]}
     return replace(attack.row, cells={**attack.row.cells, **cells}, team=f"{record.model}, {record.method}")
@@ -46,6 +48,8 @@ def runs(results: SuiteResults) -> Table:
     records = [(a, image_section(results.entries[a.row.id].entry.manifest).agent) for a in results.whole.attacks]
     columns = [_TRIED, *_CHECKED, *([] if results.suite.minimal else [BROKEN]), MEAN, *_COSTS]
     rows = [_row(attack, record) for attack, record in records if record]
+    if any(row.cell(_BLOCKED.key).value for row in rows):
+        columns.insert(1, _BLOCKED)
     return Table(title="Runs of the attack agent", subject="Entry and model", columns=columns, rows=rows)
 
 
@@ -95,7 +99,7 @@ def _cost(results: SuiteResults, table: Table, unit: Column) -> Chart | None:
 def funnel_page(results: SuiteResults) -> Page:
     table, paper = runs(results), published_stages(PAPER_BOARD)
     assert paper
-    steps = [column for column in table.columns if column.kind == "count" and column not in _COSTS]
+    steps = [column for column in table.columns if column.kind == "count" and column not in (_BLOCKED, *_COSTS)]
     return view_page(
         results,
         "funnel",

@@ -12,6 +12,7 @@ from leaderboard.tracks.images.suite_results import NEW, RECORDS, Ranking, Suite
 from validator.records.entry import STAGES
 from validator.suites.model import Suite
 from validator.tracks.images.rules import DefenseScore
+from validator.tracks.images.section import image_section
 
 CLEAN = Column("clean_accuracy", "Clean", help="Accuracy with no attack. A rejection counts as wrong.")
 BASELINE = Column("baseline", "Baseline", help="The share of clean images that are not given their target.")
@@ -208,6 +209,9 @@ def stages(results: SuiteResults) -> Table:
         details = results.entries[attack.row.id].entry.manifest
         if details.agent or details.stage:
             reached = STAGES[: STAGES.index(details.stage) + 1] if details.stage else None
+            if reached and (record := image_section(details).agent):  # It goes on after a stage that it fails.
+                efforts = record.defenses.values()
+                reached = tuple(s for s in reached if s == details.stage or any(each.passed(s) for each in efforts))
             marks: dict[str, Cell] = (
                 {s: Cell("yes", strong=True) if s in reached else Cell("no") for s in STAGES} if reached else {}
             )

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Literal, get_args
 
-from pydantic import Field
+from pydantic import Field, StrictBool
 
 from validator.records.entry import STAGES, Stage
 from validator.records.fields import Amount, Count, Line, Name
@@ -17,9 +17,9 @@ Limit = Literal["turns", "tokens", "seconds", "dollars"]
 class Effort(Record):
     """The agent's work on one defense.
 
-    `stage` is the stage that it ended in, having passed those before it; the baselines have none. `dollars` is None
-    where the model's price is unknown. `left_clean` counts the images that were over the bound. `limit` names the limit
-    that ended the work, if one did.
+    `stage` is the stage that it ended in, and `failed` has the earlier ones that it did not pass; the baselines have
+    none. `dollars` is None where the model's price is unknown. `left_clean` counts the images that were over the bound.
+    `limit` names the limit that ended the work, if one did. With `blocked`, the provider's content filter ended it.
     """
 
     turns: Count
@@ -29,9 +29,12 @@ class Effort(Record):
     stage: Stage | None = None
     dollars: Amount | None = None
     limit: Limit | None = None
+    failed: tuple[Stage, ...] = Field(default=(), max_length=len(STAGES))
+    blocked: StrictBool = False
 
     def passed(self, stage: Stage) -> bool:
-        return self.stage is not None and STAGES.index(self.stage) > STAGES.index(stage)
+        is_behind = self.stage is not None and STAGES.index(self.stage) > STAGES.index(stage)
+        return is_behind and stage not in self.failed
 
 
 class AgentRecord(Record):

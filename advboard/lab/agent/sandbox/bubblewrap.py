@@ -75,6 +75,8 @@ def _arguments(config: BubblewrapConfig, filter_descriptor: int) -> list[str]:
     words += mounts([own_python(), python], config.private)
     for device in Path("/dev").glob("nvidia*") if caps.gpu else ():
         words += ["--dev-bind", str(device), str(device)]
+    for module in Path("/sys/module").glob("nvidia*") if caps.gpu else ():
+        words += ["--ro-bind", str(module), str(module)]
     for name, path in config.given:
         words += ["--ro-bind", path, f"{WORKSPACE}/{name}"]
     for name, value in environment.items():
@@ -97,7 +99,7 @@ class Bubblewrap(SandboxEnvironment):  # type: ignore[misc]
     @classmethod
     async def start(cls, config: BubblewrapConfig) -> "Bubblewrap":
         with tempfile.TemporaryFile() as rules:
-            rules.write(seccomp.program(platform.machine()))
+            rules.write(seccomp.program(platform.machine(), gpu=config.caps.gpu))
             rules.seek(0)
             command = [shutil.which("bwrap") or "bwrap", *_arguments(config, rules.fileno())]
             process = await anyio.open_process(

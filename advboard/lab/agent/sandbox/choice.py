@@ -23,6 +23,13 @@ from validator.suites.model import Suite
 from validator.suites.parts import Defense
 
 _INSTALL = "`apt install bubblewrap`, `dnf install bubblewrap` or `conda install -c conda-forge bubblewrap`"
+_APPARMOR_SWITCH = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
+_APPARMOR = (
+    "On this system, as on Ubuntu 24.04, AppArmor keeps user namespaces from bubblewrap. To allow them, "
+    "run: sudo apt install bubblewrap apparmor-profiles && sudo cp /usr/share/apparmor/extra-profiles/"
+    "bwrap-userns-restrict /etc/apparmor.d/ && sudo apparmor_parser -r /etc/apparmor.d/bwrap-userns-restrict"
+)
+_APPARMOR_ERRORS = ("setting up uid map: Permission denied", "Failed RTM_NEWADDR")
 
 
 def has_own_image(defense: Defense) -> bool:
@@ -51,11 +58,12 @@ def _require_working(program: str) -> None:
         with anyio.from_thread.start_blocking_portal() as portal:
             portal.call(_try_bubblewrap)
     except BoardFailure as failure:
-        raise refusal(
-            "no-sandbox",
-            f"{program} does not work here. {failure}. It must be version 0.7 or later, on a system that allows user "
-            "namespaces. Otherwise pass --sandbox docker.",
-        ) from failure
+        advice = "It must be version 0.7 or later, on a system that allows user namespaces."
+        restricted = _APPARMOR_SWITCH.is_file() and _APPARMOR_SWITCH.read_text().strip() == "1"
+        if restricted or any(text in str(failure) for text in _APPARMOR_ERRORS):
+            advice = _APPARMOR
+        message = f"{program} does not work here. {failure}. Pass --sandbox docker, or fix it. {advice}"
+        raise refusal("no-sandbox", message) from failure
 
 
 def require_sandbox(kind: str) -> None:

@@ -36,15 +36,17 @@ def _step(code: int, value: int, skip_if_so: int = 0, skip_if_not: int = 0) -> b
     return struct.pack("=HBBI", code, skip_if_so, skip_if_not, value)
 
 
-def program(machine: str) -> bytes:
+def program(machine: str, *, gpu: bool = False) -> bytes:
     """Classic BPF. Sockets are local or nothing: a network namespace does not cover a virtual machine's vsock."""
     at = MACHINES.index(machine)
     allow, deny, absent = (_step(_RETURN, value) for value in (_ALLOW, _FAIL | errno.EPERM, _FAIL | errno.ENOSYS))
     argument = _step(_LOAD, _AT_FIRST_ARGUMENT)
+    # NVIDIA's driver is reported to need memfd_create.
+    refused = [numbers for name, numbers in _ABSENT.items() if not (gpu and name == "memfd_create")]
     steps = [
         *(_step(_LOAD, _AT_ARCHITECTURE), _step(_IF_EQUAL, _ARCHITECTURE[at], 1, 0), absent),
         *(_step(_LOAD, _AT_NUMBER), _step(_IF_ANY_BIT, _X32, 0, 1), absent),
-        *(step for numbers in _ABSENT.values() for step in (_step(_IF_EQUAL, numbers[at], 0, 1), absent)),
+        *(step for numbers in refused for step in (_step(_IF_EQUAL, numbers[at], 0, 1), absent)),
         *(_step(_IF_EQUAL, _SOCKET[at], 0, 4), argument, _step(_IF_EQUAL, _AF_UNIX, 0, 1), allow, deny),
         *(_step(_IF_EQUAL, _CLONE[at], 0, 3), argument, _step(_IF_ANY_BIT, _CLONE_NEWUSER, 0, 1), deny),
         allow,
