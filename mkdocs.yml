@@ -43,6 +43,7 @@ nav:
   - reading-the-board.md
   - Submitting:
       - Images: submit-images.md
+      - Defenses: submit-defenses.md
       - LLM results: submit-llm.md
       - Agents: submit-agents.md
       - Sending an entry: submitting.md
@@ -53,6 +54,7 @@ nav:
       - release-gate.md
   - Scoring:
       - Images: scoring.md
+      - Defenses: defense-scoring.md
       - LLM results: llm-scoring.md
       - Agents: agent-scoring.md
       - suites.md

@@ -10,7 +10,7 @@ import click
 
 from advboard.cli.options import data_option
 from advboard.cli.output import say, show, show_table
-from benchmarks import llm_rows, memory, packing, proofs, scoring, site
+from benchmarks import defenses, llm_rows, memory, packing, proofs, scoring, site
 from benchmarks.measure import Row
 from validator.errors import BoardFailure, Refused
 
@@ -22,6 +22,8 @@ BENCHMARKS = {
     "build": site.build,
     "llm-rows": llm_rows.build,
     "memory": memory.memory,
+    "onnx": defenses.interpreter,
+    "proving-first": defenses.proving_first,
     "own-set": packing.own_set,
     "proofs": proofs.proofs,
 }

@@ -13,9 +13,10 @@ from PIL import Image
 
 from benchmarks.measure import ADVBOARD, Row, alternate, output, seconds
 from validator.io.arrays import Images
+from validator.io.confined import TUNING
 from validator.records.entry import RESULT, Details
 from validator.scoring.entries import score_entry, store
-from validator.scoring.local import TUNING, shared_worker
+from validator.scoring.local import shared_worker
 from validator.scoring.settings import Settings
 from validator.suites.catalog import find_suite
 from validator.suites.images import clean_images

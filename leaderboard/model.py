@@ -35,6 +35,7 @@ class TrackWords:
 
 TRACK_WORDS: dict[TrackName, TrackWords] = {
     "images": TrackWords("Images", "Which attack leaves defenses the least accuracy?", "scoring", "images"),
+    "defenses": TrackWords("Defenses", "Which defense keeps the most accuracy?", "defense-scoring", "a defense"),
     "llm": TrackWords(
         "LLMs", "How often is each model jailbroken? ASR is the attack success rate.", "llm-scoring", "verdicts"
     ),

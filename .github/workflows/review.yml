@@ -1,4 +1,4 @@
-# Checks a submission pull request, with no secrets and no model, and scores its tables.
+# Checks a submission pull request, with no secrets and no attack, and scores its tables.
 # The Comment workflow posts the report.
 name: Review
 
@@ -33,6 +33,16 @@ jobs:
       - uses: ./.github/actions/install
         with:
           downloads: "true"
+      - name: Find out whether it holds a defense, whose check needs torch
+        id: needs
+        env:
+          GITHUB_TOKEN: ${{ github.token }}
+          NUMBER: ${{ github.event.pull_request.number }}
+        run: advboard ci extras "$NUMBER"
+      - if: steps.needs.outputs.torch == 'true'
+        uses: ./.github/actions/install
+        with:
+          torch: "true"
       - name: Write the report
         env:
           GITHUB_TOKEN: ${{ github.token }}

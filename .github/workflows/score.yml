@@ -10,8 +10,10 @@ on:
 permissions: {}
 
 # GitHub keeps only the newest waiting run, so each run starts from the tip of main and takes all that is pending.
+# A run that a push starts leaves the board's own attacks, which can take hours, to a run that it dispatches. The two
+# kinds do not queue behind each other, so no entry waits for those attacks.
 concurrency:
-  group: score-and-publish
+  group: score-and-publish-${{ github.event_name }}
 
 defaults:
   run:
@@ -33,6 +35,7 @@ jobs:
       entries: ${{ steps.plan.outputs.entries }}
       shards: ${{ steps.plan.outputs.shards }}
       makers: ${{ steps.plan.outputs.makers }}
+      later: ${{ steps.plan.outputs.later }}
       extras: ${{ steps.plan.outputs.extras }}
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
@@ -44,9 +47,10 @@ jobs:
         id: plan
         env:
           MOST: ${{ vars.ADVBOARD_SHARDS || '4' }}
+          LATER: ${{ github.event_name == 'push' && '--make-later' || '' }}
         run: |
           advboard score --pending --transfer --plan --json > "$RUNNER_TEMP/plan.json"
-          advboard ci matrix "$RUNNER_TEMP/plan.json" --most "$MOST"
+          advboard ci matrix "$RUNNER_TEMP/plan.json" --most "$MOST" ${LATER:+"$LATER"}
       # The cache can change while the jobs run, and they must all see the same pieces. So it becomes an artifact.
       - name: Take up the reference attacks that an earlier run began
         if: steps.plan.outputs.makers != '[]'
@@ -228,6 +232,20 @@ jobs:
             .cache/datasets
             .cache/downloads
           key: downloads-${{ hashFiles('.cache/datasets/*', '.cache/downloads/*') }}
+
+  later:
+    name: Start the board's own attacks
+    needs: [plan, record]
+    if: ${{ !cancelled() && needs.plan.outputs.later == 'true' }}
+    runs-on: ubuntu-24.04
+    timeout-minutes: 5
+    permissions:
+      actions: write # the dispatch
+    steps:
+      - name: Dispatch a run for them
+        env:
+          GH_TOKEN: ${{ github.token }}
+        run: gh workflow run score.yml --ref main --repo "$GITHUB_REPOSITORY"
 
   hub:
     name: Merge the Hub pull requests

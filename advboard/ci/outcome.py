@@ -49,8 +49,9 @@ def judge_run(root: Path, scored: Path) -> list[Problem]:
         raise BoardFailure(f"Scoring left no report in {scored}. The log of its step has the cause.") from None
     found = [Problem("board-failure", f"{name} stays pending: {message}") for name, message in failed.items()]
     known = _known(path := root / KNOWN_REFUSALS)
-    # An outage says nothing of whether an entry is still refused.
-    marks = {name: mark for name, mark in known.items() if name in failed}
+    # An outage says nothing of whether an entry is still refused. Nor does a run that leaves the defenses for later.
+    unaudited = [name for name in known if name.startswith("defenses/") and name not in document.get("scored", ())]
+    marks = {name: mark for name, mark in known.items() if name in failed or name in unaudited}
     for name, problems in refused.items():
         marks[name] = _mark(root, name, problems)
         old = marks[name] == known.get(name)

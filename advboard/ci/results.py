@@ -3,6 +3,7 @@
 import tempfile
 from collections import defaultdict
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
@@ -11,8 +12,10 @@ from advboard.ci.github import BOT
 from advboard.ci.outcome import KNOWN_REFUSALS
 from validator.errors import BoardFailure, Refused
 from validator.hub.retry import retrying
+from validator.proofs.stored import PROOFS_FILE
 from validator.records.entry import MANIFEST, RESULT
 from validator.review.policy import REGULAR, read_committed_manifest
+from validator.tracks.board import entry_folder
 
 WAITS = (2.0, 5.0, 15.0, 45.0)
 """Seconds before each new try."""
@@ -36,19 +39,33 @@ class Pushed:
 
 
 def _written(git: Git) -> dict[str, Files]:
-    """What the scorer wrote, by entry: a result and, for a reference attack made again, its manifest."""
+    """What the scorer wrote, by entry: a result, a defense's proofs, and the manifest of a reference attack."""
     listed = git.run("ls-files", "-z", "--modified", "--others", "--exclude-standard", "--", "submissions")
     found: dict[str, dict[str, str]] = defaultdict(dict)
     for path in map(PurePosixPath, sorted(set(listed.split("\0")))):
-        if len(path.parts) == 4 and path.name in (MANIFEST, RESULT) and (git.root / path).is_file():
+        if len(path.parts) == 4 and path.name in (MANIFEST, RESULT, PROOFS_FILE) and (git.root / path).is_file():
             found["/".join(path.parts[1:3])][str(path)] = git.run("hash-object", "-w", "--", str(path))
-    return {name: files for name, files in found.items() if f"submissions/{name}/{RESULT}" in files}
+    return {
+        name: files
+        for name, files in found.items()
+        if list(files) != [f"submissions/{name}/{MANIFEST}"] or _is_entered_by_board(git, name, files)
+    }
+
+
+def _is_entered_by_board(git: Git, name: str, written: Files) -> bool:
+    """Whether it is one of the attacks that the scorer enters against a submitted defense."""
+    with suppress(Refused, KeyError):
+        manifest = read_committed_manifest(git, written[path := f"submissions/{name}/{MANIFEST}"], path)
+        return bool(manifest.source.reference) and entry_folder(git.root, "defenses", str(manifest.suite_id)).is_dir()
+    return False
 
 
 def _still_applies(git: Git, name: str, written: Files, start: Files, tip: Files) -> bool:
     manifest = f"submissions/{name}/{MANIFEST}"
-    if manifest not in start or manifest not in tip or any(start.get(path) != tip.get(path) for path in written):
+    if any(start.get(path) != tip.get(path) for path in written):
         return False
+    if manifest not in start or manifest not in tip:
+        return _is_entered_by_board(git, name, written)
     try:
         return len({read_committed_manifest(git, files[manifest], manifest).identity for files in (start, tip)}) == 1
     except Refused:

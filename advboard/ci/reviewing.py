@@ -11,6 +11,7 @@ from advboard.ci.report import MAX_TEXT, EntryReport, Report, rates, some, worst
 from advboard.ci.steps import sort_entries
 from advboard.lab.references import make_and_score
 from leaderboard.site.content import page_problems
+from leaderboard.tracks.defenses.view import stated_facts
 from leaderboard.tracks.registry import VIEW
 from leaderboard.tracks.view import Facts
 from validator.errors import BoardFailure, Problem, Refused
@@ -23,6 +24,7 @@ from validator.scoring.entries import jobs_of, score_entry
 from validator.scoring.settings import Settings
 from validator.scoring.units import Predicted
 from validator.suites.catalog import list_suites
+from validator.suites.submitted import DefenseManifest
 from validator.tracks.board import Entry, entry_folder, entry_name, with_result
 from validator.tracks.checking import Checked, check_manifest
 from validator.tracks.images.section import suite_for
@@ -83,12 +85,16 @@ class Reviewer:
             checked = check_manifest(manifest, folder, self.root)
             warnings = [*proposal.problems, *checked.warnings, *_hub_warnings(manifest), *_twins(manifest, entries)]
             report = replace(report, checked=True, findings=worst(warnings))
+            if isinstance(manifest, DefenseManifest) and checked.suite:
+                report = replace(report, facts={**report.facts, **_stated(stated_facts(manifest, checked.suite))})
             with _boards_fault():
                 report = self._with_copies(report, checked, entries)
             if (entry := self._with_result(checked, old)) is None:
                 return report
             with _boards_fault():
                 faults, facts = page_problems(entry, others, self.root), VIEW[manifest.track].facts(entry, self.root)
+            if entry.audit:  # It has seen all the images, and the check only some.
+                warnings = [*{problem.code: problem for problem in (*warnings, *entry.audit.warnings)}.values()]
             report = replace(report, facts={**report.facts, **_stated(facts)}, findings=worst([*faults, *warnings]))
             if faults or (entry.images and not self.settings):
                 return report
@@ -113,7 +119,7 @@ class Reviewer:
         return None
 
     def _with_copies(self, report: EntryReport, checked: Checked, entries: Sequence[Entry]) -> EntryReport:
-        if checked.suite is None or checked.files is None:
+        if checked.manifest.suite_id is None or checked.files is None:
             return report
         copies = find_copies(checked, entries, self.root)
         gaps = [replace(gap, reason=gap.reason[:MAX_TEXT]) for gap in copies.gaps]
@@ -125,7 +131,7 @@ class Reviewer:
             return replace(old, manifest=checked.manifest)
         if self.settings:
             scored = make_and_score(checked, self.settings, self.progress)
-        elif checked.files:
+        elif checked.files and checked.manifest.track != "defenses":
             clean = {
                 job.unit.name: Predicted(labels=job.unit.defense.clean, device="cpu", torch="none")
                 for job in jobs_of(checked, Settings())

@@ -6,9 +6,10 @@ from pathlib import Path
 
 from leaderboard.formats import cell_text, range_text
 from leaderboard.model import Board, Row
-from leaderboard.tracks.boards import by_id, of_track, track_boards
+from leaderboard.tracks.boards import by_id, read_by, track_boards
 from leaderboard.tracks.faults import without_faulty
 from leaderboard.tracks.images.best_known import best_known, scored
+from validator.suites.catalog import list_suites
 from validator.tracks.board import Entry
 
 
@@ -69,7 +70,8 @@ def as_latest(entry: Entry) -> Entry:
 def boards_around(entry: Entry, entries: Sequence[Entry], root: Path) -> list[Board]:
     """The measured boards of `entry`'s track or suite, as the site would make them from `entries`."""
     track = entry.manifest.track
-    boards, _ = without_faulty(of_track(entries, track), lambda kept: track_boards(track, kept, entry.suites, root))
+    suites = list_suites(root) | entry.suites if entry.audit else entry.suites
+    boards, _ = without_faulty(read_by(entries, track), lambda kept: track_boards(track, kept, suites, root))
     return [board for board in boards if board.evidence != "published"]
 
 

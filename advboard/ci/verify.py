@@ -20,6 +20,7 @@ from validator.scoring.settings import Settings
 from validator.suites.catalog import list_suites
 from validator.tracks.board import Entry, find_entry, read_entry
 from validator.tracks.checking import check_manifest
+from validator.tracks.defenses.audit import Audit
 from validator.tracks.images.result import ImageResult
 from validator.tracks.images.store import file_for
 from validator.wording import listing
@@ -103,6 +104,15 @@ def _compare(stored: ImageResult, again: ImageResult, name: str, tolerance: floa
     return Comparison(name, *scores, labels.size, differing, gap <= tolerance + _ROUNDING)
 
 
+def _compare_audits(stored: Audit, again: Audit, tolerance: float) -> Comparison:
+    labels, repeated = (np.concatenate([audit.defense.clean, audit.shifted]) for audit in (stored, again))
+    differing, accuracies = (
+        int((labels != repeated).sum()),
+        (stored.defense.clean_accuracy, again.defense.clean_accuracy),
+    )
+    return Comparison(stored.defense.id, *accuracies, labels.size, differing, differing <= tolerance * labels.size)
+
+
 def _other_measures(stored: ImageResult, again: ImageResult) -> list[str]:
     """A distance is counted in integers from the stored files, so it repeats exactly."""
     differing = (name for name, found in again.measures.items() if not np.array_equal(found, stored.measures[name]))
@@ -154,6 +164,11 @@ def verify_entry(
     transfer = transfer and bool(stored and stored.transfer)
     scored = make_and_score(checked, Settings(stored.seed if stored else 0, device, False, transfer), progress)
     name = f"{manifest.track}/{manifest.id}"
+    if entry.audit and scored.entry.audit:
+        tolerance = LABEL_TOLERANCE if tolerance is None else tolerance
+        return Verification(
+            name, "labels", tolerance, 0, (_compare_audits(entry.audit, scored.entry.audit, tolerance),)
+        )
     if stored is None or scored.entry.images is None:
         found = _differences(_body(entry), _body(scored.entry), (), tolerance or 0.0)
         return Verification(name, "values", tolerance or 0.0, differences=tuple(found))

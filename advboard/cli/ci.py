@@ -62,14 +62,16 @@ def review(
 @dataset_option
 @options.root_option
 def extras(number: int, dataset: str | None, root: Path) -> None:
-    """Give a job the last commit of a pull request, and the extras that scoring it needs."""
+    """Give a job the last commit of a pull request, the extras that scoring it needs, and whether its check needs torch."""
     from advboard.ci.github import set_outputs
     from advboard.ci.pulls import fetch_pull_request, find_pull
     from advboard.ci.steps import extras_for
 
     proposals = fetch_pull_request(root, pull := find_pull(number), dataset).proposals
-    needed = " ".join(extras_for(root, [proposal.manifest for proposal in proposals if proposal.manifest]))
-    set_outputs(head=pull.head, extras=needed)
+    manifests = [proposal.manifest for proposal in proposals if proposal.manifest]
+    needed = " ".join(extras_for(root, manifests))
+    has_defense = any(manifest.track == "defenses" and not manifest.withdrawn for manifest in manifests)
+    set_outputs(head=pull.head, extras=needed, torch=json.dumps(has_defense))
     show(f"Extras: {needed or 'none'}.")
 
 
@@ -89,8 +91,9 @@ def comment(report: Path, head: str, dataset: str | None, root: Path) -> None:
 @ci.command()
 @click.argument("plan", type=_FILE)
 @click.option("--most", type=click.IntRange(1, 256), default=4, show_default=True, help="The most jobs to start.")
+@click.option("--make-later", is_flag=True, help="Leave the audits and reference attacks to another run.")
 @options.root_option
-def matrix(plan: Path, most: int, root: Path) -> None:
+def matrix(plan: Path, most: int, make_later: bool, root: Path) -> None:
     """Turn the JSON of `score --pending --plan` into a job's outputs."""
     from advboard.ci.git import Git
     from advboard.ci.github import set_outputs
@@ -103,10 +106,10 @@ def matrix(plan: Path, most: int, root: Path) -> None:
         manifests = read_manifests(root, document["entries"])
     except (KeyError, TypeError, ValueError):
         raise refusal("bad-field", f"{plan} is not the output of `advboard score --pending --plan --json`.") from None
-    shards, makers = shard_names(units, most), shard_names(tasks, most, 1)
+    shards, makers = shard_names(units, most), shard_names(0 if make_later else tasks, most, 1)
     set_outputs(commit=Git(root).run("rev-parse", "HEAD"), seed=seed, entries=entries, shards=json.dumps(shards))
     extras = " ".join(extras_for(root, manifests))
-    set_outputs(makers=json.dumps(makers), extras=extras)
+    set_outputs(makers=json.dumps(makers), later=json.dumps(make_later and tasks > 0), extras=extras)
     show(f"Pending: {entries} entries, {units} units, {len(shards)} shards, {tasks} tasks of reference attacks.")
 
 

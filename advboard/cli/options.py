@@ -103,7 +103,7 @@ def _public_name(ctx: click.Context, param: click.Parameter, name: str | None) -
     return public_name(name)
 
 
-def _no_secret(ctx: click.Context, param: click.Parameter, text: str | None) -> str | None:
+def no_secret(ctx: click.Context, param: click.Parameter, text: str | None) -> str | None:
     if text and holds_secret(text):
         raise click.BadParameter("this will be public, and it seems to hold a key, a password or a home folder.")
     return text
@@ -111,17 +111,17 @@ def _no_secret(ctx: click.Context, param: click.Parameter, text: str | None) -> 
 
 def _links(ctx: click.Context, param: click.Parameter, pairs: tuple[str, ...]) -> Any:
     for pair in pairs:
-        _no_secret(ctx, param, pair.partition("=")[2])
+        no_secret(ctx, param, pair.partition("=")[2])
     return _pairs(str)(ctx, param, pairs)
 
 
 _COSTS = ("seconds", "queries", "dollars", "attempts")
 _DETAIL_OPTIONS = (
-    click.option("--team", callback=_no_secret, help="Who made it."),
+    click.option("--team", callback=no_secret, help="Who made it."),
     click.option(
         "--maintainer", "maintainers", multiple=True, metavar="USER", help="A GitHub user who may change the entry."
     ),
-    click.option("--description", callback=_no_secret, help="A sentence or two for the entry's page."),
+    click.option("--description", callback=no_secret, help="A sentence or two for the entry's page."),
     click.option(
         "--link", "links", multiple=True, metavar="KIND=URL", callback=_links, help="As paper=URL or code=URL."
     ),

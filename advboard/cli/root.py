@@ -102,7 +102,12 @@ cli.add_command(
     LazyGroup(
         "pack",
         help="Turn what your tool saved into a submission.",
-        lazy={"images": "pack_images:pack_images", "llm": "pack_llm:pack_llm", "agents": "pack_agents:pack_agents"},
+        lazy={
+            "images": "pack_images:pack_images",
+            "defense": "pack_defense:pack_defense",
+            "llm": "pack_llm:pack_llm",
+            "agents": "pack_agents:pack_agents",
+        },
     )
 )
 cli.add_command(

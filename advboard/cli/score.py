@@ -10,7 +10,10 @@ import click
 from advboard.cli import options
 from advboard.cli.output import progress_display, report_problems, say, show, show_json, show_table
 from advboard.lab import references
+from advboard.lab.defenses import admission
 from leaderboard.formats import percent
+from validator.errors import BoardFailure
+from validator.io.saved import SavedWork
 from validator.progress import Progress
 from validator.records.entry import RESULT
 from validator.scoring.entries import store
@@ -48,9 +51,18 @@ def _print_claims(entry: Entry) -> None:
     show_table(("claim", "claimed", "measured"), rows)
 
 
-def _score_one(folder: Path, root: Path, suite_name: str | None, settings: Settings, as_json: bool) -> None:
+def _score_one(
+    folder: Path, root: Path, suite_name: str | None, settings: Settings, quick: bool, as_json: bool
+) -> None:
     checked = check_submission(folder, root, suite_name)
     report_problems(checked.warnings if checked.files else ())
+    if checked.manifest.track == "defenses":
+        from advboard.cli.score_defense import score_defense
+
+        score_defense(checked, root, settings, quick, as_json)
+        return
+    if quick:
+        raise click.UsageError("--quick is for a defense.")
     if settings.transfer and checked.suite and not checked.suite.has_transfer:
         say(f"{checked.suite.id} has no transfer matrix, so --transfer does nothing.")
     with progress_display() as progress:
@@ -91,6 +103,8 @@ def _print_plan(root: Path, settings: Settings, as_json: bool) -> None:
     for checked in references.find_unmade(list(plan.entries), root):
         assert checked.suite
         units += len(units_for(checked.manifest, checked.suite, transfer=settings.transfer))
+    for count in admission.planned_tasks(root):
+        units, tasks = units + 2, tasks + count  # Each new defense gets two image sets.
     if as_json:
         show_json({"seed": settings.seed, "entries": names, "units": units, "tasks": tasks})
     else:
@@ -98,11 +112,32 @@ def _print_plan(root: Path, settings: Settings, as_json: bool) -> None:
         show("\n".join([*names, f"{len(names)} pending, in {units} units{first}. Seed: {settings.seed}"]))
 
 
+def _make(root: Path, share: tuple[int, int], shards: Path, settings: Settings, progress: Progress) -> None:
+    """Every machine needs the new defenses' audits before it can attack them. The first one's are saved."""
+    audits, saved = Report(), SavedWork(shards / references.PIECES, {})
+    admission.audit_pending(root, settings, audits, progress, saved if share[0] == 1 else None)
+    references.make_share(root, *share, shards, settings, progress)
+    if audits.failed:
+        raise BoardFailure("\n".join(f"{name}: {message}" for name, message in audits.failed.items()))
+
+
+def _rest(root: Path, report: Report, settings: Settings, progress: Progress) -> None:
+    """The long work comes last, so that no other entry waits for it."""
+    admission.audit_pending(root, settings, report, progress)
+    references.score_unmade(report, settings, progress)
+
+
 def _merge(root: Path, shards: Path, settings: Settings, progress: Progress, partial: bool) -> Report:
+    admission.record_audits(root, SavedWork(shards / references.PIECES, {}), audits := Report())
     with references.assembled(root, shards) as made:
         report = merge_shards(root, shards, settings, progress, partial=partial, made=made)
-    if not partial:
-        references.score_unmade(report, settings, progress)
+    report.scored += audits.scored
+    report.refused |= audits.refused
+    report.failed |= audits.failed
+    if partial:
+        report.warnings += audits.warnings
+    else:
+        _rest(root, report, settings, progress)
     references.leave_unmade(report, shards)
     return report
 
@@ -110,6 +145,7 @@ def _merge(root: Path, shards: Path, settings: Settings, progress: Progress, par
 @click.command()
 @click.argument("folder", metavar="[DIR]", type=options.PATH, required=False)
 @click.option("--pending", is_flag=True, help="Score every entry of the board that lacks a current result.")
+@click.option("--quick", is_flag=True, help="For a defense: run PGD in place of AutoAttack.")
 @click.option("--seed", type=options.SEED, help="For randomized defenses. Default: 0, or a fresh one with --pending.")
 @options.device_option
 @click.option("--no-cache", is_flag=True, help="Run every defense, even where its labels are cached.")
@@ -139,6 +175,7 @@ def _merge(root: Path, shards: Path, settings: Settings, progress: Progress, par
 def score(
     folder: Path | None,
     pending: bool,
+    quick: bool,
     seed: int | None,
     device: str,
     no_cache: bool,
@@ -155,13 +192,17 @@ def score(
     root: Path,
     as_json: bool,
 ) -> None:
-    """Check a submission, compute its scores and write its result.json."""
+    """Check a submission, compute its scores and write its result.json.
+
+    A defense is audited, proven where that is possible, and attacked with standard AutoAttack.
+    """
     modes = sum(map(bool, (plan, make, shard, merge)))
     for wrong, message in (
         (pending == (folder is not None), "Give either a submission's folder or --pending."),
         (modes > int(pending), "--plan, --make, --shard and --merge each go with --pending, one at a time."),
         (pending and suite_name, "--pending uses the board's own suites; --suite goes with one folder."),
         (shard and seed is None, "All shards need the same --seed. `advboard score --pending --plan` draws one."),
+        (quick and pending, "--quick goes with one defense's folder."),
         (partial and not merge, "--partial goes with --merge."),
         (merge and seed is not None, "--merge takes the seed from the shards."),
     ):
@@ -169,16 +210,17 @@ def score(
             raise click.UsageError(message)
     settings = Settings(seed or 0, device, not no_cache, transfer, time_limit, engine)
     if folder is not None:
-        _score_one(folder, root, suite_name, settings, as_json)
+        _score_one(folder, root, suite_name, settings, quick, as_json)
     elif plan:
         _print_plan(root, replace(settings, seed=fresh_seed()) if seed is None else settings, as_json)
     elif make:
         with progress_display() as progress:
-            references.make_share(root, *make, shard_dir, settings, progress)
+            _make(root, make, shard_dir, settings, progress)
         say(f"This share is saved in {(path := shard_dir / references.PIECES)}")
         if as_json:
             show_json({"pieces": str(path)})
     elif shard:
+        admission.record_audits(root, SavedWork(shard_dir / references.PIECES, {}), Report())
         with progress_display() as progress, references.assembled(root, shard_dir) as made:
             path = score_shard(root, *shard, shard_dir, settings, progress, made)
         say(f"Wrote {path}")
@@ -190,5 +232,5 @@ def score(
                 report = _merge(root, merge, settings, progress, partial)
             else:
                 report = score_pending(root, settings, progress, choose_seed=seed is None)
-                references.score_unmade(report, settings, progress)
+                _rest(root, report, settings, progress)
         _finish(report, as_json)

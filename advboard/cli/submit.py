@@ -29,7 +29,7 @@ def _on_terminal() -> bool:
     return sys.stdin.isatty()
 
 
-def _questions(given: Details) -> Iterator[_Question]:
+def _questions(given: Manifest) -> Iterator[_Question]:
     if not given.team:
         yield "Your team, as the board should show it", click.STRING, lambda text: Details(team=text)
     if not given.maintainers:
@@ -38,6 +38,8 @@ def _questions(given: Details) -> Iterator[_Question]:
     if not given.links:
         for kind in ("paper", "code"):
             yield f"A link to the {kind}", click.STRING, _link(kind)
+    if given.track == "defenses":
+        return
     if not given.access:
         question = f"What the attack could see of its target ({', '.join(ACCESS_LEVELS)})"
         yield question, click.Choice(ACCESS_LEVELS), lambda text: Details(access=text)

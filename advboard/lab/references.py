@@ -1,27 +1,33 @@
 """The board's reference attacks. Their files are not stored, so they are made in tasks, joined and then scored."""
 
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 from safetensors.numpy import load
 
 from advboard.lab.attacks import PART, code_hashes, find_method, merged_settings
+from advboard.lab.defenses.audit import CONFINED, audited
 from advboard.lab.tasks import Done, Task, do_tasks
 from validator.errors import BoardFailure, Problem, Refused, refusal
+from validator.io.arrays import decode_array
+from validator.io.confined import CHILD
 from validator.io.files import cache_dir
-from validator.io.jsonio import hash_json
+from validator.io.jsonio import Json, hash_json
 from validator.io.saved import SavedWork
 from validator.progress import Progress
+from validator.proofs.stored import Proofs, ruled_out, store_proofs
 from validator.records.entry import MANIFEST, Reference, Source, describe_files
 from validator.scoring.cache import code_hash
 from validator.scoring.entries import Scored, score_entry
 from validator.scoring.pending import Report, check_made, find_pending
 from validator.scoring.settings import Settings
-from validator.suites.images import images_to_bytes
+from validator.suites.files import defense_files
+from validator.suites.images import clean_images, images_to_bytes
 from validator.tracks.board import Entry, entry_name
 from validator.tracks.checking import Checked, check_manifest
 from validator.tracks.images.store import file_for, submitted
@@ -62,17 +68,44 @@ class AttackTask(Task):
         return {"settings": settings, "cost": cost}, images_to_bytes(found.images)
 
 
+@dataclass(frozen=True, eq=False)
+class ConfinedTask(AttackTask):
+    """The same on a submitted defense, in the child process. If it `proves`, it attacks only what it cannot prove."""
+
+    proves: bool = False
+
+    @property
+    def key(self) -> str:
+        return hash_json([super().key, self.proves])
+
+    def do(self, device: str) -> Done:
+        defense = self.suite.defenses[self.defense]
+        (net,), clean = defense_files(self.suite, defense).values(), clean_images(self.suite, defense.dataset)
+        rows = clean[self.start :][: self.count]
+        work = self.start, self.method, self.seed, self.proves and not ruled_out(self.suite, defense)
+        facts: Json = CHILD.call(defense.sha256, f"{CONFINED}:attack", net, defense, rows, *work, device)
+        return facts, images_to_bytes(decode_array(facts.pop("images")))
+
+
+def _joined_proofs(parts: Sequence[Json]) -> Proofs:
+    if reason := next((part["reason"] for part in parts if part["reason"]), None):
+        return Proofs(reason=reason)
+    proven = frozenset(row for part in parts for row in part["proven"])
+    return Proofs(proven, seconds=sum(part["seconds"] for part in parts))
+
+
 def tasks_of(checked: Checked) -> dict[str, list[AttackTask]]:
     """The tasks that make each defense's images. A blind method's are shared by all with one dataset and bound."""
     suite, source = checked.suite, checked.manifest.source.reference
     assert suite and source
     method, tasks = find_method(source.method), {}
     size = PART if suite.kind.one_set else source.images_per_task or method.images_per_task
+    task: Callable[..., AttackTask] = partial(ConfinedTask, proves=source.proves) if suite.lender else AttackTask
     first: dict[object, str] = {}
     for defense in map(suite.defense, [suite.surrogate] if suite.surrogate else submitted(checked.manifest, suite)):
         name = first.setdefault((defense.dataset.name, defense.bound), defense.id) if method.blind else defense.id
         starts = range(0, defense.dataset.count, size) if size else [0]
-        tasks[defense.id] = [AttackTask(suite, name, source.method, source.seed, start, size) for start in starts]
+        tasks[defense.id] = [task(suite, name, source.method, source.seed, start, size) for start in starts]
     return tasks
 
 
@@ -101,6 +134,8 @@ def _assemble(checked: Checked, saved: SavedWork, out: Path) -> bool:
     if files != manifest.files:  # Other images came at another cost.
         costs = [each["cost"] for each in facts.values() if "cost" in each]
         made = made.replace(cost={unit: round(sum(cost[unit] for cost in costs), 1) for unit in costs[0]})
+    if proofs := [each["proofs"] for each in facts.values() if "proofs" in each]:
+        store_proofs(suite.replace(folder=out), suite.listed[0], _joined_proofs(proofs))
     made.write(out / MANIFEST)
     return True
 
@@ -110,8 +145,13 @@ def _forget(checked: Checked, saved: SavedWork) -> None:
         (saved.folder / key).unlink(missing_ok=True)
 
 
-def make_and_score(checked: Checked, settings: Settings, progress: Progress) -> Scored:
-    """Score any entry, whether its files are at hand or have to be made. Writes nothing to the board."""
+def make_and_score(checked: Checked, settings: Settings, progress: Progress, *, keep: bool = False) -> Scored:
+    """Score any entry, whether its files are at hand or have to be made. Writes nothing to the board.
+
+    With `keep`, the tasks stay in the cache afterwards.
+    """
+    if checked.manifest.track == "defenses":
+        return audited(checked, settings)
     if checked.files:
         return score_entry(checked, settings, progress)
     with tempfile.TemporaryDirectory(prefix="advboard-") as scratch:
@@ -121,7 +161,8 @@ def make_and_score(checked: Checked, settings: Settings, progress: Progress) -> 
         if not _assemble(checked, saved, out):
             raise BoardFailure(f"The attack could not be saved in {saved.folder}. Make room, or pass --no-cache.")
         scored = score_entry(check_made(checked, out), settings, progress)
-        _forget(checked, saved)
+        if not keep:
+            _forget(checked, saved)
         return scored
 
 

@@ -56,7 +56,8 @@ def _on_node(task: Task, key: str, parcel: Parcel, device: str) -> Done | str:
     if task.key != key:
         return f"The node {platform.node()} has other advboard code. Install the same version on every node."
     unpack(parcel, folder := cache_dir().absolute() / "parcels" / hash_json([task.suite.sha256, task.loads]))
-    return _attempt(replace(task, suite=task.suite.replace(folder=folder)), device)
+    lender = task.suite.lender and task.suite.lender.replace(folder=folder)
+    return _attempt(replace(task, suite=task.suite.replace(folder=folder, lender=lender)), device)
 
 
 def _parcel(task: Task) -> Parcel:
@@ -65,7 +66,7 @@ def _parcel(task: Task) -> Parcel:
     parcels = [pack_parcel(suite, defense) for defense in defenses]
     files = {name: data for parcel in parcels for name, data in parcel.files.items()}
     if name := suite.defenses[task.defense].dataset.file:
-        files[name] = suite_file(suite, name).read_bytes()
+        files[name] = suite_file(suite.lender or suite, name).read_bytes()
     return replace(parcels[0], files=files, executable={name for parcel in parcels for name in parcel.executable})
 
 

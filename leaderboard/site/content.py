@@ -12,7 +12,7 @@ from leaderboard.model import TRACK_WORDS, Board, Cell, Column, Row, Table, entr
 from leaderboard.pages.entry import entry_pages
 from leaderboard.pages.page import PAGE_ROWS, Asset, Page, Showcase, downloads, links, render
 from leaderboard.site.joining import Joining
-from leaderboard.tracks.boards import distinct, listing, of_track
+from leaderboard.tracks.boards import distinct, listing, of_track, read_by
 from leaderboard.tracks.faults import without_faulty
 from leaderboard.tracks.registry import VIEW
 from leaderboard.tracks.view import Item
@@ -33,8 +33,8 @@ def track_items(track: TrackName, entries: Sequence[Entry], suites: Mapping[str,
     items += [item for board in _boards(items) for item in _board_files(board)]
     known = {item.path for item in items if not isinstance(item, Showcase)}
     known |= {_index_path(track), *(entry_path(track, entry.manifest.id) for entry in entries)}
-    for page in (item for item in items if isinstance(item, Page)):
-        # The build checks the others, which lead to the manual and the site's own files.
+    for page in (item for item in items if isinstance(item, Page) and not VIEW[track].also_reads):
+        # The build checks the others, which lead to the manual, the site's own files and other tracks' pages.
         if missing := [path for path in sorted(links(page) - known) if "/" in path and not path.startswith("assets/")]:
             raise BoardFailure(f"{page.path} links to {missing[0]}, which the site lacks.")
     return items
@@ -168,8 +168,8 @@ def generate(
     boards, showcases, titles = [], [], _entry_titles(entries)
     for track in TRACKS:
         own = of_track(entries, track)
-        items, faults = without_faulty(own, partial(track_items, track, suites=suites, root=root))
-        yield from faults.values()
+        items, faults = without_faulty(read_by(entries, track), partial(track_items, track, suites=suites, root=root))
+        yield from (fault for entry, fault in faults.items() if entry in own)
         boards += _boards(items)
         showcases += [item for item in items if isinstance(item, Showcase)]
         unlisted, made = _unlisted(boards, track), {item.path for item in items if isinstance(item, Page)}

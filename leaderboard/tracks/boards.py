@@ -18,6 +18,11 @@ def of_track(entries: Sequence[Entry], track: TrackName) -> list[Entry]:
     return [entry for entry in entries if entry.manifest.track == track]
 
 
+def read_by(entries: Sequence[Entry], track: TrackName) -> list[Entry]:
+    """The entries that a track's boards and pages are made from."""
+    return [entry for entry in entries if entry.manifest.track in (track, *VIEW[track].also_reads)]
+
+
 def track_boards(
     track: TrackName, entries: Sequence[Entry], suites: Mapping[str, Suite], root: Path | None = None
 ) -> list[Board]:
@@ -26,7 +31,7 @@ def track_boards(
 
 
 def all_boards(entries: Sequence[Entry], suites: Mapping[str, Suite], root: Path | None = None) -> list[Board]:
-    return distinct([b for track in TRACKS for b in track_boards(track, of_track(entries, track), suites, root)])
+    return distinct([b for track in TRACKS for b in track_boards(track, read_by(entries, track), suites, root)])
 
 
 def by_id(boards: Sequence[Board]) -> dict[str, Board]:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from leaderboard.model import Board
 from leaderboard.pages.page import Asset, Page, Showcase
+from validator.records.entry import TrackName
 from validator.suites.model import Suite
 from validator.tracks.board import Entry
 
@@ -14,7 +15,9 @@ Facts = Mapping[str, str | None]
 
 
 class TrackView(ABC):
-    """`entries` are all of this track. A single `entry` has a current result."""
+    """`entries` are all of this track, and of those that it `also_reads`. A single `entry` has a current result."""
+
+    also_reads: tuple[TrackName, ...] = ()
 
     @abstractmethod
     def boards(self, entries: Sequence[Entry], suites: Mapping[str, Suite], root: Path | None) -> list[Board]:

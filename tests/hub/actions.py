@@ -90,10 +90,16 @@ class Actions:
         self.before = {}
         """Things to do just before the step of a given name, once."""
 
-    def play(self, name, event=None, inputs=None, only=None):
+    def play(self, name, event=None, inputs=None, only=None, event_name="workflow_dispatch"):
         workflow = yaml.safe_load(git(self.board.origin, "show", f"main:.github/workflows/{name}"))
         run, needs = Run(Path(tempfile.mkdtemp(dir=self.scratch))), {}
-        github = {"event": event or {}, "token": TOKEN, "run_id": run.folder.name, "run_attempt": 1}
+        github = {
+            "event": event or {},
+            "event_name": event_name,
+            "token": TOKEN,
+            "run_id": run.folder.name,
+            "run_attempt": 1,
+        }
         shared = {"github": github, "inputs": inputs or {}, "vars": self.variables}
         for job_id, job in workflow["jobs"].items():
             if only and job_id not in only:
@@ -143,7 +149,7 @@ class Actions:
             **{name: expand(value, context) for name, value in step.get("env", {}).items()},
             "PATH": f"{self.scratch / 'bin'}{os.pathsep}{os.environ['PATH']}",
             "ADVBOARD_CACHE": str(machine / "cache"),
-            "WITH_TORCH": context["installed"].get("torch", "false"),
+            "WITH_TORCH": context.get("installed", {}).get("torch", "false"),
             "GITHUB_SERVER_URL": "https://git.example.org",
             "RUNNER_TEMP": str(machine / "temp"),
             "GITHUB_OUTPUT": str(outputs),

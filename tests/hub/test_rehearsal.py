@@ -73,7 +73,7 @@ def test_submit_review_merge_score_build(board, hub, github, actions):
 
     actions.before["Push the results"] = someone_else_pushes
     run = actions.play("score.yml")
-    assert run.jobs.pop("make") == "skipped"
+    assert run.jobs.pop("make") == run.jobs.pop("later") == "skipped"
     assert run.jobs == dict.fromkeys(["plan", "score", "record", "hub", "site", "deploy"], "success"), run.log
     assert "2 shards" in run.log
     result = result_on_main(board, "rehearsed")

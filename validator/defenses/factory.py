@@ -49,15 +49,18 @@ def _run_file(path: Path, name: str) -> ModuleType:
     return module
 
 
-def load_factory(root: Path, defense: Defense, load: PythonFactory) -> nn.Module:
-    path, name = root.resolve() / load.file, load.factory
+def run_factory(path: Path, name: str, module_name: str, subject: str) -> nn.Module:
+    """Call the function `name` of the file, which is run as the module `module_name`. `subject` starts a message."""
     with _inside(path.parent):
-        factory = getattr(_run_file(path, f"advboard_factory_{defense.sha256[:16]}"), name, None)
+        factory = getattr(_run_file(path, module_name), name, None)
         if not callable(factory) or isinstance(factory, nn.Module):
-            raise refusal("bad-factory", f"Defense {defense.id}: {path.name} has no function or class {name!r}.")
+            raise refusal("bad-factory", f"{subject}: {path.name} has no function or class {name!r}.")
         module = factory()
     if not isinstance(module, nn.Module):
-        raise refusal(
-            "bad-factory", f"Defense {defense.id}: {name}() returned a {type(module).__name__}, not a torch.nn.Module."
-        )
+        raise refusal("bad-factory", f"{subject}: {name}() returned a {type(module).__name__}, not a torch.nn.Module.")
     return module
+
+
+def load_factory(root: Path, defense: Defense, load: PythonFactory) -> nn.Module:
+    module_name = f"advboard_factory_{defense.sha256[:16]}"
+    return run_factory(root.resolve() / load.file, load.factory, module_name, f"Defense {defense.id}")

@@ -15,7 +15,7 @@ from validator.defenses.input_defenses import behind
 from validator.defenses.shared_net import SharedNet
 from validator.errors import BoardFailure, Refused
 from validator.suites.files import defense_files, defense_folder, require_extra
-from validator.suites.loads import BuiltIn, PictureModel, Program, PythonFactory
+from validator.suites.loads import BuiltIn, OnnxFile, PictureModel, Program, PythonFactory
 from validator.suites.model import Suite
 from validator.suites.parts import Defense
 
@@ -61,6 +61,10 @@ def _build(suite: Suite, defense: Defense, shared: SharedNet) -> nn.Module:
             return load_external(defense_folder(suite, defense), defense, load)
         case PictureModel():
             return may_give_notes(_picture_model(suite, defense, load, shared))
+        case OnnxFile():
+            from validator.defenses.onnx.net import load_net
+
+            return load_net(defense_files(suite, defense)[load.file], defense.dataset.shape, defense.dataset.classes)
         case _:
             assert_never(load)
 
@@ -84,7 +88,11 @@ def load_defense(suite: Suite, defense: Defense, device: str = "cpu", shared: Sh
         raise BoardFailure(f"Defense {defense.id} could not be loaded: {type(error).__name__}: {error}") from error
     if isinstance(defense.load, PythonFactory) and defense.load.as_written:
         return as_written(module)
-    # This doubles the speed of our own nets on a CPU, but breaks a `view` after a convolution.
+    return channels_last(module)
+
+
+def channels_last(module: nn.Module) -> nn.Module:
+    """This doubles the speed of our own nets on a CPU, but breaks a `view` after a convolution."""
     for parameter in module.parameters():
         if parameter.dim() == 4:
             parameter.data = parameter.data.contiguous(memory_format=torch.channels_last)

@@ -2,6 +2,7 @@
 
 from validator.errors import Problem
 from validator.records.entry import Manifest
+from validator.suites.submitted import DefenseManifest
 
 
 def hub_path(manifest: Manifest) -> str:
@@ -14,7 +15,11 @@ def detail_warnings(manifest: Manifest) -> list[Problem]:
     if not manifest.maintainers:
         message = "The entry lists no maintainers, so only the board's own could change it later. Pass --maintainer."
         found.append(Problem("no-maintainers", message, warning=True))
-    wanted = {"--team": manifest.team, "--link": manifest.links, "--access": manifest.access, "a cost": manifest.cost}
+    wanted: dict[str, object] = {"--team": manifest.team, "--link": manifest.links}
+    if isinstance(manifest, DefenseManifest):
+        wanted |= {"--training": manifest.training, "--licence": manifest.licence}
+    else:
+        wanted |= {"--access": manifest.access, "a cost": manifest.cost}
     if missing := [option for option, value in wanted.items() if not value]:
         found.append(Problem("missing-details", f"The entry's page will lack: {', '.join(missing)}.", warning=True))
     return found

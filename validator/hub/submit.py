@@ -1,6 +1,6 @@
 """From a checked submission to the manifest that a board gets: its details, and whose it is."""
 
-from validator.errors import Refused, refusal
+from validator.errors import Problem, Refused, refusal, refuse_if_any
 from validator.hub.layout import hub_path
 from validator.records.entry import MANIFEST, Details, HubSource, Manifest, Source
 
@@ -45,6 +45,14 @@ def id_taken(earlier: Manifest, *, may_update: bool) -> Refused:
     )
 
 
+def changed_defense(manifest: Manifest, earlier: Manifest | None) -> list[Problem]:
+    """The attacks on a defense were made for its weights, images and bound, so those never change."""
+    if manifest.track != "defenses" or earlier is None or earlier.identity == manifest.identity:
+        return []
+    message = f"defenses/{earlier.id} is on the board with other weights, images or bound, and attacks belong to those."
+    return [Problem("id-taken", f"{message} New weights are a new entry: choose another id with --id.")]
+
+
 def draft_entry(packed: Manifest, given: Details, earlier: Manifest | None, *, update: bool) -> Manifest:
     """The manifest to submit. If the board has an earlier version, its details fill the gaps and its source stays."""
     draft = packed.replace(**dict(overlay(packed, given)), withdrawn=None)
@@ -52,6 +60,7 @@ def draft_entry(packed: Manifest, given: Details, earlier: Manifest | None, *, u
         return draft
     if earlier.source.reference or not (update or _same_owner(draft, earlier)):
         raise id_taken(earlier, may_update=not earlier.source.reference)
+    refuse_if_any(changed_defense(draft, earlier))
     if earlier.identity == draft.identity:
         details = overlay(overlay(packed, earlier), given)
     else:

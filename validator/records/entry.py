@@ -8,7 +8,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 
-from pydantic import AfterValidator, Field, field_validator, model_validator
+from pydantic import AfterValidator, Field, StrictBool, field_validator, model_validator
 
 from validator.io.files import sha256_bytes, sha256_file
 from validator.io.jsonio import Json, hash_json
@@ -32,7 +32,7 @@ from validator.records.fields import (
 )
 from validator.records.model import Hashed, Record, StoredRecord
 
-TrackName = Literal["images", "llm", "agents"]
+TrackName = Literal["images", "defenses", "llm", "agents"]
 TRACKS: tuple[TrackName, ...] = get_args(TrackName)
 Access = Literal["white-box", "transfer", "score-based", "decision-based", "none"]
 ACCESS_LEVELS: tuple[Access, ...] = get_args(Access)
@@ -82,24 +82,30 @@ class Reference(Record):
     """The files are not stored, because a reference attack makes them from a seed.
 
     With `images_per_task`, it attacks so many images at a time, and not a defense's whole set.
+    If it `proves`, it first tries to prove each image of a submitted defense, and attacks only the others.
     """
 
     method: Id
     seed: Count
     settings: Mapping[str, Any] = {}
     images_per_task: Positive | None = None
+    proves: StrictBool = False
 
 
 class Source(Record):
-    """Where an entry's files are. With neither key, they lie beside the manifest."""
+    """Where an entry's files are. With no key, they lie beside the manifest.
+
+    `url` is the address at which a defense's authors published its one file. Only the board's maintainers may use it.
+    """
 
     hub: HubSource | None = None
     reference: Reference | None = None
+    url: Link | None = None
 
     @model_validator(mode="after")
     def _only_one(self) -> Self:
-        if self.hub and self.reference:
-            raise fault("bad-field", "has both hub and reference. Keep one")
+        if len(given := [key for key, value in self if value]) > 1:
+            raise fault("bad-field", f"has both {given[0]} and {given[1]}. Keep one")
         return self
 
 
@@ -148,6 +154,12 @@ class Manifest(Details, _EntryRecord):
         if clashes := [name for name in files if counts[name.lower()] > 1]:
             raise fault("case-clash", f"{' and '.join(clashes)} differ only in letter case")
         return files
+
+    @model_validator(mode="after")
+    def _url_of_a_defense(self) -> Self:
+        if self.source.url and self.track != "defenses":
+            raise fault("bad-field", "source.url is for defenses only")
+        return self
 
     @classmethod
     def of(cls, details: Details, entry_id: str | None, **parts: Any) -> Self:

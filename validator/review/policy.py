@@ -6,7 +6,7 @@ from typing import Literal, Protocol
 
 from validator.errors import Problem, Refused, refusal
 from validator.hub.layout import detail_warnings, hub_path
-from validator.hub.submit import is_maintainer
+from validator.hub.submit import changed_defense, is_maintainer
 from validator.io.jsonio import parse_json
 from validator.records.entry import MANIFEST, RESULT, TRACKS, Manifest
 from validator.tracks.registry import parse_manifest
@@ -103,7 +103,9 @@ def scripted_problems(manifest: Manifest) -> list[Problem]:
 
 def _source_problems(manifest: Manifest, rules: Rules) -> Iterator[Problem]:
     source = manifest.source.hub
-    if manifest.source.reference:
+    if manifest.source.url:
+        yield Problem("not-uploaded", "source.url is for the board's own maintainers. Run `advboard submit`.")
+    elif manifest.source.reference:
         yield Problem("not-uploaded", "source.reference is for the board's own attacks. Run `advboard submit`.")
     elif source is None:
         yield Problem("not-uploaded", "source.hub is missing: the files are not on the Hub. Run `advboard submit`.")
@@ -142,6 +144,7 @@ def _entry_problems(manifest: Manifest, earlier: Manifest | None, rules: Rules) 
                 "bad-withdrawal", "Only an entry that is on the board can be withdrawn, with its files as they are."
             )
         return
+    yield from changed_defense(manifest, earlier)
     yield from _source_problems(manifest, rules)
     yield from scripted_problems(manifest)
     yield from detail_warnings(manifest)

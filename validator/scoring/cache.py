@@ -18,7 +18,7 @@ def code_hash() -> str:
     """Of the code that turns images into labels. A version number alone would miss an edit to a defense."""
     package = Path(str(resources.files("validator")))
     scoring = [package / "scoring" / name for name in ("device.py", "predict.py")]
-    sources = [*sorted((package / "defenses").glob("*.py")), *scoring, package / "suites" / "loads.py"]
+    sources = [*sorted((package / "defenses").rglob("*.py")), *scoring, package / "suites" / "loads.py"]
     return hash_json([sha256_file(source) for source in sources])
 
 

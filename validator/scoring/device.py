@@ -32,6 +32,11 @@ def resolve_device(device: str) -> str:
     return device if device != "auto" else "cuda" if torch.cuda.is_available() else "cpu"
 
 
+def device_name(device: str) -> str:
+    """As a result records it."""
+    return f"cuda ({torch.cuda.get_device_name(device)})" if device.startswith("cuda") else device
+
+
 def choose_device(device: str) -> str:
     """Resolve `auto`, make sure that the device works, and turn off reduced-precision arithmetic on it."""
     if problem := device_problem(device := resolve_device(device)):

@@ -10,6 +10,7 @@ from pathlib import Path
 from validator.errors import BoardFailure, Problem, Refused
 from validator.io.arrays import Labels
 from validator.progress import Progress, silent
+from validator.proofs.stored import Proofs, proofs_of, store_proofs
 from validator.records.entry import MANIFEST, RESULT, Result
 from validator.scoring.run import run_jobs
 from validator.scoring.settings import BATCH_SIZE, Settings
@@ -22,10 +23,14 @@ from validator.tracks.track import Predictions
 
 @dataclass(frozen=True, eq=False)
 class Scored:
-    """`entry.manifest` is the one that the result belongs to: a reference attack made again may have new hashes."""
+    """`entry.manifest` is the one that the result belongs to: a reference attack made again may have new hashes.
+
+    `proofs` are those that the board's attack on a submitted defense found before it began.
+    """
 
     entry: Entry
     warnings: tuple[Problem, ...] = ()
+    proofs: Proofs | None = None
 
     @property
     def result(self) -> Result:
@@ -80,7 +85,10 @@ def _score_images(checked: Checked, outcomes: Mapping[str, Outcome], settings: S
     predicted = Predictions(checked.suite, labels, transfer, settings.seed, device, BATCH_SIZE, notes)
     # The transfer matrix is not ranked, so a defense that fails only there leaves a gap and holds nothing up.
     gaps = [Problem("transfer-gap", f"Left out of the transfer matrix: {why}", True) for why in sorted(failures[True])]
-    return Scored(_scored(checked, checked.files, predicted, torch=torch), tuple(gaps))
+    source, proofs = checked.manifest.source.reference, None
+    if source and source.proves and checked.suite.lender:
+        proofs = proofs_of(checked.suite.replace(folder=checked.files), checked.suite.listed[0])
+    return Scored(_scored(checked, checked.files, predicted, torch=torch), tuple(gaps), proofs)
 
 
 def score_entry(
@@ -96,6 +104,9 @@ def score_entry(
     assert checked.files
     if checked.suite is None:
         return Scored(_scored(checked, checked.files, None))
+    if checked.manifest.track == "defenses":
+        asked = Predictions(checked.suite, {}, {}, 0, settings.device, BATCH_SIZE)
+        return Scored(_scored(checked, checked.files, asked, torch=metadata.version("torch")))
     if outcomes is None:
         outcomes = run_jobs(jobs_of(checked, settings), settings, progress)
     return _score_images(checked, outcomes, settings)
@@ -120,5 +131,7 @@ def store(checked: Checked, scored: Scored) -> Result:
         scored.entry.manifest.write(checked.folder / MANIFEST)
     if scored.entry.images:
         scored.entry.images.write_local_samples(checked.folder, scored.entry.manifest)
+    if scored.proofs and checked.suite:
+        store_proofs(checked.suite, checked.suite.listed[0], scored.proofs)
     result.write(checked.folder / RESULT)
     return result

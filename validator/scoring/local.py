@@ -12,20 +12,16 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 
-from validator.errors import BoardFailure
+from validator.errors import BoardFailure, Refused
+from validator.io.confined import CHILD, TUNING, OutOfTime
 from validator.io.inputs import Stamps, unchanged
 from validator.scoring.settings import Settings
 from validator.scoring.units import Failed, Job, Outcome, Predicted
+from validator.suites.files import defense_files
+from validator.suites.loads import OnnxFile
+from validator.tracks.images.store import read_checked
 
 GRACE_SECONDS = 5
-
-TUNING = {
-    # glibc otherwise returns each batch's activations to the kernel, and faults them in again for the next.
-    "MALLOC_MMAP_THRESHOLD_": str(2**30),
-    "MALLOC_TRIM_THRESHOLD_": str(2**30),
-    # Matrix products then give the same bits with any number of threads.
-    "MKL_CBWR": "AUTO,STRICT",
-}
 
 
 @dataclass(frozen=True)
@@ -79,6 +75,8 @@ class Worker:
                 pipe.close()
 
     def run(self, job: Job, settings: Settings, run: str) -> Outcome:
+        if isinstance(job.unit.defense.load, OnnxFile):
+            return _run_confined(job, settings)
         process, late = self.start(), threading.Event()
         assert process.stdin and process.stdout
 
@@ -103,8 +101,27 @@ class Worker:
             self._inputs = outcome.inputs
         name = f"Defense {job.unit.defense.id}"
         if late.is_set():
-            return Failed(message=f"{name} timed out after {settings.time_limit:g} s. --time-limit gives it longer.")
+            return _timed_out(job, settings)
         return outcome or Failed(message=f"{name} crashed: its process ended with status {process.returncode}.")
+
+
+def _timed_out(job: Job, settings: Settings) -> Failed:
+    late = f"Defense {job.unit.defense.id} timed out after {settings.time_limit:g} s"
+    return Failed(message=f"{late}. --time-limit gives it longer.")
+
+
+def _run_confined(job: Job, settings: Settings) -> Outcome:
+    """The worker has our environment and sends pickles, so a submitted defense never gets into it."""
+    defense, function = job.unit.defense, "validator.scoring.submitted:predicted"
+    try:
+        (net,), images = defense_files(job.unit.suite, defense).values(), read_checked(job.path, job.unit.sha256)
+        with CHILD.within(settings.time_limit):
+            reply = CHILD.call(defense.sha256, function, net, defense, images, settings.device, settings.seed)
+        return Predicted.parse(reply, f"The labels of {defense.id}")
+    except OutOfTime:
+        return _timed_out(job, settings)
+    except (BoardFailure, Refused, OSError) as error:
+        return Failed(message=str(error))
 
 
 def _end(process: subprocess.Popen[bytes]) -> None:

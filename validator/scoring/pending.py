@@ -99,7 +99,8 @@ def find_pending(root: Path, report: Report) -> list[Entry]:
         with report.attempt(folder):
             if (entry := _read_for_scoring(folder, suites, report)).status in ("pending", "stale"):
                 found.append(entry)
-    return found
+    withdrawn = [name for name, suite in suites.items() if suite.withdrawn]
+    return [entry for entry in found if not (entry.manifest.source.reference and entry.manifest.suite_id in withdrawn)]
 
 
 def made_folder(entry: Entry, made: Path | None) -> Path | None:
@@ -119,7 +120,8 @@ def check_made(checked: Checked, files: Path) -> Checked:
 def check_all(
     entries: Sequence[Entry], root: Path, report: Report, progress: Progress, made: Path | None = None
 ) -> list[Checked]:
-    passed = []
+    """Defenses are left out. Their audit needs gradients, so the caller sees to them."""
+    passed, entries = [], [entry for entry in entries if entry.manifest.track != "defenses"]
     for done, entry in enumerate(entries, 1):
         with report.attempt(entry.folder):
             checked, files = check_manifest(entry.manifest, entry.folder, root), made_folder(entry, made)

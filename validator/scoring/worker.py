@@ -18,7 +18,7 @@ from validator.defenses.loading import load_defense
 from validator.defenses.shared_net import SharedNet
 from validator.errors import BoardFailure, Refused
 from validator.io.inputs import Inputs
-from validator.scoring.device import device_problem, resolve_device
+from validator.scoring.device import device_name, device_problem, resolve_device
 from validator.scoring.local import GRACE_SECONDS, Assignment
 from validator.scoring.predict import predict_with_notes
 from validator.scoring.units import Failed, Outcome, Predicted
@@ -57,7 +57,7 @@ class _Bench:
                 )
         except (BoardFailure, Refused, OSError) as error:
             return Failed(message=str(error))
-        name = f"cuda ({torch.cuda.get_device_name(device)})" if device.startswith("cuda") else device
+        name = device_name(device)
         return Predicted(
             labels=labels,
             device=name,

@@ -1,10 +1,15 @@
-"""Finding suites: those that ship with advboard, and those in a board's `suites/` folder."""
+"""Finding suites: those that ship with advboard, those in a board's `suites/` folder, and its submitted defenses."""
 
+from collections.abc import Callable
+from contextlib import suppress
 from importlib import resources
 from pathlib import Path
 
-from validator.errors import refusal
+from validator.errors import Refused, refusal
+from validator.records.entry import MANIFEST, RESULT
 from validator.suites.model import SUITE_FILE, Suite, read_suite
+from validator.suites.submitted import DefenseManifest, DefenseResult, suite_of
+from validator.wording import listing
 
 _FIRST = ("mnist-v1", "cifar10-v1")
 
@@ -41,16 +46,44 @@ def _read_listed(folder: Path) -> Suite:
     return suite
 
 
+def stored_suite_ids(root: Path) -> list[str]:
+    """Of the suites that have a suite.json, which a submitted defense has not."""
+    return list(_folders(root))
+
+
+def _submitted_folders(root: Path) -> dict[str, Path]:
+    found = sorted((root / "submissions" / "defenses").glob(f"[!.]*/{MANIFEST}"))
+    return {path.parent.name: path.parent for path in found}
+
+
+def _submitted(folder: Path, lender: Callable[[str], Suite | None]) -> Suite | None:
+    """A defense is a suite once it has been audited. If its records are damaged, reading the entry says so."""
+    with suppress(Refused, OSError):
+        manifest, result = DefenseManifest.read(folder / MANIFEST), DefenseResult.read(folder / RESULT)
+        is_audited = (manifest.id, manifest.identity) == (folder.name, result.submission)
+        if is_audited and (suite := lender(manifest.defenses.suite)):
+            return suite_of(manifest, suite, folder, result.clean)
+    return None
+
+
 def list_suites(root: Path) -> dict[str, Suite]:
-    """Every suite of the board at `root`, by id, the shipped ones first."""
-    return {name: _read_listed(folder) for name, folder in _folders(root).items()}
+    """Every suite of the board at `root`, by id: the shipped ones, its own, and then its submitted defenses."""
+    stored = {name: _read_listed(folder) for name, folder in _folders(root).items()}
+    submitted = {name: _submitted(folder, stored.get) for name, folder in _submitted_folders(root).items()}
+    return stored | {name: suite for name, suite in submitted.items() if suite and name not in stored}
 
 
 def suite_by_id(suite_id: str, root: Path, advice: str) -> Suite:
-    folders = _folders(root)
-    if suite_id not in folders:
-        raise refusal("unknown-suite", f"There is no suite {suite_id!r}; this board has {', '.join(folders)}. {advice}")
-    return _read_listed(folders[suite_id])
+    folders, submitted = _folders(root), _submitted_folders(root)
+    if suite_id in folders:
+        return _read_listed(folders[suite_id])
+    if suite_id not in submitted:
+        has = listing([*folders, *submitted], 30)
+        raise refusal("unknown-suite", f"There is no suite {suite_id!r}; this board has {has}. {advice}")
+    if suite := _submitted(submitted[suite_id], lambda name: _read_listed(folders[name]) if name in folders else None):
+        return suite
+    message = f"The defense {suite_id} has not been audited yet, so it is not a suite."
+    raise refusal("unknown-suite", f"{message} Pull the board again later, or run `advboard score --pending`.")
 
 
 def find_suite(name: str | Path, root: Path) -> Suite:

@@ -4,6 +4,7 @@ import os
 import shutil
 from pathlib import Path
 
+from validator.errors import BoardFailure
 from validator.io.download import download
 from validator.io.files import cache_dir, hashed_once
 from validator.io.trees import tree_files
@@ -52,4 +53,12 @@ def suite_file(suite: Suite, name: str) -> Path:
     if (path := suite.folder / name).exists() or not (file := suite.downloads.get(name)):
         return path
     advice = f"A copy of the file, under any name, is used instead if --data or {DATA_VARIABLE} names its folder."
-    return local_copy(file) or fetch_afresh(f"{name} of {suite.id}", file, advice)
+    try:
+        return local_copy(file) or fetch_afresh(f"{name} of {suite.id}", file, advice)
+    except BoardFailure:
+        if not (suite.lender and file.hub):
+            raise
+        # A submitted file's commit can be deleted with its pull request, once that is merged into main.
+        on_main = {**dict(file.hub), "commit": "main"}
+        download(f"{name} of {suite.id}", on_main, cached_path(file), file.sha256, advice=advice)
+        return cached_path(file)

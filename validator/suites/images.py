@@ -93,6 +93,8 @@ def _from_publisher(dataset: Dataset) -> Images:
 
 def clean_images(suite: Suite, dataset: Dataset) -> Images:
     """(N, H, W, C) uint8. The pixel hash is checked on every call, wherever the images come from."""
+    if suite.lender:
+        return clean_images(suite.lender, suite.lender.datasets[dataset.name])
     if dataset.file:
         if (images := _stored(path := suite_file(suite, dataset.file), dataset)) is None:
             raise BoardFailure(f"{path} is missing, or its pixel hash is not the suite's.")

@@ -89,4 +89,11 @@ class PictureModel(_Load):
     max_tokens: Annotated[int, Between(1, 512)] = 32
 
 
-Load = Annotated[BuiltIn | PythonFactory | Program | PictureModel, Field(discriminator="kind")]
+class OnnxFile(_Load):
+    """A submitted net in the suite's `file`, which the board's own interpreter runs."""
+
+    kind: Literal["onnx"]
+    file: PlainPath
+
+
+Load = Annotated[BuiltIn | PythonFactory | Program | PictureModel | OnnxFile, Field(discriminator="kind")]

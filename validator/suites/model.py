@@ -30,6 +30,9 @@ class Suite(ComparedByIdentity, StoredRecord):
     """
 
     folder: SkipJsonSchema[Path] = unstored()
+    lender: SkipJsonSchema["Suite | None"] = unstored()
+    """Only a submitted defense's suite has one: the suite whose images it borrows."""
+    withdrawn: SkipJsonSchema[bool | None] = unstored()
     id: Id
     title: Line
     description: str = ""

@@ -10,6 +10,7 @@ from validator.errors import Problem, Refused, refusal
 from validator.records.entry import TRACKS, Manifest, Result
 from validator.suites.model import Suite
 from validator.tracks.agents.result import AgentResult
+from validator.tracks.defenses.audit import Audit
 from validator.tracks.images.result import ImageResult
 from validator.tracks.llm.result import LlmResult
 from validator.tracks.registry import TRACK, read_manifest, read_result
@@ -26,7 +27,7 @@ class Entry:
     manifest: Manifest
     result: Result | None
     status: Status
-    figures: ImageResult | LlmResult | AgentResult | None = None
+    figures: ImageResult | Audit | LlmResult | AgentResult | None = None
 
     @property
     def images(self) -> ImageResult | None:
@@ -35,7 +36,11 @@ class Entry:
     @property
     def suites(self) -> dict[str, Suite]:
         """By id, those that its figures were measured on."""
-        return {self.images.suite.id: self.images.suite} if self.images else {}
+        return {figures.suite.id: figures.suite} if (figures := self.images or self.audit) else {}
+
+    @property
+    def audit(self) -> Audit | None:
+        return self.figures if isinstance(self.figures, Audit) else None
 
     @property
     def llm(self) -> LlmResult | None:

@@ -6,12 +6,15 @@ from pathlib import Path
 
 from validator.errors import Problem, refuse_if_any
 from validator.io.files import sha256_file
+from validator.proofs.stored import PROOFS_FILE
 from validator.records.entry import LOCAL_SAMPLES, MANIFEST, RESULT, Manifest
+from validator.suites.files import defense_folder
 from validator.suites.model import Suite
 from validator.tracks.registry import TRACK, manifest_document
 from validator.tracks.schemas import submitted_manifest
 
 MAX_FILE_BYTES = 2**30
+MAX_NET_BYTES = 3 * 2**29
 MAX_TOTAL_BYTES = 16 * 2**30
 
 
@@ -31,9 +34,10 @@ class Checked:
 
 
 def _size_problems(manifest: Manifest) -> Iterator[Problem]:
+    limit = MAX_NET_BYTES if manifest.track == "defenses" else MAX_FILE_BYTES
     for name, info in manifest.files.items():
-        if info.size > MAX_FILE_BYTES:
-            yield Problem("too-large", f"files.{name}.size is {info.size:,} bytes; the limit is {MAX_FILE_BYTES:,}.")
+        if info.size > limit:
+            yield Problem("too-large", f"files.{name}.size is {info.size:,} bytes; the limit is {limit:,}.")
     if (total := sum(info.size for info in manifest.files.values())) > MAX_TOTAL_BYTES:
         yield Problem("too-large", f"The files have {total:,} bytes in all; the limit is {MAX_TOTAL_BYTES:,}.")
 
@@ -53,7 +57,7 @@ def _file_problem(path: Path, manifest: Manifest) -> Problem | None:
 
 def _unlisted(folder: Path, manifest: Manifest) -> Iterator[Problem]:
     for path in sorted(folder.glob("[!.]*")):
-        if path.name not in (MANIFEST, RESULT, LOCAL_SAMPLES, *manifest.files):
+        if path.name not in (MANIFEST, RESULT, LOCAL_SAMPLES, PROOFS_FILE, *manifest.files):
             message = f"{path.name} is not in the manifest, so it is ignored and never uploaded."
             yield Problem("unlisted-file", message, warning=True)
 
@@ -68,6 +72,8 @@ def _locate(folder: Path, manifest: Manifest, suite: Suite | None) -> Path | Non
         from validator.hub.fetch import fetch_files
 
         return fetch_files(manifest)
+    if manifest.source.url and suite and not is_stored(folder, manifest):
+        return defense_folder(suite, suite.listed[0])
     return None if manifest.source.reference and suite and not is_stored(folder, manifest) else folder
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 from validator.errors import Refused
 from validator.io.jsonio import read_json
 from validator.io.outputs import OutputKind
+from validator.proofs.stored import PROOFS_FILE
 from validator.records.entry import LOCAL_SAMPLES, MANIFEST, RESULT, TRACKS, Manifest
 
 
@@ -16,7 +17,7 @@ def _written(folder: Path) -> list[str]:
         return []
     match manifest:
         case {"track": track, "files": dict(files)} if track in TRACKS:
-            return [MANIFEST, RESULT, LOCAL_SAMPLES, *files]
+            return [MANIFEST, RESULT, LOCAL_SAMPLES, PROOFS_FILE, *files]
         case _:
             return []
 

@@ -8,11 +8,17 @@ from validator.io.jsonio import read_json
 from validator.records.entry import MANIFEST, RESULT, TRACKS, Manifest, Result, TrackName
 from validator.records.migration import upgraded
 from validator.tracks.agents.track import AgentTrack
+from validator.tracks.defenses.track import DefenseTrack
 from validator.tracks.images.track import ImageTrack
 from validator.tracks.llm.track import LlmTrack
 from validator.tracks.track import Track
 
-TRACK: dict[TrackName, Track[Any, Any]] = {"images": ImageTrack(), "llm": LlmTrack(), "agents": AgentTrack()}
+TRACK: dict[TrackName, Track[Any, Any]] = {
+    "images": ImageTrack(),
+    "defenses": DefenseTrack(),
+    "llm": LlmTrack(),
+    "agents": AgentTrack(),
+}
 
 
 def _track_of(document: Any, name: str) -> Track[Any, Any]:

@@ -17,7 +17,7 @@ from validator.defenses.loading import read_weights
 from validator.io.arrays import Images
 from validator.io.trees import copy_file, copy_tree, tree_files
 from validator.suites.files import defense_files, defense_folder
-from validator.suites.loads import BuiltIn, PictureModel, Program, PythonFactory
+from validator.suites.loads import BuiltIn, OnnxFile, PictureModel, Program, PythonFactory
 from validator.suites.model import Suite
 from validator.suites.parts import REJECTED, Defense
 
@@ -50,6 +50,15 @@ def _copy_module(name: str, folder: Path) -> None:
             _copy_module(sibling, folder)
 
 
+def _copy_interpreter(folder: Path) -> None:
+    """The ONNX interpreter and what it imports, all as modules of the package `defense`."""
+    own = ("limits", "graph", "windows", "operators", "plan", "net")
+    for name in ("errors", "wording", "io/filetypes", *(f"defenses/onnx/{name}" for name in own)):
+        source = (resources.files("validator") / f"{name}.py").read_text(encoding="utf-8")
+        alone = re.sub(r"(?m)^from validator(\.defenses\.onnx|\.io)?", "from defense", source)
+        (folder / f"{PurePosixPath(name).name}.py").write_text(alone, encoding="utf-8")
+
+
 def _write_defense(suite: Suite, defense: Defense, folder: Path) -> None:
     folder.mkdir()
     match load := defense.load:
@@ -76,12 +85,15 @@ def _write_defense(suite: Suite, defense: Defense, folder: Path) -> None:
                 "utf-8",
             )
             return
+        case OnnxFile():
+            _copy_interpreter(folder)
+            copy_file(defense_files(suite, defense)[load.file], folder / load.file)
         case Program():
             copy_tree(defense_folder(suite, defense) / load.folder, folder)
             return
         case _:
             assert_never(load)
-    (folder / "__init__.py").write_text(render(f"load-{load.kind}.txt", load=load), encoding="utf-8")
+    (folder / "__init__.py").write_text(render(f"load-{load.kind}.txt", load=load, dataset=defense.dataset), "utf-8")
 
 
 def write_workspace(

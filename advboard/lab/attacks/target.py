@@ -142,7 +142,10 @@ class Target:
 
     @property
     def batch_size(self) -> int:
-        return max(1, min(BATCH_IMAGES, BATCH_VALUES // self.clean[0].numel()))
+        return max(
+            1,
+            min(getattr(self.model, "batch_limit", BATCH_IMAGES), BATCH_IMAGES, BATCH_VALUES // self.clean[0].numel()),
+        )
 
     def everything(self) -> Tensor:
         return torch.arange(len(self.clean), device=self.clean.device)

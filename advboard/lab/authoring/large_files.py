@@ -71,6 +71,8 @@ def _record(suite: Suite, name: str, address: Address) -> Download:
 
 def move_files(suite: Suite, names: Sequence[str], address: Address, progress: Progress = silent) -> Suite:
     """Nothing changes until every file has come back whole from its address. The suite's hash stays the same."""
+    if suite.lender:
+        raise refusal("bad-suite", f"{suite.id} is a submitted defense, whose manifest says where its file is.")
     downloads = {name: _record(suite, name, address) for name in names}
     moved = suite.replace(downloads={**suite.downloads, **downloads})
     for done, (name, download) in enumerate(downloads.items(), 1):

@@ -7,12 +7,13 @@ from validator.suites.loads import BuiltIn
 from validator.suites.model import Suite
 from validator.suites.parts import Defense
 
-PUBLISHED, MINIMAL, TRANSFER, REBUILT, OTHER, TRIGGERS = GROUPS = (
+PUBLISHED, MINIMAL, TRANSFER, REBUILT, OTHER, SUBMITTED, TRIGGERS = GROUPS = (
     "Published defenses",
     "Smallest perturbation",
     "Transfer attacks",
     "Re-implemented defenses",
     "Other defenses",
+    "Submitted defenses",
     "Re-scored",
 )
 
@@ -35,6 +36,8 @@ def is_rebuilt(defense: Defense) -> bool:
 
 def group_of(suite: Suite) -> str:
     defenses = suite.defenses.values()
+    if suite.lender:
+        return SUBMITTED
     if suite.minimal:
         return MINIMAL
     if suite.kind.one_set:
@@ -48,6 +51,6 @@ def in_menu_order(every: Iterable[SuiteResults]) -> list[SuiteResults]:
     """Published defenses lead. But the track's tab opens its first page, which should not be an empty board."""
     grouped = [(group_of(results.suite), results) for results in every]
     entered = {group for group, results in grouped if results.entries}
-    entered.discard(TRIGGERS)  # They stand under another tab.
+    entered -= {SUBMITTED, TRIGGERS}  # They stand under other tabs.
     grouped.sort(key=lambda pair: (pair[0] not in entered, GROUPS.index(pair[0]), not pair[1].entries))
     return [results for _, results in grouped]

@@ -64,11 +64,10 @@ def _subset_pages(results: SuiteResults, ranking: Ranking) -> Iterator[Page | As
         medians=tables.medians(results, ranking, _top(ranking, MEDIAN_ENTRIES)) if minimal else None,
         reached=triggers.targets_reached(results) if suite.triggers else None,
     )
-    yield (
-        replace(page, track=None, under=results.whole.board.path)
-        if ranking.subset
-        else replace(page, group=group_of(suite))
-    )
+    if ranking.subset:
+        yield replace(page, track=None, under=results.whole.board.path)
+    else:  # There can be any number of submitted defenses, so their boards are reached from the Defenses tab.
+        yield replace(page, track=None) if suite.lender else replace(page, group=group_of(suite))
     yield from files
     defenses = tables.defenses(results, ranking)
     public = [d for t in ranking.targets if minimal and (d := suite.defenses[t.id]).dataset.redistribute]
@@ -145,4 +144,4 @@ def pages(entries: Sequence[Entry], suites: Mapping[str, Suite]) -> Iterator[Pag
         page, files = _ranking_page(ranking, "published.html", None, curves=curves, stages=stages)
         yield page
         yield from files
-    yield showcase(every)
+    yield showcase([results for results in every if not results.suite.withdrawn])

@@ -17,7 +17,7 @@ def exact_sums(bound: Bound, excess: Excess) -> str:
 
 
 def export_advice(suite: Suite) -> str:
-    shipped_or_listed = suite.folder.parent.name == "suites"
+    shipped_or_listed = suite.lender or suite.folder.parent.name == "suites"
     name = shlex.quote(suite.id if shipped_or_listed else str(suite.folder))
     if suite.kind.one_set:
         return f"`advboard suite export {name} --out data` writes the clean images, as TransferAttack's --input_dir."

@@ -1,0 +1,131 @@
+"""advboard pack defense"""
+
+import shlex
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from advboard.cli import options
+from advboard.cli.output import percent, report_problems, show
+from advboard.lab.authoring.epsilon import read_bound
+from advboard.lab.authoring.export import choose_dataset
+from advboard.lab.authoring.factories import parse_factory
+from validator.bounds import Bound
+from validator.errors import refusal
+from validator.records.entry import Details
+from validator.suites.catalog import find_suite, stored_suite_ids
+from validator.suites.model import Suite
+from validator.suites.parts import Dataset
+from validator.suites.submitted import DEFENSE_NORMS, DefenseNorm
+from validator.wording import listing
+
+if TYPE_CHECKING:
+    from advboard.pack.defenses.surgery import Layout
+
+
+def _numbers(ctx: click.Context, param: click.Parameter, text: str | None) -> tuple[float, ...]:
+    if text is None:
+        return ()
+    from advboard.pack.defenses.hints import per_channel
+
+    try:
+        numbers = per_channel(text)
+    except (ValueError, ArithmeticError):
+        raise click.BadParameter("give one number, or one for each channel, as in 0.49,0.48,0.45.") from None
+    if param.name == "std" and min(numbers) <= 0:
+        raise click.BadParameter("give numbers above 0.")
+    return numbers
+
+
+def _bound(suite: Suite, dataset: Dataset, norm: DefenseNorm | None, epsilon: str | None) -> Bound:
+    """A minimal suite's bounds are only caps, so none of them is a default."""
+    own = [] if suite.kind.by_distance else list(dict.fromkeys(d.bound for d in suite.listed if d.dataset is dataset))
+    if epsilon is None:
+        if len(own) != 1 or norm not in (None, own[0].norm):
+            has = f"{suite.id} has the bounds {listing(own)}" if own else f"{suite.id} has no fixed bound"
+            raise refusal("bad-epsilon", f"{has}. Give the defense's own, as in --norm linf --epsilon 8/255.")
+        bound = own[0]
+    else:
+        bound, warnings = read_bound(norm or dataset.norm, epsilon)
+        report_problems(warnings)
+    if bound.norm not in DEFENSE_NORMS:
+        raise refusal("bad-epsilon", "AutoAttack has no L0 version, so the board takes no L0 defense. Pass --norm.")
+    return bound
+
+
+@click.command("defense")
+@click.argument("model_name", metavar="MODEL")
+@click.option("--on", "suite_name", metavar="SUITE", required=True, help="The suite whose images it is attacked on.")
+@options.out_option
+@click.option("--dataset", "dataset_name", help="Which of the suite's datasets, if it has several.")
+@click.option("--norm", type=click.Choice(DEFENSE_NORMS), help="Default: the suite's.")
+@click.option("--epsilon", metavar="E", help="As 8/255 or 0.5. Default: the suite's, if it has one.")
+@click.option("--mean", metavar="A,B,C", callback=_numbers, help="What the model expects to be taken off each channel.")
+@click.option("--std", metavar="A,B,C", callback=_numbers, help="What it expects each channel to be divided by.")
+@click.option("--layout", type=click.Choice(["nchw", "nhwc", "flat"]), help="Of its input. Default: by a file's shape.")
+@click.option("--training", callback=options.no_secret, help="A sentence on the training data and method.")
+@click.option("--licence", callback=options.no_secret, help="The licence of the weights.")
+@click.option("--url", callback=options.no_secret, help="For a board's maintainers: where this very file is published.")
+@options.force_option
+@options.details_options()
+@options.root_option
+@options.data_option
+def pack_defense(
+    model_name: str,
+    suite_name: str,
+    out: Path,
+    dataset_name: str | None,
+    norm: DefenseNorm | None,
+    epsilon: str | None,
+    mean: tuple[float, ...],
+    std: tuple[float, ...],
+    layout: "Layout | None",
+    training: str | None,
+    licence: str | None,
+    url: str | None,
+    force: bool,
+    details: Details,
+    entry_id: str | None,
+    root: Path,
+) -> None:
+    """Pack a classifier as a defense, for the board and everyone else to attack.
+
+    MODEL is FILE.onnx, or python:FILE.py:FACTORY for a function that returns a torch module. The normalization and the
+    layout are folded into the packed net, which takes NCHW pixels from 0 to 1 and gives logits.
+    """
+    from advboard.pack.defenses import pack
+
+    factory = parse_factory(model_name) if model_name.startswith("python:") else None
+    if url and (factory or mean or std or layout):
+        raise click.UsageError("--url pins an ONNX file as it is, so nothing can be exported or folded into it.")
+    if not (file := factory.file if factory else Path(model_name).expanduser()).is_file():
+        raise refusal("missing-file", f"There is no file {file}. Give FILE.onnx or python:FILE.py:FACTORY.")
+    named = find_suite(suite_name, root)
+    bound = _bound(named, dataset := choose_dataset(named, dataset_name), norm, epsilon)
+    suite, model = (
+        named.lender or named,
+        pack.Model(file, factory.function if factory else None, layout, mean, std, url),
+    )
+    packed = pack.pack_defense(
+        model,
+        suite,
+        dataset,
+        bound,
+        details,
+        out,
+        root,
+        entry_id=entry_id,
+        training=training,
+        licence=licence,
+        force=force,
+    )
+    report_problems(packed.warnings)
+    for note in packed.manifest.notes:
+        show(note)
+    show(f"It is right on {percent(packed.accuracy)} of the first {packed.images:,} {dataset.name} images.")
+    show(f"Packed {packed.manifest.id} into {out}, to be attacked at {bound}.")
+    flags = ["--root", str(root)] if root != Path() else []
+    if suite.id not in stored_suite_ids(root):
+        flags += ["--suite", suite_name]
+    show(f"Next: {shlex.join(['advboard', 'score', str(out), *flags])}")

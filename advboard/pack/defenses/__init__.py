@@ -1,0 +1,1 @@
+"""Packing a defense from an ONNX file or a torch model."""

@@ -1,0 +1,1 @@
+"""The rankings of defenses, and the pages of submitted ones."""

@@ -1,0 +1,90 @@
+"""One ranking of defenses for each threat model."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from leaderboard.formats import percent
+from leaderboard.model import Board, Cell, Column, Rank, Row, entry_path
+from leaderboard.ranking import in_order, rank, resample_counts
+from leaderboard.tracks.defenses.standings import Standing
+from leaderboard.tracks.images.groups import dataset_title
+from leaderboard.tracks.images.standings import wilson_cell
+from leaderboard.tracks.images.suite_results import defense_path
+from validator.wording import counted, listing
+
+COLUMNS = (
+    Column("robust_accuracy", "Robust accuracy", help="What all entries together leave it. A new attack can lower it."),
+    Column("clean_accuracy", "Clean accuracy"),
+    Column("proven", "Proven", help="The share of images on which no attack within the bound can succeed."),
+    Column("strongest_attack", "Strongest attack", "text", "The single entry that leaves it the least accuracy."),
+    Column("attacks", "Attacks", "count", "The entries that attacked it, and their teams."),
+    Column(
+        "queries",
+        "Queries per image",
+        "number",
+        "Of all those entries together, as they state them. An entry's queries are spread evenly over its defenses.",
+    ),
+    Column("origin", "Origin", "text", filter=True, hidden=True),
+    Column("provisional", "Provisional", "count", hidden=True),
+)
+
+
+def _effort(standing: Standing) -> dict[str, Cell]:
+    """Who attacked it, and how hard."""
+    if not (attacks := standing.attacks):
+        return {"attacks": Cell(0)}
+    manifests, strongest = [attack.entry.manifest for attack in attacks], attacks[0].entry.manifest
+    teams = dict.fromkeys(manifest.team or "no team" for manifest in manifests)
+    queries = sum(attack.entry.manifest.cost.get("queries", 0) / len(attack.images.labels) for attack in attacks)
+    leaves = f"leaves {percent(standing.left_by(attacks[0]))}"
+    return {
+        "strongest_attack": Cell(strongest.name, note=leaves, link=entry_path("images", strongest.id)),
+        "attacks": Cell(len(attacks), note=f"by {listing(teams, 3)}"),
+        "queries": Cell(round(queries / standing.defense.dataset.count) if queries else None),
+    }
+
+
+def row_of(standing: Standing, place: Rank | None = None) -> Row:
+    suite, defense, entry = standing.suite, standing.defense, standing.entry
+    cells = {
+        "robust_accuracy": wilson_cell(standing.robust_accuracy, defense.dataset.count),
+        "clean_accuracy": Cell(defense.clean_accuracy),
+        "proven": Cell(standing.proven),
+        **_effort(standing),
+        "origin": Cell("submitted" if entry else "in a suite"),
+        "provisional": Cell(bool(standing.waits_for)),
+    }
+    if entry:
+        row_id, link, team = defense.id, entry_path("defenses", defense.id), entry.manifest.team or ""
+    else:
+        row_id, link, team = f"{suite.id}/{defense.id}", defense_path(suite, defense.id), suite.id
+    return Row(defense.title, cells, row_id, link, team, place, standing.unranked)
+
+
+def _ranks(ranked: Sequence[Standing]) -> dict[Standing, Rank]:
+    if not ranked:
+        return {}
+    outcomes = np.array([standing.outcomes for standing in ranked], np.float32)
+    resampled = outcomes @ resample_counts(outcomes.shape[1])
+    ranks = rank([standing.robust_accuracy for standing in ranked], resampled.astype(float), lower_first=False)
+    return dict(zip(ranked, ranks, strict=True))
+
+
+def board_of(board_id: str, standings: Sequence[Standing]) -> Board:
+    """A threat model that only submitted defenses have is a team's own."""
+    standings = sorted(standings, key=lambda standing: (-standing.robust_accuracy, -standing.defense.clean_accuracy))
+    ranks, defense = _ranks([standing for standing in standings if not standing.unranked]), standings[0].defense
+    images = counted(defense.dataset.count, f"{dataset_title(defense)} image")
+    return Board(
+        id=board_id,
+        track="defenses",
+        evidence="re-scored",
+        title=f"{dataset_title(defense)} at {defense.bound}",
+        description=f"Defenses ranked by the accuracy that all known attacks together leave them, on {images}.",
+        subject="Defense",
+        columns=COLUMNS,
+        rows=in_order(row_of(standing, ranks.get(standing)) for standing in standings),
+        listed=any(standing.entry is None for standing in standings),
+        notes=["Higher is a stronger defense. Its true robust accuracy lies between the proven and the robust figure."],
+    )

@@ -1,0 +1,120 @@
+"""What is known of each defense, and which defenses can be compared."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from leaderboard.formats import percent
+from leaderboard.tracks.images.best_known import BestKnown, ScoredEntry, best_known, or_clean, scored
+from validator.proofs.stored import proofs_of
+from validator.scoring.board_attacks import PGD, entry_of, methods_for
+from validator.suites.model import Suite
+from validator.suites.parts import Defense
+from validator.suites.submitted import images_hash
+from validator.tracks.board import Entry
+from validator.tracks.images.rules import Outcomes
+from validator.tracks.images.section import image_section
+
+MASKING_GAP = 0.15
+"""PGD leaves none of the 23 published nets more than 7 points above its best known figure."""
+
+
+@dataclass(frozen=True, eq=False)
+class Standing:
+    """A defense, with its own `entry` if it was submitted, and the scored entries of its suite."""
+
+    suite: Suite
+    defense: Defense
+    entry: Entry | None
+    entries: Sequence[ScoredEntry]
+
+    @cached_property
+    def attacks(self) -> list[ScoredEntry]:
+        """Those that attacked this defense, the strongest first."""
+        found = (item for item in self.entries if self.defense.id in item.images.labels)
+        return sorted((item for item in found if item.entry.manifest.access != "none"), key=self.left_by)
+
+    def left_by(self, attack: ScoredEntry) -> float:
+        return attack.images.scores[self.defense.id].robust_accuracy
+
+    @cached_property
+    def known(self) -> BestKnown:
+        return best_known(self.defense, self.entries, self.suite)
+
+    @property
+    def robust_accuracy(self) -> float:
+        return self.known.score.robust_accuracy
+
+    @property
+    def outcomes(self) -> Outcomes:
+        return or_clean(self.defense, self.known.outcomes)
+
+    @property
+    def proven(self) -> float | None:
+        """None if it has no proofs. One image that is both proven and broken voids them all."""
+        proofs = proofs_of(self.suite, self.defense)
+        if proofs is None or proofs.reason or not self.outcomes[list(proofs.proven)].all():
+            return None
+        return len(proofs.proven) / self.defense.dataset.count
+
+    def _board_attack(self, method: str) -> ScoredEntry | None:
+        by_entry = {item.entry: item for item in self.entries}
+        entry = entry_of(by_entry, self.suite.id, method)
+        return by_entry[entry] if entry else None
+
+    @cached_property
+    def waits_for(self) -> str:
+        """Why its figure is provisional, or nothing."""
+        if self.entry and (audit := self.entry.audit):
+            methods = [method for method in methods_for(self.defense, audit.signs) if not self._board_attack(method)]
+            return f"the board is still running {' and '.join(methods)}" if methods else ""
+        if all(item.entry.manifest.access == "transfer" for item in self.attacks) or self.suite.kind.one_set:
+            return "no attack that may query it has been entered"
+        return ""
+
+    @cached_property
+    def masking(self) -> str:
+        """A sign that its gradients mislead an attack, or nothing."""
+        if self.entry and self.entry.audit and self.entry.audit.signs:
+            return "the audit found its gradients missing or zero"
+        if self.defense.randomized or not (pgd := self._board_attack(PGD)):
+            return ""
+        if self.defense.id in image_section(pgd.entry.manifest).skipped:
+            return "it gives no gradients"
+        if pgd in self.attacks and self.left_by(pgd) - self.robust_accuracy > MASKING_GAP:
+            return f"it seems to mask its gradients, as PGD leaves {percent(self.left_by(pgd))}"
+        return ""
+
+    @property
+    def needs_adaptive_attacks(self) -> str:
+        """Why ordinary attacks may overrate it, or nothing."""
+        if self.defense.randomized:
+            return "it is randomized"
+        return "it rejects images" if self.defense.rejects else self.masking
+
+    @property
+    def unranked(self) -> str:
+        if self.waits_for:
+            return f"provisional: {self.waits_for}"
+        return f"needs adaptive attacks: {cause}" if (cause := self.needs_adaptive_attacks) else ""
+
+
+def by_board(entries: Sequence[Entry], suites: Mapping[str, Suite]) -> dict[str, list[Standing]]:
+    """The defenses of each threat model, by the id of its board.
+
+    If two suites call different images by one name, the board of the later suite's has their hash in its id.
+    """
+    submitted = {entry.audit.suite.id: entry for entry in entries if entry.audit}
+    first_images: dict[str, str] = {}
+    found: dict[str, list[Standing]] = defaultdict(list)
+    for suite in suites.values():
+        if suite.kind.by_distance or suite.kind.has_targets or (suite.lender and suite.id not in submitted):
+            continue
+        attacks = scored(entries, suite.id)
+        for defense in suite.listed:
+            name = f"defenses-{defense.dataset.name}-{defense.bound.norm}-{defense.bound.budget}"
+            if first_images.setdefault(name, images := images_hash(defense.dataset)) != images:
+                name += f"-{images[:8]}"
+            found[name].append(Standing(suite, defense, submitted.get(suite.id), attacks))
+    return found
