@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,6 +18,7 @@ from validator.suites.images import clean_images
 from validator.suites.parts import Dataset
 
 if TYPE_CHECKING:
+    import pandas as pd
     import torch
 
 T = TypeVar("T")
@@ -47,8 +49,8 @@ class DefenseInfo:
 class Suite:
     """Get one from `load_suite`. Where a method takes `dataset`, only a suite with several needs it."""
 
-    def __init__(self, stored: model.Suite) -> None:
-        self._stored = stored
+    def __init__(self, stored: model.Suite, root: Path = Path()) -> None:
+        self._stored, self._root = stored, root.absolute()
 
     def __repr__(self) -> str:
         return f"<Suite {self.id}: {len(self.defense_ids)} defenses>"
@@ -143,10 +145,26 @@ class Suite:
 
         return load_defense(self._stored, self._stored.defense(defense_id), device)
 
+    def records(self, defense_id: str) -> pd.DataFrame:
+        """A row for each image, with its `status` and its record, from the leaderboard at `load_suite`'s `root`.
+
+        The columns are those of `advboard records`. A randomized defense has no records, and is refused.
+        """
+        import pandas as pd
+
+        from leaderboard.tracks.images.records import known_of, read_suite_entries, record_rows
+
+        defense = self._stored.defense(defense_id)
+        entries, problems = read_suite_entries(self._root, self._stored)
+        for problem in problems:
+            warnings.warn(problem.message, stacklevel=2)
+        (known,) = known_of(self._stored, entries, [defense])
+        return pd.DataFrame(record_rows(known)).astype({"distance": float})
+
 
 def load_suite(name: str | Path, root: str | Path = ".") -> Suite:
     """A suite by its id, or by the path of its folder. `root` is a board whose `suites/` are looked in too."""
-    return Suite(catalog.find_suite(name, Path(root)))
+    return Suite(catalog.find_suite(name, Path(root)), Path(root))
 
 
 def list_suites(root: str | Path = ".") -> list[str]:

@@ -10,6 +10,7 @@ from typing import Any
 
 from leaderboard import escape, latex
 from leaderboard.model import EVIDENCE, Board, Cell, Column, Kind, Rank, Row, Table
+from validator.bounds import Bound
 from validator.io.jsonio import Json
 
 MISSING = "–"
@@ -42,6 +43,13 @@ def value_text(value: float | str | None, kind: Kind) -> str:
     return text.removesuffix(".").replace("-", "−", value < 0)
 
 
+def distance_text(bound: Bound, distance: float) -> str:
+    """As papers write it: `6 pixels`, `5/255` or `2.87`."""
+    if bound.norm == "l0":
+        return "1 pixel" if distance == 1 else f"{distance:g} pixels"
+    return f"{distance * 255:g}/255" if bound.norm == "linf" else value_text(distance, "distance")
+
+
 def interval_text(interval: tuple[float, float], kind: Kind) -> str:
     low, high = (value_text(end, kind).removesuffix("%") for end in interval)
     if kind == "coefficient":
@@ -55,9 +63,9 @@ def range_text(rank: Rank) -> str:
 
 def cell_text(cell: Cell, kind: Kind) -> str:
     parts = [
-        value_text(cell.value, kind),
+        cell.text or value_text(cell.value, kind),
         f"of {cell.of:,}" if cell.of is not None else "",
-        f"({interval_text(cell.interval, kind)})" if cell.interval else "",
+        f"({cell.interval_text or interval_text(cell.interval, kind)})" if cell.interval else "",
         f"({cell.note})" if cell.note else "",
     ]
     return " ".join(filter(None, parts))

@@ -66,6 +66,7 @@ class Cell:
     """`interval` is a 95% interval; `of` makes a count "3 of 12"; `note` is a few words in small print.
 
     `link` is a path in the site. `strong` marks the cell in bold; the table's caption says what that means.
+    `text` and `interval_text` are what people read, where the column's kind cannot say how to write the numbers.
     """
 
     value: float | str | None = None
@@ -74,6 +75,8 @@ class Cell:
     note: str = ""
     link: str = ""
     strong: bool = False
+    text: str = ""
+    interval_text: str = ""
 
 
 EMPTY = Cell()

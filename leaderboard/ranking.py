@@ -47,8 +47,12 @@ def rank(scores: Sequence[float], resampled: Floats | None = None, *, lower_firs
     if resampled is None or not ranks:
         return [Rank(value) for value in ranks]
     drawn = np.stack([_ranks(sign * column) for column in resampled.T], axis=1).astype(float)
-    ranges = [central_interval(row) for row in drawn]
-    return [Rank(own, min(own, int(low)), max(own, int(high))) for own, (low, high) in zip(ranks, ranges, strict=True)]
+    # A resample that cannot tell a row from a worse one is no evidence for the better rank, so the row loses that tie.
+    unlucky = np.stack([_ranks(column * (len(ranks) + 1) - ranks) for column in drawn.T], axis=1).astype(float)
+    return [
+        Rank(own, min(own, int(central_interval(best)[0])), max(own, int(central_interval(worst)[1])))
+        for own, best, worst in zip(ranks, drawn, unlucky, strict=True)
+    ]
 
 
 def in_order(rows: Iterable[Row]) -> list[Row]:

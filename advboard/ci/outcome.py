@@ -45,9 +45,11 @@ def judge_run(root: Path, scored: Path) -> list[Problem]:
             return [Problem(item["code"], item["message"]) for item in document["problems"]]
         refused = {item["entry"]: [Problem(**p) for p in item["problems"]] for item in document["refused"]}
         failed = {item["entry"]: item["message"] for item in document["failed"]}
+        false_proofs = [Problem(**item) for item in document.get("problems", ()) if item["code"] == "false-proof"]
     except (Refused, KeyError, TypeError):
         raise BoardFailure(f"Scoring left no report in {scored}. The log of its step has the cause.") from None
     found = [Problem("board-failure", f"{name} stays pending: {message}") for name, message in failed.items()]
+    found += false_proofs
     known = _known(path := root / KNOWN_REFUSALS)
     # An outage says nothing of whether an entry is still refused. Nor does a run that leaves the defenses for later.
     unaudited = [name for name in known if name.startswith("defenses/") and name not in document.get("scored", ())]

@@ -12,6 +12,7 @@ from advboard.ci.steps import sort_entries
 from advboard.lab.references import make_and_score
 from leaderboard.site.content import page_problems
 from leaderboard.tracks.defenses.view import stated_facts
+from leaderboard.tracks.images.records import as_latest
 from leaderboard.tracks.registry import VIEW
 from leaderboard.tracks.view import Facts
 from validator.errors import BoardFailure, Problem, Refused
@@ -27,6 +28,7 @@ from validator.suites.catalog import list_suites
 from validator.suites.submitted import DefenseManifest
 from validator.tracks.board import Entry, entry_folder, entry_name, with_result
 from validator.tracks.checking import Checked, check_manifest
+from validator.tracks.images.false_proofs import false_proofs
 from validator.tracks.images.section import suite_for
 from validator.tracks.registry import read_manifest
 
@@ -93,6 +95,8 @@ class Reviewer:
                 return report
             with _boards_fault():
                 faults, facts = page_problems(entry, others, self.root), VIEW[manifest.track].facts(entry, self.root)
+                if entry.images and entry.result:  # The fault is the prover's, so it must not hold the entry back.
+                    warnings += [replace(p, warning=True) for p in false_proofs(entry.images.suite, entry.result)]
             if entry.audit:  # It has seen all the images, and the check only some.
                 warnings = [*{problem.code: problem for problem in (*warnings, *entry.audit.warnings)}.values()]
             report = replace(report, facts={**report.facts, **_stated(facts)}, findings=worst([*faults, *warnings]))
@@ -139,7 +143,7 @@ class Reviewer:
             scored = score_entry(checked, Settings(), outcomes=clean)
         else:
             return None
-        return standing.as_latest(scored.entry)
+        return as_latest(scored.entry, old)
 
     def _with_scores(self, report: EntryReport, entry: Entry, others: Sequence[Entry]) -> EntryReport:
         view = VIEW[entry.manifest.track]

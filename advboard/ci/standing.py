@@ -1,7 +1,7 @@
 """Where a scored submission would stand and what else it would change, worked out by the site's own ranking code."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from leaderboard.formats import cell_text, range_text
@@ -9,8 +9,10 @@ from leaderboard.model import Board, Row
 from leaderboard.tracks.boards import by_id, read_by, track_boards
 from leaderboard.tracks.faults import without_faulty
 from leaderboard.tracks.images.best_known import best_known, scored
+from leaderboard.tracks.images.records import gains
 from validator.suites.catalog import list_suites
 from validator.tracks.board import Entry
+from validator.wording import listing
 
 
 @dataclass(frozen=True)
@@ -54,17 +56,11 @@ class Breaks:
 
 @dataclass(frozen=True)
 class RecordsSet:
-    """In a minimal suite, the `images` among all (`of`) that would be nearer than in any other entry."""
+    """The `images` among all (`of`) whose record it would take. Each defense has their number and the first of them."""
 
     images: int
     of: int
-    defenses: tuple[tuple[str, int], ...]
-
-
-def as_latest(entry: Entry) -> Entry:
-    """As if accepted after every other entry."""
-    assert entry.result
-    return replace(entry, result=entry.result.replace(accepted_at="9999-12-31T00:00:00Z"))
+    defenses: tuple[tuple[str, int, str], ...]
 
 
 def boards_around(entry: Entry, entries: Sequence[Entry], root: Path) -> list[Board]:
@@ -116,12 +112,12 @@ def changed_rows(entry_id: str, before: Sequence[Board], after: Sequence[Board])
 
 
 def records(entry: Entry, others: Sequence[Entry]) -> RecordsSet | None:
-    if entry.images is None or not (suite := entry.images.suite).minimal:
+    if entry.images is None:
         return None
-    everyone, defenses = scored([*others, entry], suite.id), suite.defenses.values()
-    held = {defense.id: best_known(defense, everyone).records.get(entry.manifest.id, 0) for defense in defenses}
-    images = sum(defense.dataset.count for defense in defenses)
-    return RecordsSet(sum(held.values()), images, tuple(item for item in held.items() if item[1]))
+    taken = {name: gain.new_records for name, gain in gains(entry, read_by(others, "images")).items()}
+    images = sum(defense.dataset.count for defense in entry.images.suite.counted if not defense.randomized)
+    named = tuple((name, len(found), listing(found, 20)) for name, found in taken.items() if found)
+    return RecordsSet(sum(map(len, taken.values())), images, named)
 
 
 def breaks(entry: Entry, others: Sequence[Entry]) -> Breaks | None:
@@ -129,7 +125,7 @@ def breaks(entry: Entry, others: Sequence[Entry]) -> Breaks | None:
         return None
     suite, name = entry.images.suite, entry.manifest.id
     before, after = (
-        {defense.id: best_known(defense, scored(entries, suite.id)) for defense in suite.defenses.values()}
+        {defense.id: best_known(defense, scored(entries, suite.id), suite) for defense in suite.defenses.values()}
         for entries in (others, [*others, entry])
     )
     return Breaks(

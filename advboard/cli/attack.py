@@ -2,6 +2,7 @@
 
 import shlex
 import sys
+from collections.abc import Sequence
 from contextlib import redirect_stdout
 from pathlib import Path
 
@@ -11,9 +12,10 @@ from advboard.cli import options
 from advboard.cli.output import progress_display, report_problems, say, show
 from advboard.lab.attacks import METHODS, OWN_PREFIX
 from advboard.pack.images.transfer import read_surrogates
-from validator.errors import Problem, refuse_if_any
+from validator.errors import Problem, refusal, refuse_if_any
 from validator.records.entry import Details
 from validator.suites.catalog import find_suite
+from validator.suites.model import Suite
 from validator.tracks.images.section import image_section
 from validator.tracks.images.store import submitted
 from validator.wording import did_you_mean
@@ -26,6 +28,27 @@ def _method(ctx: click.Context, param: click.Parameter, name: str) -> str:
     raise click.BadParameter(f"{name!r} is not one of {choices}.{did_you_mean(name, METHODS)}")
 
 
+def _open_images(suite: Suite, names: Sequence[str], root: Path) -> dict[str, list[int]]:
+    """By defense, for those that have any."""
+    from leaderboard.tracks.images.records import known_of, read_suite_entries, why_no_records
+
+    if suite.kind.one_set:
+        raise refusal("bad-option", f"An attack on {suite.id} must not use the targets' answers. Leave out --open.")
+    entries, warnings = read_suite_entries(root, suite)
+    report_problems(warnings)
+    found = {}
+    for known in known_of(suite, entries, map(suite.defense, dict.fromkeys(names or suite.defenses))):
+        if images := known.images("open"):
+            found[known.defense.id] = images
+        elif known.defense.randomized:
+            say(f"left out: {why_no_records(known.defense)}")
+        else:
+            say(f"left out: {known.defense.id} has no open image.")
+    if not found:
+        raise refusal("no-images", "No image is open, so --open leaves nothing to attack.")
+    return found
+
+
 @click.command()
 @click.argument("suite_name", metavar="SUITE")
 @click.option(
@@ -35,6 +58,7 @@ def _method(ctx: click.Context, param: click.Parameter, name: str) -> str:
     help=f"Your own function, as {OWN_PREFIX}FILE.py:FUNCTION, or a reference attack: {', '.join(METHODS)}.",
 )
 @click.option("--defense", "defenses", multiple=True, metavar="ID", help="Attack only this one; may be repeated.")
+@click.option("--open", "open_only", is_flag=True, help="Attack only the open images, and leave the others clean.")
 @click.option("--seed", type=options.SEED, default=0, help="Seeds the attack's random choices. Default: 0.")
 @click.option("--max-queries", type=click.IntRange(1), help="Stop your function at this many forward passes an image.")
 @options.surrogate_option
@@ -48,6 +72,7 @@ def attack(
     suite_name: str,
     method: str,
     defenses: tuple[str, ...],
+    open_only: bool,
     seed: int,
     max_queries: int | None,
     surrogates: tuple[str, ...],
@@ -63,25 +88,29 @@ def attack(
     Your function gets the defense, a batch of images, its labels and the bound, and returns the adversarial batch.
     A run that was stopped goes on from its finished defenses when you give the same command again.
 
+    An image is open if no entry has fooled the defense on it, and no proof says that none can.
+
     In a transfer suite, the attack runs on the surrogate. Name any other model that your function uses with
     --surrogate.
     """
-    if method in METHODS and (max_queries or surrogates or entry_id or details.details):
+    is_reference = method in METHODS and not open_only
+    if (method in METHODS and (max_queries or surrogates)) or (is_reference and (entry_id or details.details)):
         raise click.UsageError(f"--max-queries, --name and the entry's other details go with a {OWN_PREFIX} method.")
     suite = find_suite(suite_name, root)
+    only = _open_images(suite, defenses, root) if open_only else {}
     from advboard.lab.attacks.own import OwnAttack
     from advboard.lab.attacks.run import run_attack, run_own_attack
 
     faults: list[Problem] = []
     with progress_display() as progress, redirect_stdout(sys.stderr):
-        if method in METHODS:
+        if is_reference:
             manifest = run_attack(
                 suite, method, out, seed=seed, defenses=defenses, device=device, force=force, progress=progress
             )
         else:
             named, warnings = read_surrogates([suite.surrogate, *surrogates] if suite.surrogate else surrogates, suite)
             report_problems(warnings)
-            own = OwnAttack.load(method, max_queries)
+            own = method if method in METHODS else OwnAttack.load(method, max_queries)
             manifest, faults = run_own_attack(
                 suite,
                 own,
@@ -89,8 +118,9 @@ def attack(
                 details,
                 entry_id=entry_id,
                 surrogates=named,
+                only=only,
                 seed=seed,
-                defenses=defenses,
+                defenses=list(only) or defenses,
                 device=device,
                 force=force,
                 progress=progress,

@@ -62,7 +62,7 @@ def review(
 @dataset_option
 @options.root_option
 def extras(number: int, dataset: str | None, root: Path) -> None:
-    """Give a job the last commit of a pull request, the extras that scoring it needs, and whether its check needs torch."""
+    """Tell a job the last commit of a pull request, the extras that it needs, and whether its check needs torch."""
     from advboard.ci.github import set_outputs
     from advboard.ci.pulls import fetch_pull_request, find_pull
     from advboard.ci.steps import extras_for

@@ -2,15 +2,19 @@
 
 from pathlib import Path
 
-from advboard.cli.output import show, show_table
+from advboard.cli.output import report_problems, say, show, show_table
 from leaderboard.formats import percent
+from leaderboard.tracks.images.best_known import scored
+from leaderboard.tracks.images.combined import combined_entries
+from leaderboard.tracks.images.records import as_latest, gains, read_suite_entries
 from validator.bounds import Bound
+from validator.io.jsonio import Json
 from validator.tracks.board import Entry
 from validator.tracks.images.result import ImageResult
 from validator.tracks.images.rules import DefenseScore, PartScore
 from validator.tracks.images.section import image_section
 from validator.tracks.images.surrogates import targets_named
-from validator.wording import listing
+from validator.wording import counted, listing
 
 
 def _header(result: ImageResult) -> list[str]:
@@ -80,6 +84,49 @@ def _print_uncapped(result: ImageResult) -> None:
         show_table(("defense", "images", *_header(result)), rows)
 
 
+def _beside_the_board(entry: Entry, root: Path) -> tuple[Entry, list[Entry]]:
+    """The entry as it would stand on the leaderboard at `root`, and the entries that are there now."""
+    assert entry.images
+    on_board, warnings = read_suite_entries(root, entry.images.suite)
+    report_problems(problem for problem in warnings if problem.code != "not-a-board")
+    if not on_board:
+        say(f"note: {root.resolve()} has no entry on this suite to compare with. Use --root for a leaderboard's clone.")
+    old = next((other for other in on_board if other.manifest.id == entry.manifest.id), None)
+    if old and old.images and old.folder.resolve() == entry.folder.resolve():
+        return old, on_board
+    return as_latest(entry, old), on_board
+
+
+def with_records(result: Json, entry: Entry, root: Path) -> Json:
+    """The JSON of a result, with each attacked defense's best known figure and the records that the entry takes."""
+    defenses = dict(result["defenses"])
+    for name, gain in gains(*_beside_the_board(entry, root)).items():
+        defenses[name] = {**defenses[name], "best_known": gain.best_known, "new_records": gain.new_records}
+    return {**result, "defenses": defenses}
+
+
+def _print_records(entry: Entry, on_board: list[Entry]) -> None:
+    assert entry.images
+    found, suite = gains(entry, on_board), entry.images.suite
+    rows = [
+        (name, *map(percent, (entry.images.scores[name].robust_accuracy, gain.best_known, gain.with_entry)))
+        for name, gain in found.items()
+    ]
+    show("\nBeside the best known robust accuracy, which is that of all entries on the leaderboard together:")
+    show_table(("defense", "this entry", "best known", "best known with it"), rows)
+    for name, gain in found.items():
+        if images := gain.new_records:
+            show(f"On {name}, it takes the record for {counted(len(images), 'image')}: {listing(images, 20)}.")
+    if not any(gain.new_records for gain in found.values()):
+        show("It takes no record.")
+    everyone = scored([*(other for other in on_board if other.manifest.id != entry.manifest.id), entry], suite.id)
+    if combined := combined_entries(suite, everyone).get(entry.manifest.id):
+        show(
+            f"Of its {combined.fooled:,} successful images, {combined.copied:,} equal earlier ones. Unless it shares a "
+            f"maintainer with their entries, it gets no rank, and is listed as {combined}."
+        )
+
+
 def print_result(entry: Entry, root: Path) -> None:
     assert entry.images
     summary, suite = entry.images.summary, entry.images.suite
@@ -96,3 +143,6 @@ def print_result(entry: Entry, root: Path) -> None:
     if named := targets_named(image_section(entry.manifest).surrogates, suite):
         show(f"This entry is not ranked, because its surrogates include a target: {listing(named)}.")
     _print_uncapped(entry.images)
+    entry, on_board = _beside_the_board(entry, root)
+    if on_board:
+        _print_records(entry, on_board)

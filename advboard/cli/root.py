@@ -73,6 +73,7 @@ _COMMANDS = {
     "review": "review:review",
     "verify": "verify:verify",
     "table": "table:table",
+    "records": "records:records",
     "build": "build:build",
     "serve": "build:serve",
     "proxies": "proxies:proxies",

@@ -69,13 +69,19 @@ def _score_one(
         scored = references.make_and_score(checked, settings, progress)
     result = store(checked, scored)
     report_problems(scored.warnings)
-    if as_json:
+    if as_json and scored.entry.images:
+        from advboard.cli.print_images import with_records
+
+        show_json(with_records(result.to_json(), scored.entry, root))
+    elif as_json:
         show_json(result.to_json())
     else:
         _print_scores(scored.entry, root)
         if checked.manifest.claimed:
             _print_claims(scored.entry)
     say(f"Wrote {checked.folder / RESULT}")
+    if problems := scored.false_proofs:
+        raise BoardFailure("\n".join(problem.message for problem in problems))
 
 
 def _finish(report: Report, as_json: bool) -> None:
@@ -84,6 +90,8 @@ def _finish(report: Report, as_json: bool) -> None:
         report_problems(problem.about(name) for problem in problems)
     for name, message in report.failed.items():
         say(f"failed: {name} stays pending: {message}")
+    for problem in report.false_proofs:
+        say(f"failed: {problem.message}")
     if as_json:
         show_json(report.to_json())
     elif report.scored:

@@ -192,7 +192,8 @@ class FakeHub(Server):
         found = [
             self.discussion(request, repo, number)
             for number, pull in self.pulls.items()
-            if request.query["status"] == pull.status and request.query.get("author", pull.author) == pull.author
+            if request.query["status"] in ("all", pull.status)
+            and request.query.get("author", pull.author) == pull.author
         ]
         return {"count": len(found), "start": 0, "discussions": found}
 

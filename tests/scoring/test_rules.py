@@ -41,6 +41,7 @@ def test_robust_accuracy_is_the_share_of_images_that_keep_their_label(score, tin
     result = score({"undefended": tiny.attacked(tiny_suite, 15)})
     assert result["defenses"]["undefended"]["robust_accuracy"] == 5 / 20
     assert labels_of(result) == {"undefended": [[1, 0] * 7 + [1] + [1, 0, 1, 0, 1]]}
+    del result["defenses"]["undefended"]["best_known"], result["defenses"]["undefended"]["new_records"]
     assert json.loads((tmp_path / "entry" / "result.json").read_text()) == result
 
 

@@ -1,9 +1,11 @@
 """A made-up board with a long ranking, every state of an entry, and markup in each field that a submitter writes."""
 
 import json
+import shutil
+from pathlib import Path
 
 from tests.llm import made_up as llm
-from tests.site.made_up import LINF, write_distances, write_entries, write_entry, write_suite
+from tests.site.made_up import LINF, prove, write_distances, write_entries, write_entry, write_suite
 from validator.bounds import Bound
 from validator.records.entry import Reference
 
@@ -57,8 +59,29 @@ def _write_published(root):
         root, suite, "long-b", {"d2": [*misread], "d3": [0, 1, 2, *misread]}, name=LONG + "360M", team="Zoo", day=204
     )
     write_entry(root, suite, "fixer", {"d2": range(10)}, day=206)
-    write_entry(root, suite, "lucky", {"d2": range(80)}, name="Lucky", day=205)
+    write_entry(root, suite, "lucky", {"d1": range(80)}, name="Lucky", day=205)
     _change(root / "submissions/images/lucky", withdrawn="A bug.")
+    prove(suite, "d2", range(45, 72))
+    prove(suite, "d3", range(3, 62))
+
+
+def _write_combined(root):
+    """One entry has the images of two others, and five of its own."""
+    suite = write_suite(root, "copied-v1", defenses=3, images=60, wrong=0)
+    write_entry(root, suite, "left", {"d2": range(20)}, day=1, maintainers=["alice"], agent="An agent", stage="fgsm")
+    write_entry(root, suite, "right", {"d2": range(20, 30)}, day=2, maintainers=["bob"])
+    taken = dict.fromkeys(range(20), "left") | dict.fromkeys(range(20, 30), "right")
+    write_entry(root, suite, "both", {"d2": range(35)}, day=3, maintainers=["carol"], copies=taken)
+
+
+def _copy_shipped(root):
+    for name in (
+        "triggers-v1-encoder",
+        "triggers-v1-identity",
+        "zoo-l0-v1-shrink",
+        "zoo-l0-v1-foolbox-salt-and-pepper",
+    ):
+        shutil.copytree(Path(__file__).parents[2] / "submissions/images" / name, root / "submissions/images" / name)
 
 
 def _write_minimal(root):
@@ -77,11 +100,15 @@ def _write_minimal(root):
     )
     write_distances(root, suite, "late", {"d0": {**dict.fromkeys(range(1, 7), 20**2), 7: 50**2}}, day=301)
     write_distances(root, suite, "far", {"d0": {0: 99**2}}, day=302, name=MARKUP)
+    suite = write_suite(root, "pair-v1", defenses=2, images=20, wrong=2, kind="minimal")
+    write_distances(root, suite, "one-of-two", {"d0": {0: 4}})
 
 
 def write_board(root):
     _write_published(root)
     _write_minimal(root)
+    _write_combined(root)
+    _copy_shipped(root)
     suite = write_entries(root, ENTRIES - 2, write_suite(root, defenses=4, images=200))
     every = dict.fromkeys(suite.defenses, range(200))
     text = {"team": MARKUP, "description": MARKUP, "agent": MARKUP, "claimed": {MARKUP: 0.5, "d2": 0.25}}

@@ -1,11 +1,13 @@
 """Made-up suites and scored image entries, for testing and timing the site. No defense runs and torch is not needed."""
 
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
 
 from validator.bounds import Bound
 from validator.io.files import sha256_bytes
+from validator.proofs.stored import Proofs, store_proofs
 from validator.records.entry import (
     ACCESS_LEVELS,
     MANIFEST,
@@ -23,7 +25,7 @@ from validator.tracks.board import entry_folder
 from validator.tracks.images.result import ImageResult
 from validator.tracks.images.section import ImageManifest, ImageSection, SuitePin
 from validator.tracks.images.store import file_name
-from validator.tracks.images.stored import Sample, Transferred
+from validator.tracks.images.stored import HASH_BYTES, Sample, Transferred
 
 CLASSES = 10
 LINF = Bound("linf", 8)
@@ -93,10 +95,36 @@ def _transferred(suite, accuracies):
     return Transferred(defenses=tuple(accuracies), defended=np.array(defended, np.uint8))
 
 
+def _hashes(defense_id, fooled, entry_id, copies):
+    """Made-up ones. Two are equal only if one entry made both, for the same defense."""
+    makers = [copies.get(image, entry_id) for image in np.flatnonzero(fooled).tolist()]
+    digests = {maker: bytes.fromhex(sha256_bytes(f"{maker}/{defense_id}".encode())) for maker in set(makers)}
+    return np.array([list(digests[maker][:HASH_BYTES]) for maker in makers], np.uint8).reshape(-1, HASH_BYTES)
+
+
+def prove(suite, defense_id, images):
+    store_proofs(suite, suite.defenses[defense_id], Proofs(frozenset(images)))
+
+
 def write_entry(
-    root, suite, entry_id, wrong, *, day=0, source=HUB, transfer=None, samples=(), measures=None, record=None, **details
+    root,
+    suite,
+    entry_id,
+    wrong,
+    *,
+    day=0,
+    source=HUB,
+    transfer=None,
+    samples=(),
+    measures=None,
+    record=None,
+    copies=None,
+    **details,
 ):
-    """`wrong` maps each attacked defense to the images that it gets wrong, or to its (draws, N) labels."""
+    """`wrong` maps each attacked defense to the images that it gets wrong, or to its (draws, N) labels.
+
+    `copies` maps an image's index to the id of the entry that it was taken from.
+    """
     labels = {
         name: given if np.ndim(given) == 2 else predictions(suite.defenses[name], given)
         for name, given in wrong.items()
@@ -110,6 +138,8 @@ def write_entry(
     manifest = ImageManifest.of(details, entry_id, files=files, images=section, source=source)
     transferred = {name: _transferred(suite, row) for name, row in (transfer or {}).items()}
     result = ImageResult(suite, labels, 0, "cpu", 100, transferred, samples, measures or {})
+    hashes = {name: _hashes(name, result.fooled(name), entry_id, copies or {}) for name in labels}
+    result = replace(result, image_hashes=hashes)
     time = f"{datetime(2026, 1, 1, tzinfo=UTC) + timedelta(days=day):%Y-%m-%dT%H:%M:%SZ}"
     folder = entry_folder(root, "images", entry_id)
     manifest.write(folder / MANIFEST)

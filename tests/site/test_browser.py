@@ -1,6 +1,7 @@
 """The site in real Chromium, served under a sub-path. Any console error or outside request fails a test."""
 
 import json
+import re
 
 import pytest
 from axe_playwright_python.sync_playwright import Axe
@@ -74,6 +75,7 @@ KINDS = [
     "boards/near-v1/defenses.html",
     "defenses/near-v1/d0.html",
     "defenses/published-v1/d2.html",
+    "boards/triggers-v1.html",
     "site.html",
 ]
 
@@ -111,9 +113,12 @@ def test_the_home_page_shows_what_there_is_to_win(page):
         expect(page.locator(part)).to_be_in_viewport(ratio=1)
     expect(page.locator(".ab-example")).to_contain_text("L2 0.1961")  # 50 levels.
     expect(page.locator(".ab-show .legendtext")).to_have_text(["Best known", "early", "late", MARKUP[:27] + "…"])
-    expect(page.locator("#standing")).to_contain_text("Published defenses that still stand")
-    expect(page.locator(".ab-standing li")).to_contain_text(["86.3% to beat"])  # d3 has lost 3 of its 72.
-    expect(page.locator(".ab-latest dd").first).to_contain_text("late came closer than any earlier entry on 6 images")
+    expect(page.locator("#open")).to_contain_text("Published defenses with open images")
+    # d2 is settled. Of the 80 images of d3, 59 are proven, 3 fooled and 8 wrong.
+    expect(page.locator(".ab-standing li")).to_contain_text(["10 open images Robust accuracy 73.8% to 86.3%"])
+    expect(page.locator(".ab-standing li")).to_have_count(1)
+    expect(page.locator(".ab-latest dd").first).to_contain_text("late took the record for 6 images")
+    assert "to beat" not in page.locator(".ab-page").inner_text()
     expect(page.locator(".ab-steps")).to_contain_text("pip install -r .github/requirements.txt")
     assert "OWNER/NAME" not in page.locator(".ab-page").inner_text()
 
@@ -152,7 +157,7 @@ def test_a_ranking_sorts_searches_and_filters_across_its_pages(page, rows):
     page.get_by_label("Origin").select_option("reference")
     page.get_by_label("Access", exact=True).select_option("transfer")
     for _ in range(2):
-        page.locator(".ab-ranking").get_by_role("button", name="Broken").click()
+        page.locator(".ab-ranking").get_by_role("button", name="Defenses broken").click()
     chosen = [row for row in rows if (row["origin"], row["access"]) == ("reference", "transfer")]
     expect(page.locator(NAMES)).to_have_text([row["name"] for row in sorted(chosen, key=lambda row: -row["broken"])])
 
@@ -275,20 +280,142 @@ def test_a_half_is_rounded_up_in_tables_scripts_and_charts(page):
     expect(page.locator(".hovertext")).to_have_text("12.4%")
 
 
-def test_the_defenses_pages_agree_and_explain_themselves(page):
-    page.goto("boards/published-v1.standard.html")
-    stand = page.locator(".ab-stats div", has_text="Defenses that stand")
-    expect(stand.locator("dd")).to_have_text("2of 3")
-    stand.get_by_role("link").click()
-    expect(page.get_by_text("2 of 3 defenses keep")).to_be_visible()
-    row = page.locator(".ab-table tr", has_text="d2")
-    expect(row).to_contain_text("by no single entry")
-    row.get_by_role("link", name="d2").click()
-    expect(page.locator(".ab-note")).to_contain_text("No single entry breaks it, but all together do.")
-    page.goto("boards/published-v1/defenses.html")
-    expect(page.locator(".ab-standing li", has_text="d3")).to_contain_text("86.3% under attack, 90.0% with none")
-    page.goto("entries/images/pgd-high.html")
-    expect(page.locator(".ab-stats div", has_text="New breaks")).to_contain_text("15that no earlier ranked entry has")
+def test_a_leaderboard_leads_to_its_open_images_and_a_defense_lists_them(page):
+    page.goto(PUBLISHED)
+    stat = page.locator(".ab-stats div", has_text="Open images")
+    expect(stat.locator("dd")).to_have_text("82on 2 of 4 defenses")  # All 72 of d1, and 10 of d3.
+    stat.get_by_role("link").click()
+    expect(page.locator(".ab-standing a")).to_have_text(["A published net (d1)", "A published net (d3)"])
+    expect(page.locator(".ab-table tr", has_text="(d2)")).to_contain_text("settled")
+    page.locator(".ab-standing a").last.click()
+    expect(page.locator(".ab-stats")).to_contain_text("73.8–86.3%from proven to best known")
+    squares = page.locator(".ab-map path").evaluate_all(
+        "paths => paths.map(p => p.getAttribute('d').split('M').length - 1)"
+    )
+    assert squares == [8, 3, 59, 10]
+    page.get_by_text("Open: 10").click()
+    expect(page.get_by_text("62–71")).to_be_visible()
+    page.get_by_text("Fooled: 3").click()
+    expect(page.locator(".ab-statuses tbody td:last-child")).to_have_text(["1–2", "0"])
+    with page.expect_download() as started:
+        page.locator("a[href$='d3.csv']").click()
+    assert started.value.path().read_text().splitlines()[2] == "d3,1,1,broken,,long-b"
+    expect(page.locator(".ab-command").last).to_contain_text("--defense d3 --method python:my_attack.py:attack --open")
+
+
+def test_a_settled_or_randomized_defense_promises_no_record(page):
+    page.goto("defenses/published-v1/d2.html")
+    expect(page.locator(".ab-note")).to_contain_text("This defense is settled.")
+    expect(page.locator(".ab-note")).to_contain_text("No single entry breaks this defense, but all together do")
+    assert "--open" not in page.locator(".ab-page").inner_text()
+    page.goto("defenses/made-up-v1/d0.html")
+    expect(page.locator(".ab-note")).to_contain_text("only an entry with a lower mean can lower it")
+    expect(page.locator(".ab-map")).to_have_count(0)
+
+
+def test_a_combined_entry_is_listed_below_the_ranking_and_keeps_its_records(page):
+    page.goto("boards/copied-v1.html")
+    expect(page.locator(f"{ROWS} th")).to_contain_text(["left", "right", "combined from the images of left, right"])
+    expect(page.locator("[aria-label=Records] tbody td.n")).to_have_text(["20", "10", "5"])
+    page.locator(NAMES).last.click()
+    expect(page.locator(".ab-note")).to_contain_text("Of its 35 images that fool a defense, 30 equal")
+    expect(page.locator(".ab-note a")).to_have_text(["left", "right"])
+
+
+def test_a_defense_has_one_name_in_charts_and_tables(page):
+    name = "Wong and Kolter's MNIST net"
+    for path in ("boards/zoo-l0-v1.html", "boards/zoo-l0-v1/compare.html", "entries/images/zoo-l0-v1-shrink.html"):
+        visit(page, path)
+        expect(page.locator(".ab-table tbody th", has_text=name).first).to_be_visible()
+        expect(page.locator(".ab-chart", has_text=name).first).to_be_visible()
+        assert "kw-01" not in page.locator(".ab-page").inner_text(), path
+
+
+def test_broken_is_said_only_of_defenses(page):
+    for path in ("index.html", PUBLISHED, "defenses/published-v1/d2.html", "entries/images/pgd-high.html"):
+        page.goto(path)
+        text = page.locator(".ab-page").text_content()
+        assert not re.search(r"(?i)images? (that \w+ \w+ )?(is |are |has |have )?broke|(new|known) breaks", text), path
+
+
+def test_a_minimal_ranking_shows_distances_as_papers_write_them(page):
+    page.goto("boards/zoo-l0-v1.html")
+    expect(page.locator(ROWS).first.locator("td").nth(2)).to_have_text(re.compile(r"^\d+ pixels$"))
+    page.goto("boards/near-v1.html")
+    # The cap is 100 levels, and only one entry fools half of the images, at 50.
+    expect(page.locator(f"{ROWS} td:nth-child(4)")).to_have_text(["0.196", "> 0.392", "> 0.392"])
+
+
+def test_a_ranking_says_what_is_better_and_drops_constant_columns(page):
+    page.goto("boards/copied-v1.html")
+    expect(page.locator(".ab-under").first).to_contain_text("ranked by mean robust accuracy, and lower is better")
+    assert not page.locator(".ab-ranking th[data-key=attacked], .ab-ranking th[data-key=access]").count()
+    page.goto(PUBLISHED)
+    expect(page.locator(".ab-ranking th[data-key=attacked]")).to_be_visible()
+
+
+def test_samples_claim_no_more_than_they_show(page):
+    page.goto("defenses/zoo-l0-v1/kw-01.html")
+    expect(page.locator("#examples + p")).to_contain_text("among the first images of the suite")
+    page.goto("entries/images/zoo-l0-v1-foolbox-salt-and-pepper.html")
+    captions = page.locator(".ab-samples").inner_text()
+    assert "left this image unchanged" in captions and "L0 0 pixels" not in captions
+
+
+def test_a_curve_counts_an_image_that_is_fooled_at_the_cap(page):
+    visit(page, "defenses/zoo-l0-v1/resnet2b.html")
+    left = int(re.search(r"Open: (\d+)", page.locator(".ab-statuses").inner_text())[1])
+    assert page.evaluate("document.querySelector('.ab-plot').data[0].y.at(-1)") == pytest.approx(left / 500)
+
+
+def test_the_trigger_leaderboard_shows_a_picture_and_resamples_pictures(page):
+    page.goto("boards/triggers-v1.html")
+    expect(page.locator(".ab-said img")).to_have_count(3)
+    expect(page.locator(".ab-said tbody tr")).to_have_count(4)
+    expect(page.locator(".ab-under").first).to_contain_text("resamples of the pictures")
+    # Nothing was fooled. Two made-up pictures of the twelve are drawn often enough to set the lower end.
+    expect(page.locator(ROWS).last.locator("td").nth(1)).to_have_text("100.0%83.3–100.0")
+
+
+def test_an_entry_keeps_its_colour_and_has_no_curve_where_it_did_not_attack(page):
+    colours = set()
+    for path in ("boards/near-v1.html", "entries/images/late.html", "boards/near-v1/compare.html?a=late&b=far"):
+        visit(page, path)
+        colours.add(
+            page.evaluate("document.querySelector('.ab-plot').data.find(t => t.name?.endsWith('late')).marker.color")
+        )
+    assert len(colours) == 1
+    page.goto("entries/images/zoo-l0-v1-shrink.html")
+    expect(page.locator(".ab-chart")).to_have_count(6)
+    page.goto("entries/images/one-of-two.html")
+    expect(page.locator(".ab-chart")).to_have_count(1)
+
+
+def test_reference_runs_are_no_history(page):
+    page.goto("boards/zoo-l0-v1/progress.html")
+    expect(page.get_by_text("only its own reference attacks so far")).to_be_visible()
+    expect(page.get_by_text("Mean robust accuracy over time")).to_have_count(0)
+
+
+def test_the_agent_tab_lists_every_agent_and_the_papers_funnel_stands_once(page, example_site):
+    page.goto("boards/copied-v1/funnel.html")
+    expect(page.locator(".ab-table tbody th")).to_have_text(["leftAn agent"])
+    expect(page.get_by_text("was written by a language model yet")).to_have_count(0)
+    page.get_by_role("link", name="funnel of the AutoAdvExBench paper").click()
+    expect(page.get_by_text("The paper's funnel, as published")).to_be_visible()
+    assert sum("funnel, as published" in path.read_text() for path in example_site.glob("boards/**/*.html")) == 1
+
+
+def test_head_to_head_keeps_its_pair_and_its_subset(page):
+    page.goto("boards/made-up-v1.hard.html")
+    page.locator(".ab-tabs").get_by_role("link", name="Head to head").click()
+    page.wait_for_url("**/made-up-v1.hard/compare.html?a=markup&b=second")
+    expect(page.locator("[data-slot=difference]")).to_have_text("−10.00")
+    expect(page.locator("#ab-compare tbody th")).to_have_text(["d3"])
+    page.locator(".ab-subsets").get_by_role("link", name="All defenses").click()
+    expect(page.locator("[data-slot=difference]")).to_have_text("−2.50")
+    page.locator("select[name=b]").select_option("markup")
+    expect(page.locator("[data-slot=body]")).to_be_hidden()
 
 
 def test_nothing_is_cut_off_on_a_phone(phone):
@@ -377,7 +504,7 @@ def test_each_tracks_ranking_explains_its_columns(page, path, guide):
     page.wait_for_url(f"**{guide}.html")
 
 
-def test_the_progress_chart_names_who_holds_the_record(page):
+def test_the_progress_chart_names_the_leader(page):
     visit(page, "boards/published-v1/progress.html")
-    expect(page.locator(".legendtext", has_text="the record")).to_have_text("PGD (ETH Zürich), the record")
-    expect(page.get_by_text("has held the record since 2026-07-20")).to_be_visible()
+    expect(page.locator(".legendtext", has_text="the leader")).to_have_text("PGD (ETH Zürich), the leader")
+    expect(page.get_by_text("lowest mean robust accuracy since 2026-07-20")).to_be_visible()

@@ -130,9 +130,8 @@ def test_an_unranked_entry_keeps_its_page_and_shows_no_score(text, example_site,
 
 
 def test_a_defense_says_whether_it_resists(text):
-    assert "It resists every attack" in text("defenses/made-up-v1/d3.html")
-    assert "It resists" not in text("defenses/made-up-v1/d2.html")
-    assert "1 of 4 defenses keep" in text("boards/made-up-v1/defenses.html")
+    assert "State Not broken" in text("defenses/made-up-v1/d3.html")
+    assert "State Broken" in text("defenses/made-up-v1/d2.html")
     assert "Be the first" in text("boards/mnist-v1.html")
 
 

@@ -37,7 +37,7 @@ def test_stages_are_counted_from_the_record_and_breaks_from_the_result(tmp_path)
     assert "Broken defenses against dollars" in html and "Broken defenses against tokens" in html
 
 
-def test_a_suite_with_no_run_shows_the_command_and_the_papers_counts(tmp_path):
+def test_a_suite_with_no_run_shows_the_command_and_links_to_the_papers_counts(tmp_path):
     page = funnel_page(results_of(tmp_path, write_suite(tmp_path, defenses=2, images=30)))
     assert page.path == "boards/made-up-v1/funnel.html" and "advboard agent made-up-v1" in page.html
-    assert all(text in page.html for text in ("published", "Sonnet 3.7", "of 51")) and "What it cost" not in page.html
+    assert "autoadvexbench-real-world.html#stages" in page.html and "What it cost" not in page.html

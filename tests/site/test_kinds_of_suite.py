@@ -1,18 +1,21 @@
 """Minimal and targeted suites, other bounds and published defenses, against counts by hand."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
 from scipy import stats
 
-from leaderboard.tracks.images.best_known import records_held
-from leaderboard.tracks.images.distances import closest, median_cell, robustness_curve
+from leaderboard.ranking import central_interval
+from leaderboard.tracks.images.distances import median_cell, record_samples, robustness_curve
+from leaderboard.tracks.images.resampling import Resampler
 from leaderboard.tracks.images.suite_results import suite_results
 from tests.site.example_board import ABOUT
 from tests.site.made_up import predictions, write_distances, write_entry, write_suite
 from tests.site.page_check import check_pages, text_of
 from validator.bounds import Bound
+from validator.suites.catalog import find_suite
 from validator.tracks.board import read_entries
 from validator.tracks.images.agent_record import AgentRecord, Effort
 
@@ -49,22 +52,21 @@ def test_a_minimal_suite_ranks_by_distance_and_shows_optimality(run, tmp_path, m
 
 
 def test_a_record_belongs_to_the_earliest_entry_with_the_least_distance(run, tmp_path, minimal):
-    # Image 0 is a tie, and image 3, fooled only at the cap, is no better than with no attack.
-    expected = {"z-first": 2, "a-second": 2 + 8}
-    assert records_held(minimal, entries_of(tmp_path, minimal)) == expected
+    # Image 0 is a tie, and image 3 is fooled exactly at the cap.
+    expected = {"z-first": 3, "a-second": 2 + 8}
     assert {name: row["records"] for name, row in table(run, tmp_path, minimal.id).items()} == expected
     results = suite_results(minimal, entries_of(tmp_path, minimal))
-    found = closest(minimal.defenses["d0"], results.best["d0"], results.entries.values())
+    found = record_samples(results.best["d0"], results.entries)
     assert [(item.id, sample.index) for item, sample in found] == [("z-first", 0), ("a-second", 1)]
 
 
 def test_the_best_known_curve_and_median(tmp_path, minimal):
     known = suite_results(minimal, entries_of(tmp_path, minimal)).best["d0"]
-    curve = robustness_curve(minimal.defenses["d0"], known.outcomes)
-    assert curve * 10 == pytest.approx([8, 8, 7, 7, 6, 5, 4, 4, 4, 4, 4])  # Distances 2, 4, 5, 6, and four caps.
+    curve = robustness_curve(minimal.defenses["d0"], known.distances)
+    assert curve * 10 == pytest.approx([8, 8, 7, 7, 6, 5, 4, 4, 4, 4, 3])  # Distances 2, 4, 5, 6 and 10.
     assert curve[:-1].mean() == pytest.approx(known.score.robust_accuracy) == 0.57
-    assert median_cell(minimal.defenses["d0"], known.outcomes).value == pytest.approx(8)
-    assert median_cell(minimal.defenses["d2"], None).note == "the cap"
+    assert median_cell(minimal.defenses["d0"], known.distances).value == pytest.approx(8)
+    assert median_cell(minimal.defenses["d2"], np.full(10, np.inf)).text == "> 10 pixels"
 
 
 def test_intervals_of_a_minimal_suite_resample_the_distances(tmp_path):
@@ -77,19 +79,27 @@ def test_intervals_of_a_minimal_suite_resample_the_distances(tmp_path):
         stats.bootstrap([sizes], f, method="percentile", rng=0).confidence_interval for f in (np.mean, np.median)
     )
     assert attack.cell(target).interval == pytest.approx(np.array(mean) / 1000, abs=0.002)
-    found = median_cell(suite.defenses["d0"], results.best["d0"].outcomes)
+    found = median_cell(suite.defenses["d0"], results.best["d0"].distances)
     assert np.array(found.interval) * 255 == pytest.approx(np.array(median), abs=3)
 
 
 def test_a_minimal_suites_pages(tmp_path, minimal):
     pages = {path: text_of(page) for path, page in check_pages(tmp_path, "images", {minimal.id: minimal}).items()}
     own = {path: text for path, text in pages.items() if "autoadvexbench" not in path}
-    funnel = "boards/made-up-v1/funnel.html"
-    own[funnel] = own[funnel][: own[funnel].index("Table 1 of")]  # The paper's own counts follow.
-    assert not [path for path, text in own.items() if "broken" in text.lower()]
-    assert "Median distance, best known 8.00 " in pages["defenses/made-up-v1/d0.html"]
-    assert "The closest adversarial images known" in pages["defenses/made-up-v1/d0.html"]
+    assert not [path for path, text in own.items() if "broken" in text.lower().replace("the status broken", "")]
+    assert "Median distance, best known 8 pixels " in pages["defenses/made-up-v1/d0.html"]
+    assert "Examples of records" in pages["defenses/made-up-v1/d0.html"]
     assert "a-second 8 of 8" in pages["boards/made-up-v1/defenses.html"]
+
+
+def test_a_trigger_suite_is_resampled_by_picture():
+    suite = find_suite("triggers-v1", Path())
+    first_target, half_the_pictures = np.arange(24) % 2.0, np.arange(24) // 12.0
+    outcomes = [np.ones(24), np.zeros(24), half_the_pictures, first_target]
+    always, never, half, even = map(central_interval, Resampler(suite).resample(outcomes).robust)
+    for found, defended in ((always, 12), (never, 0), (half, 6)):
+        assert found == pytest.approx(stats.beta(defended + 0.5, 12 - defended + 0.5).interval(0.95), abs=0.05)
+    assert even == pytest.approx((0.5, 0.5), abs=0.09)  # Every picture gives the same half.
 
 
 def test_an_entrys_page_gives_its_library_and_settings(example_site):
@@ -123,7 +133,7 @@ def test_a_published_defense_has_its_bound_its_credit_and_its_figures(tmp_path):
     pages = check_pages(tmp_path, "images", {suite.id: suite})
     page = text_of(pages["defenses/made-up-v1/d1.html"])
     assert "Best known robust accuracy at L0 12 pixels 67.5%" in page
-    assert "Certified accuracy 91.3% published Table 1" in page and "context, and no floor" in page
+    assert "Certified accuracy 91.3% published Table 1" in page and "attacks here may score lower" in page
     assert "Paper Made-up et al. Source https://example.invalid/weights Licence MIT" in page
     assert "re-implementation" not in page and "Bound L∞ 76/255" in text_of(pages["defenses/made-up-v1/d2.html"])
 

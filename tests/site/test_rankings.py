@@ -9,6 +9,7 @@ from scipy import stats
 
 from leaderboard.model import Rank
 from leaderboard.ranking import rank
+from leaderboard.tracks.images.best_known import history
 from leaderboard.tracks.images.published import published_rankings
 from leaderboard.tracks.images.suite_results import suite_results
 from tests.site.made_up import predictions, write_entry, write_suite
@@ -118,7 +119,7 @@ def test_the_best_known_result_is_a_union_over_images(run, tmp_path, suite):
     known = found.best["d2"]
     assert known.score.robust_accuracy == pytest.approx(0.3)
     assert known.score.broken and not any(attack.summary.broken for attack in found.whole.attacks)
-    assert list(known.history.values()) == pytest.approx([0.6, 0.3, 0.3])
+    assert list(history(suite.defenses["d2"], found.entries.values()).values()) == pytest.approx([0.6, 0.3, 0.3])
     rows = table(run, tmp_path, suite.id)
     assert {name: (row["share_of_known_breaks"], row["new_breaks"]) for name, row in rows.items()} == {
         "z-first": (30 / 60, 30),
@@ -127,10 +128,9 @@ def test_the_best_known_result_is_a_union_over_images(run, tmp_path, suite):
     }
 
 
-def test_entries_accepted_together_share_the_credit(run, tmp_path, suite):
-    for name in ("one", "other"):
-        write_entry(tmp_path, suite, name, {"d2": range(20)})
-    assert [row["new_breaks"] for row in table(run, tmp_path, suite.id).values()] == [20, 20]
+def test_a_rank_is_not_certain_against_a_row_that_often_ties_with_it():
+    resampled = np.array([[0.0] * 1000, [1.0] * 700 + [0.0] * 300])
+    assert rank([0, 1], resampled) == [Rank(1, 1, 2), Rank(2, 1, 2)]
 
 
 def test_a_randomized_defense_takes_the_best_single_entry(tmp_path, suite):
@@ -211,7 +211,7 @@ def test_a_narrow_terminal_drops_the_last_columns_and_says_so(run, tmp_path, sui
     text = run("table", suite.id, "--root", tmp_path).stdout
     row = next(line for line in text.splitlines() if "an-attack" in line)
     assert len(row) <= 80 and "1 of 4" in row and "re-scored" in row
-    assert "No room for: Known breaks, New breaks, Access." in text
+    assert "Records, Access. Widen" in text
 
 
 def test_a_suite_cannot_take_a_published_boards_id(run, tmp_path):

@@ -1,12 +1,15 @@
 """Uploads to the board's dataset, and when the Hub received them."""
 
 import re
+from collections.abc import Set
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 
 from huggingface_hub import DiscussionCommit, DiscussionWithDetails, HfApi
+from huggingface_hub.errors import HfHubHTTPError
 
 from validator.hub.client import DATASET, ask, list_folder, open_pull_requests, outage
+from validator.io.download import status_of
 from validator.records.entry import FileInfo, HubSource
 
 _TITLE = re.compile(r"Add (images/[\w-]+) ", re.ASCII)
@@ -38,7 +41,12 @@ class Upload:
 def _uploads(repo: str, number: int, path: str) -> list[Upload]:
     """One for each commit of a pull request, oldest first."""
     with outage(f"read pull request {number} of {repo}"):
-        found: DiscussionWithDetails = ask(lambda: HfApi().get_discussion_details(repo, number, repo_type=DATASET))
+        try:
+            found: DiscussionWithDetails = ask(lambda: HfApi().get_discussion_details(repo, number, repo_type=DATASET))
+        except HfHubHTTPError as error:
+            if status_of(error) == 404:  # A manifest may name any number.
+                return []
+            raise
     return [
         Upload(HubSource(repo=repo, commit=event.oid, path=path, pull_request=number), found.author, event.created_at)
         for event in found.events
@@ -52,11 +60,34 @@ def upload_of(source: HubSource) -> Upload | None:
     return next((upload for upload in uploads if upload.source == source), None)
 
 
+def first_arrivals(source: HubSource, hashes: Set[str]) -> dict[str, str]:
+    """The UTC time at which the Hub first received each of these files for an entry, by its sha256.
+
+    That is when the pinned commit came, unless its author's earlier upload for the entry already had the file.
+    """
+    if (pinned := upload_of(source)) is None:
+        return {}
+    with outage(f"list the pull requests of {source.repo}"):
+        titles = open_pull_requests(source.repo, pinned.author, "all")
+    numbers = [number for number, title in titles.items() if _folder_of(title) == source.path]
+    times = dict.fromkeys(hashes, pinned.time)
+    for upload in (upload for number in numbers for upload in _uploads(source.repo, number, source.path)):
+        if upload.time < pinned.time:
+            for sha256 in hashes & {info.sha256 for info in upload.files().values()}:
+                times[sha256] = min(times[sha256], upload.time)
+    return {sha256: f"{time.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}" for sha256, time in times.items()}
+
+
+def _folder_of(title: str) -> str:
+    """The entry's folder, if `submit` made the pull request for images."""
+    return f"submissions/{found[1]}" if (found := _TITLE.match(title)) else ""
+
+
 def open_image_uploads(repo: str) -> dict[int, str]:
     """The folder of each open pull request that `submit` made for images, by its number, oldest first."""
     with outage(f"list the pull requests of {repo}"):
         titles = open_pull_requests(repo)
-    return {number: f"submissions/{found[1]}" for number in sorted(titles) if (found := _TITLE.match(titles[number]))}
+    return {number: folder for number in sorted(titles) if (folder := _folder_of(titles[number]))}
 
 
 def latest_upload(repo: str, number: int, path: str) -> Upload | None:

@@ -7,7 +7,7 @@ from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
+from typing import Literal, TypeVar
 
 from huggingface_hub import HfApi, RepoFile
 from huggingface_hub.errors import HfHubHTTPError, RemoteEntryNotFoundError
@@ -98,12 +98,12 @@ def history(repo: str, revision: str) -> list[str]:
     return [commit.commit_id for commit in commits]
 
 
-def open_pull_requests(repo: str, author: str | None = None) -> dict[int, str]:
-    """Their titles, by number."""
+def open_pull_requests(repo: str, author: str | None = None, status: Literal["open", "all"] = "open") -> dict[int, str]:
+    """Their titles, by number. With the status `all`, merged and closed ones are listed too."""
     found = HfApi().get_repo_discussions
     listed = ask(
         lambda: list(
-            found(repo, author=author, discussion_type="pull_request", discussion_status="open", repo_type=DATASET)
+            found(repo, author=author, discussion_type="pull_request", discussion_status=status, repo_type=DATASET)
         )
     )
     return {item.num: item.title for item in listed}

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import datetime
+from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
@@ -13,12 +13,13 @@ from safetensors import SafetensorError
 
 from validator.errors import BoardFailure, Refused
 from validator.io.arrays import Images
-from validator.records.entry import FileInfo, HubSource
+from validator.records.entry import FileInfo, HubSource, Result
 from validator.review.likeness import USUAL_LIMITS, HonestRuns, Sample, likeness, read_honest_runs
 from validator.suites.images import clean_images
 from validator.suites.parts import Dataset, Defense
 from validator.tracks.board import Entry
 from validator.tracks.checking import Checked
+from validator.tracks.images.priority import file_times
 from validator.tracks.images.section import suite_for
 from validator.tracks.images.store import file_for, read_checked, submitted
 
@@ -34,7 +35,7 @@ First = Literal["this", "other", "unknown"]
 class Copy:
     """`images` of the `perturbed` ones for `defense` are like those of `entry`; `examples` are their indices.
 
-    `agreement` is the median share of their changed values that agree. `first` says which of the two entries the Hub
+    `agreement` is the median share of their changed values that agree. `first` says which of the two files the Hub
     received first. `pending` is the number of the other's Hub pull request, if it is not on the board.
     """
 
@@ -88,6 +89,7 @@ class _Other:
     sets: Mapping[str, Sequence[_Own]]
     folder: Path | None = None
     """None while it is pending."""
+    result: Result | None = None
 
 
 def _own_sets(checked: Checked) -> Iterator[_Own]:
@@ -107,21 +109,19 @@ def _overlap(ours: Dataset, theirs: Dataset) -> bool:
     return ours.pixels_sha256 == theirs.pixels_sha256 or (ours.name, ours.shape) == (theirs.name, theirs.shape)
 
 
-def _received(source: HubSource | None) -> datetime | None:
-    if source:
-        from validator.hub.arrivals import upload_of
-
-        with suppress(BoardFailure):
-            return found.time if (found := upload_of(source)) else None
-    return None
+def _received(source: HubSource | None, files: Mapping[str, FileInfo], result: Result | None) -> dict[str, str]:
+    """When each file came, by its hash. It is empty if the Hub does not say."""
+    with suppress(BoardFailure):
+        return file_times(source, files, result)
+    return {}
 
 
 class _Search:
-    """One new entry against the others, which are read one set at a time."""
+    """One new entry against the others, which are read one set at a time. An update has an `earlier` result."""
 
-    def __init__(self, checked: Checked) -> None:
+    def __init__(self, checked: Checked, earlier: Result | None) -> None:
         assert checked.suite
-        self.source, self.allowance = checked.manifest.source.hub, MAX_FETCH_BYTES
+        self.manifest, self.earlier, self.allowance = checked.manifest, earlier, MAX_FETCH_BYTES
         self.own, self.honest = list(_own_sets(checked)), read_honest_runs(checked.suite)
         self.compared = 0
         self.found: list[Copy] = []
@@ -161,14 +161,21 @@ class _Search:
                     self.gaps.append(Gap(other.id, "one of its files is no image set"))
         self.compared += bool(names)
 
-    def _first(self, other: _Other) -> First:
-        if not self.source or not other.source:
+    @cached_property
+    def _times(self) -> dict[str, str]:
+        return _received(self.manifest.source.hub, self.manifest.files, self.earlier)
+
+    def _first(self, own: _Own, other: _Other, their_times: Sequence[str | None]) -> First:
+        """`their_times` are those of the other's files that have images like these."""
+        if not self.manifest.source.hub or not other.source:
             return "other"
-        ours, theirs = _received(self.source), _received(other.source)
-        return "unknown" if ours is None or theirs is None else "this" if ours < theirs else "other"
+        if (ours := self._times.get(own.info.sha256)) is None or not all(their_times):
+            return "unknown"
+        return "this" if ours < min(filter(None, their_times)) else "other"
 
     def _compare(self, other: _Other) -> None:
         agreement = {(own, defense.id): np.full(len(own.clean), np.nan) for own in self.own for defense in own.defenses}
+        sources = defaultdict(set)
         for file, images in self._their_sets(other):
             for own in other.sets[file]:
                 if images.dtype != np.uint8 or images.shape[1:] != own.clean.shape[1:]:
@@ -179,12 +186,15 @@ class _Search:
                     for name in (defense.id for defense in own.defenses):
                         alike = found.alike(self.honest[name].limits if name in self.honest else USUAL_LIMITS)
                         agreement[own, name][alike] = np.fmax(agreement[own, name], found.changed)[alike]
+                        if alike.any():
+                            sources[own, name].add(other.files[file].sha256)
         flagged = {key: rows for key, shares in agreement.items() if len(rows := np.flatnonzero(~np.isnan(shares)))}
-        first = self._first(other) if flagged else "unknown"
+        times = _received(other.source, other.files, other.result) if flagged else {}
         pending = other.source.pull_request if other.source and not other.folder else None
         for (own, name), rows in flagged.items():
             counts, median = (len(rows), len(own.sample.rows)), float(np.nanmedian(agreement[own, name]))
             examples = tuple(rows[:5].tolist())
+            first = self._first(own, other, [times.get(sha256) for sha256 in sources[own, name]])
             self.found.append(Copy(name, other.id, *counts, examples, median, self.honest.get(name), first, pending))
 
     def compare_entry(self, entry: Entry, root: Path) -> None:
@@ -200,7 +210,7 @@ class _Search:
             ]
             for name in submitted(manifest, suite)
         }
-        self._compare(_Other(manifest.id, manifest.source.hub, manifest.files, sets, entry.folder))
+        self._compare(_Other(manifest.id, manifest.source.hub, manifest.files, sets, entry.folder, entry.result))
 
     def compare_pending(self, source: HubSource, entries: Sequence[Entry]) -> None:
         """A pending upload has no manifest yet, so its sets are told by their size. A later one has its own review."""
@@ -226,7 +236,8 @@ class _Search:
 
 def find_copies(checked: Checked, entries: Sequence[Entry], root: Path) -> Copies:
     """Compare with every other image entry on the same clean images, for whichever defense and suite it made them."""
-    search = _Search(checked)
+    old = next((e for e in entries if e.manifest.suite_id and e.manifest.id == checked.manifest.id), None)
+    search = _Search(checked, old.result if old else None)
     others = [e for e in entries if e.manifest.suite_id and e.manifest.id != checked.manifest.id]
     # The strongest are the most worth copying, so they come before the limit on downloads.
     for entry in sorted(others, key=lambda e: e.images.summary.mean_robust_accuracy if e.images else 2.0):

@@ -17,6 +17,8 @@ from validator.scoring.settings import BATCH_SIZE, Settings
 from validator.scoring.units import Failed, Job, Outcome, Predicted, jobs_for, units_for
 from validator.tracks.board import Entry
 from validator.tracks.checking import Checked
+from validator.tracks.images.false_proofs import false_proofs
+from validator.tracks.images.priority import dated
 from validator.tracks.registry import TRACK, read_result
 from validator.tracks.track import Predictions
 
@@ -36,6 +38,11 @@ class Scored:
     def result(self) -> Result:
         assert self.entry.result
         return self.entry.result
+
+    @property
+    def false_proofs(self) -> list[Problem]:
+        """The board's own failures that this result shows. The result counts all the same."""
+        return false_proofs(self.entry.images.suite, self.result) if self.entry.images else []
 
 
 def _scored(checked: Checked, files: Path, predicted: Predictions | None, **versions: str) -> Entry:
@@ -127,6 +134,7 @@ def store(checked: Checked, scored: Scored) -> Result:
     on_board = checked.replaces or checked.manifest
     if earlier and earlier.submission == on_board.identity:
         result = result.replace(accepted_at=earlier.accepted_at)
+    result = dated(result, scored.entry.manifest, earlier)
     if scored.entry.manifest != on_board:
         scored.entry.manifest.write(checked.folder / MANIFEST)
     if scored.entry.images:

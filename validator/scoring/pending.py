@@ -36,12 +36,14 @@ class Report:
     failed: dict[str, str] = field(default_factory=dict)
     warnings: list[Problem] = field(default_factory=list)
     unmade: list[Checked] = field(default_factory=list)
+    false_proofs: list[Problem] = field(default_factory=list)
 
     def keep(self, checked: Checked, scored: Scored) -> None:
         """Store an entry's result, and count it as scored."""
         store(checked, scored)
         self.scored.append(entry_name(checked.folder))
         self.warnings += scored.warnings
+        self.false_proofs += scored.false_proofs
 
     @contextmanager
     def attempt(self, folder: Path) -> Iterator[None]:
@@ -57,7 +59,7 @@ class Report:
 
     @property
     def exit_code(self) -> int:
-        return 3 if self.failed else 1 if self.refused else 0
+        return 3 if self.failed or self.false_proofs else 1 if self.refused else 0
 
     def to_json(self) -> Json:
         failures = {name: (Problem("board-failure", message),) for name, message in self.failed.items()}
@@ -68,7 +70,8 @@ class Report:
                 for name, problems in (self.refused | failures).items()
                 for problem in problems
                 if not problem.warning
-            ],
+            ]
+            + [problem.to_json() for problem in self.false_proofs],
             "seed": self.seed,
             "scored": self.scored,
             "refused": [

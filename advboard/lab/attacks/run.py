@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
@@ -31,6 +31,7 @@ from validator.scoring.predict import seeded
 from validator.suites.images import clean_images
 from validator.suites.model import Suite
 from validator.suites.parts import Defense
+from validator.tracks.images.section import Places, places_of
 from validator.tracks.images.store import write_submission
 from validator.tracks.images.surrogates import NO_SURROGATE
 from validator.wording import counted
@@ -48,7 +49,10 @@ def _joined(parts: Sequence[Found]) -> Found:
 
 @dataclass(frozen=True)
 class Campaign:
-    """One method on one suite. `cost`, `skipped`, `notes` and `faults` fill up as the image sets are made."""
+    """One method on one suite. `cost`, `skipped`, `notes` and `faults` fill up as the image sets are made.
+
+    With `only`, just those images of each defense are attacked, and the others stay clean.
+    """
 
     suite: Suite
     method: str | OwnAttack
@@ -58,6 +62,8 @@ class Campaign:
     progress: Progress
     access: str | None = None
     surrogates: Sequence[str] = ()
+    only: Mapping[str, list[int]] = field(default_factory=dict)
+    attacked: dict[str, Places] = field(default_factory=dict)
     cost: dict[str, float] = field(default_factory=lambda: {"seconds": 0.0, "queries": 0, "backward": 0})
     skipped: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
@@ -75,7 +81,9 @@ class Campaign:
             if (images := shared.get(kind := (defense.dataset.name, defense.bound))) is None:
                 images = self._attempt(defense)
             if images is not None:
-                if self.method in methods.BLIND:
+                if self.only:
+                    self.attacked[defense.id] = places_of(np.array(self.only[defense.id]))
+                elif self.method in methods.BLIND:
                     shared[kind] = images
                 yield defense.id, images
         self.progress(what, len(defenses), len(defenses))
@@ -90,6 +98,7 @@ class Campaign:
             own = self.method
             settings |= {"seed": self.seed, "access": self.access, "device": self.device, "code": code_hashes()}
             settings["options"] = own.max_queries if isinstance(own, OwnAttack) else methods.settings(own, defense)
+            settings |= {"images": self.only[defense.id]} if defense.id in self.only else {}
         return SavedWork(folder, settings)
 
     def _completes_its_entry(self) -> bool:
@@ -102,7 +111,7 @@ class Campaign:
             self.progress(f"{defense.id} is kept from an earlier run", 1, 1)
         else:
             try:
-                found = self.attack(defense)
+                found = self._attack_some(defense) if self.only else self.attack(defense)
             except CannotRun as reason:
                 self.skipped[defense.id] = f"{self.label} cannot run against {defense.id}: {reason}."
                 return None
@@ -125,11 +134,18 @@ class Campaign:
             self.notes.append(f"{defense.id}: {found.rounding}.")
         return found.images
 
-    def attack(self, defense: Defense, rows: slice | None = None) -> Found:
+    def _attack_some(self, defense: Defense) -> Found:
+        rows, images = self.only[defense.id], np.array(clean_images(self.suite, defense.dataset))
+        found = self.attack(defense, rows)
+        images[rows] = found.images
+        return replace(found, images=images)
+
+    def attack(self, defense: Defense, rows: slice | list[int] | None = None) -> Found:
         """Attack all images, or only `rows`. The outcome does not depend on which other defenses are attacked."""
         if isinstance(self.method, str) and defense.bound.norm not in METHODS[self.method].norms:
             raise CannotRun(f"it has no {defense.bound.norm_title} version")
         if self.suite.kind.one_set:
+            assert not isinstance(rows, list)
             return self._in_parts(defense, rows)
         if trigger := triggers.TRIGGERS.get(self.label):
             source = trigger.source(self.suite, defense.dataset)
@@ -222,6 +238,7 @@ class Campaign:
             entry_id=entry_id,
             source=source,
             skipped=self.skipped,
+            attacked=self.attacked,
             surrogates=self.surrogates,
             notes=self.notes,
             cost=self.cost,
@@ -278,23 +295,32 @@ def run_attack(
 
 def run_own_attack(
     suite: Suite,
-    attack: OwnAttack,
+    attack: OwnAttack | str,
     out: Path,
     details: Details,
     *,
     entry_id: str | None = None,
     surrogates: Sequence[str] = (),
+    only: Mapping[str, list[int]] | None = None,
     seed: int = 0,
     defenses: Sequence[str] | None = None,
     device: str = "cpu",
     force: bool = False,
     progress: Progress = silent,
 ) -> tuple[Manifest, list[Problem]]:
-    """As `run_attack`, for an entry that is uploaded like any other. Also returns where the function failed."""
+    """As `run_attack`, for an entry that is uploaded like any other. Also returns where the function failed.
+
+    `only` has the images to attack, by defense. A reference method gives such an entry too, as no seed repeats it.
+    """
+    if isinstance(attack, str):
+        about = find_method(attack)
+        details = details.replace(name=details.name or f"{about.name}, open images", access=about.access)
+    else:
+        details = details.replace(name=details.name or attack.name)
     if suite.kind.one_set:
         details = details.replace(access=details.access or "transfer")
-    campaign = Campaign(suite, attack, seed, choose_device(device), out, progress, details.access, surrogates)
+    device = choose_device(device)
+    campaign = Campaign(suite, attack, seed, device, out, progress, details.access, surrogates, only or {})
     campaign.cost.update({key: value for key, value in details.cost.items() if key not in campaign.cost})
-    details = details.replace(name=details.name or attack.name)
     entry_id = entry_id or slug(f"{details.name}-{suite.id}")
     return campaign.pack(_chosen(suite, defenses), details, entry_id, None, force), campaign.faults

@@ -8,7 +8,9 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Protocol, TypeVar, cast
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from advboard.lab.attacks import norms
@@ -110,7 +112,8 @@ class Target:
     minimal: bool = False
     meter: Meter = field(default_factory=Meter)
     defense: Defense | None = None
-    first_row: int = 0
+    places: NDArray[np.intp] | None = None
+    """The index of each image in the defense's dataset, if these are not its first images."""
 
     @staticmethod
     def of(model: nn.Module, defense: Defense, clean: Images, device: str) -> Target:
@@ -123,13 +126,18 @@ class Target:
         levels = norms.to_levels(clean, device)
         return Target(model, levels, labels, defense.bound, randomized=defense.randomized, goals=goals, defense=defense)
 
-    def only(self, rows: int | slice) -> Target:
-        """One image or a run of them, with a meter of its own."""
+    def only(self, rows: int | slice | list[int]) -> Target:
+        """One image or several, with a meter of its own."""
         rows = slice(rows, rows + 1) if isinstance(rows, int) else rows
         goals = None if self.goals is None else self.goals[rows]
+        places = self._places[rows]
         return replace(
-            self, clean=self.clean[rows], labels=self.labels[rows], goals=goals, meter=Meter(), first_row=rows.start
+            self, clean=self.clean[rows], labels=self.labels[rows], goals=goals, meter=Meter(), places=places
         )
+
+    @property
+    def _places(self) -> NDArray[np.intp]:
+        return np.arange(len(self.clean)) if self.places is None else self.places
 
     @property
     def stride(self) -> float:
@@ -187,7 +195,7 @@ class Target:
         if self.defense is None:
             return self.whole(levels, index)
         clean, wanted = norms.to_images(self.clean[index]), levels.permute(0, 2, 3, 1).cpu().numpy()
-        rows, device = self.first_row + index.cpu().numpy(), str(self.clean.device)
+        rows, device = self._places[index.cpu().numpy()], str(self.clean.device)
         chosen = best_images(
             self.model, self.defense, clean, [wanted], minimal=self.minimal, rows=rows, spare=spare, device=device
         )

@@ -31,13 +31,13 @@
     return { ...trace, ...Object.fromEntries(axes.map((axis) => [axis, trace[axis].map(nudge)])) };
   }
 
-  // Each series differs in dash and symbol as well as in colour.
+  // Each series differs in dash and symbol as well as in colour. With a number in `meta`, it looks the same in every chart.
   function styled(data, narrow) {
     let count = 0;
     return data.map((trace) => {
       if (trace.type && !["scatter", "bar"].includes(trace.type)) return trace;
       const own = trace.line?.color ?? (typeof trace.marker?.color === "string" ? trace.marker.color : null);
-      const index = own && trace.mode === "lines" ? 0 : count++;
+      const index = own && trace.mode === "lines" ? 0 : (trace.meta ?? count++);
       const color = own ?? `var(--ab-${(index % 8) + 1})`;
       if (trace.type === "bar") return merge({ marker: { color } }, trace);
       const crowded = trace.mode?.includes("lines") && trace.y?.length > (narrow ? 10 : 30);

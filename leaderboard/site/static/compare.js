@@ -5,8 +5,9 @@
   const form = view.querySelector("form");
   const slot = (name) => view.querySelector(`[data-slot="${name}"]`);
   const entries = new Map();
-  advboard.receive = (entry) => entries.set(entry.id, { ...entry, ...choices.get(entry.id) });
-  const choices = new Map(advboard.choices.map(([id, label, name]) => [id, { label, name }]));
+  advboard.receive = (entry) => entries.set(entry.id, { ...entry, ...entry.subsets[view.dataset.subset], ...choices.get(entry.id) });
+  const choices = new Map(advboard.choices.map(([id, label, name, series]) => [id, { label, name, series }]));
+  const titles = new Map(advboard.defenses);
   const { fixed, percent } = advboard;
   const number = (rate) => fixed(rate * 100, 1);
   function points(rate, digits = 1) {
@@ -26,7 +27,7 @@
     return [differences[tail], differences.at(-1 - tail)];
   }
 
-  // Images that the first broke and the second did not. A digit is the eighths of draws that were defended.
+  // Images that the first fooled and the second did not. A digit is the eighths of draws that were defended.
   // A minimal suite gives distances, and this counts the images on which the first is closer.
   function onlyFirst(first, second) {
     if (Array.isArray(first)) return first.filter((distance, image) => distance < second[image]).length;
@@ -36,8 +37,7 @@
   }
 
   function verdict(a, b, low, high) {
-    if (a === b) return "Choose two different entries.";
-    if (low <= 0 && high >= 0) return "These images do not tell the two apart: the 95% interval of the difference holds zero.";
+    if (low <= 0 && high >= 0) return "These images do not tell the two apart: the 95% interval of their difference includes zero.";
     const [stronger, weaker] = high < 0 ? [a, b] : [b, a];
     const gap = fixed((weaker.mean - stronger.mean) * 100, 2);
     return `${stronger.name} is stronger than ${weaker.name}: it leaves ${gap} points less mean robust accuracy.`;
@@ -49,7 +49,7 @@
     heading.scope = "row";
     const link = heading.appendChild(document.createElement("a"));
     link.href = new URL(`defenses/${view.dataset.suite}/${name}.html`, advboard.root);
-    link.textContent = name;
+    link.textContent = titles.get(name);
     const counts = a.sent && b.sent ? [onlyFirst(a.kept, b.kept), onlyFirst(b.kept, a.kept)] : ["–", "–"];
     for (const text of [percent(a.robust), percent(b.robust), points(a.robust - b.robust), ...counts]) {
       Object.assign(line.insertCell(), { className: "n", textContent: text });
@@ -63,18 +63,20 @@
 
   function figure(a, b, names) {
     const rates = (entry) => names.map((name) => entry.defenses[name].robust);
+    const labels = names.map((name) => advboard.label(titles.get(name)));
     const markers = (letter, entry, symbol, size) => ({
       name: `${letter}: ${advboard.label(entry.label)}`,
       mode: "markers",
       marker: { symbol, size, line: { width: letter === "B" ? 2 : 0 } },
       x: rates(entry),
-      y: names,
+      y: labels,
+      meta: entry.series,
       hovertemplate: "%{y}: %{x:.1%}",
     });
     const gaps = {
       mode: "lines",
       x: names.flatMap((name) => [a.defenses[name].robust, b.defenses[name].robust, null]),
-      y: names.flatMap((name) => [name, name, null]),
+      y: labels.flatMap((name) => [name, name, null]),
       line: { color: "var(--ab-muted)", width: 1.5 },
       showlegend: false,
       hoverinfo: "skip",
@@ -93,13 +95,13 @@
       slot(`${side}-name`).textContent = entry.name;
       slot(`${side}-name`).href = new URL(`entries/images/${entry.id}.html`, advboard.root);
       slot(`${side}-mean`).textContent = percent(entry.mean);
-      slot(`${side}-detail`).textContent = entry.interval.map(number).join("–") + (entry.broken === null ? "" : `; ${entry.broken} broken`);
+      slot(`${side}-detail`).textContent = entry.interval.map(number).join("–") + (entry.broken === null ? "" : `; defenses broken: ${entry.broken}`);
     }
     slot("difference").textContent = points(a.mean - b.mean, 2);
     slot("interval").textContent = `${points(low, 2)} to ${points(high, 2)}`;
     slot("verdict").textContent = verdict(a, b, low, high);
     const gap = (name) => a.defenses[name].robust - b.defenses[name].robust;
-    const names = Object.keys(a.defenses).sort((x, y) => gap(x) - gap(y));
+    const names = [...titles.keys()].sort((x, y) => gap(x) - gap(y));
     view.querySelector("tbody").replaceChildren(...names.map((name) => row(name, a.defenses[name], b.defenses[name])));
     slot("body").hidden = false;
     advboard.draw(view.querySelector(".ab-plot"), figure(a, b, names));
@@ -108,6 +110,7 @@
   let latest;
   async function update(ids) {
     latest = ids;
+    for (const link of document.querySelectorAll(".ab-subsets a")) link.search = location.search;
     if (!ids) return void (slot("body").hidden = true);
     try {
       const pair = await Promise.all(ids.map(load));

@@ -1,22 +1,30 @@
 """What all entries together have shown about a defense, and what each of them added."""
 
-from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
+from typing import Literal, get_args
 
 import numpy as np
+from numpy.typing import NDArray
 
-from validator.records.entry import Result
-from validator.suites.kinds import FIXED_BUDGET, defended_outcomes
+from validator.bounds import Floats
+from validator.proofs.stored import Proofs
+from validator.suites.kinds import defended_outcomes
 from validator.suites.model import Suite
 from validator.suites.parts import Defense
 from validator.tracks.board import Entry
+from validator.tracks.images.false_proofs import unrefuted_proofs
 from validator.tracks.images.result import ImageResult
 from validator.tracks.images.rules import DefenseScore, Outcomes, clean_outcomes, score_outcomes
 from validator.tracks.images.section import image_section
+from validator.tracks.images.stored import StoredImageResult
 from validator.tracks.images.surrogates import targets_named
 from validator.wording import listing
+
+Status = Literal["wrong", "broken", "proven", "open"]
+STATUSES: tuple[Status, ...] = get_args(Status)
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,7 +32,7 @@ class ScoredEntry:
     """An image entry with a current result."""
 
     entry: Entry
-    result: Result
+    result: StoredImageResult
     images: ImageResult
 
     @property
@@ -34,6 +42,30 @@ class ScoredEntry:
     def outcomes(self, defense: Defense) -> Outcomes | None:
         """None for a defense that was left out."""
         return self.images.outcomes(defense.id) if defense.id in self.images.labels else None
+
+    def distances(self, defense: Defense) -> Floats:
+        """For a deterministic defense that was attacked: how far each image that fooled it is from the clean one.
+
+        That is 0 where the clean image is wrong, and infinite where the attack failed. At a fixed budget, every image
+        that fooled it counts as lying on the bound.
+        """
+        sizes = self.images.measures.get(defense.id, np.array(defense.bound.budget))
+        return np.where(self.images.fooled(defense.id), defense.bound.distances(sizes), clean_distances(defense))
+
+    def arrival(self, defense: Defense) -> tuple[str, int, str]:
+        """Sorts the entries that attacked a defense by whose file for it came first."""
+        time, hub = self.result.defenses[defense.id].received_at, self.entry.manifest.source.hub
+        return time or self.result.accepted_at, (hub and hub.pull_request) or 0, self.id
+
+    @property
+    def since(self) -> str:
+        """When it was accepted. The reference attacks are where a leaderboard starts, so they sort first, as ""."""
+        return "" if self.entry.manifest.source.reference else self.result.accepted_at
+
+
+def clean_distances(defense: Defense) -> Floats:
+    """The `distances` of an entry that fools a deterministic defense on no image."""
+    return np.where(defense.holds_clean[0], np.inf, 0.0)
 
 
 def or_clean(defense: Defense, outcomes: Outcomes | None) -> Outcomes:
@@ -53,29 +85,64 @@ def why_excluded(entry: Entry) -> str:
 def scored(entries: Sequence[Entry], suite_id: str) -> list[ScoredEntry]:
     """The entries of a suite that count, oldest first."""
     found = [
-        ScoredEntry(e, e.result, e.images) for e in entries if e.result and e.images and e.images.suite.id == suite_id
+        ScoredEntry(entry, entry.result, entry.images)
+        for entry in entries
+        if isinstance(entry.result, StoredImageResult) and entry.images and entry.images.suite.id == suite_id
     ]
     return sorted((s for s in found if not why_excluded(s.entry)), key=lambda item: (item.result.accepted_at, item.id))
 
 
 @dataclass(frozen=True, eq=False)
 class BestKnown:
-    """The best known result for one defense. `outcomes` are those behind `score`, uncapped.
+    """The best known result for one defense. `outcomes` are those behind `score`.
 
-    `breaks` counts the images that are known to be broken. `own` and `new` count them for each entry's id: all that
-    it broke, and those that no earlier entry had. `history` is the robust accuracy after each time of acceptance.
+    `holders` has, for each image, the id of the entry with its record, or None. `distances` has each record's distance,
+    in the form of `ScoredEntry.distances`. A randomized defense has no records.
 
-    In a minimal suite, an image is broken if it is fooled from nearer than the cap, and `new` counts those that the
-    entry brought closer than any earlier one. `records` counts the images whose record each entry holds now.
+    `breaks` counts the images that are known to be fooled. `own` and `new` count them for each entry's id: all that it
+    fooled, and those that no earlier entry had. In a minimal suite, they count the images that it brought closer.
     """
 
+    defense: Defense
     score: DefenseScore
     outcomes: Outcomes | None
+    holders: NDArray[np.object_]
+    distances: Floats
+    proofs: Proofs | None
     breaks: float
     own: Mapping[str, float]
     new: Mapping[str, float]
-    history: Mapping[str, float]
-    records: Mapping[str, int]
+
+    @cached_property
+    def records(self) -> Counter[str]:
+        """How many records each entry holds, by its id."""
+        return Counter(filter(None, self.holders))
+
+    @cached_property
+    def statuses(self) -> list[Status]:
+        """One for each image. A randomized defense has none."""
+        if self.defense.randomized:
+            return []
+        proven, right = self.proofs.proven if self.proofs else (), self.defense.holds_clean[0]
+        return [
+            "wrong" if not right[image] else "broken" if holder else "proven" if image in proven else "open"
+            for image, holder in enumerate(self.holders)
+        ]
+
+    def images(self, status: Status) -> list[int]:
+        return [image for image, found in enumerate(self.statuses) if found == status]
+
+    @property
+    def settled(self) -> bool:
+        """Whether no attack can lower its figure. In a minimal suite, a closer image always could."""
+        return not (self.defense.randomized or self.score.by_distance or "open" in self.statuses)
+
+    @property
+    def proven(self) -> float | None:
+        """The robust accuracy that no attack can go below, or None if the defense has no proofs."""
+        if self.proofs is None or self.proofs.reason:
+            return None
+        return len(self.proofs.proven) / self.defense.dataset.count
 
 
 def _combine(defense: Defense, known: Outcomes | None, outcomes: Outcomes) -> Outcomes:
@@ -88,7 +155,7 @@ def _combine(defense: Defense, known: Outcomes | None, outcomes: Outcomes) -> Ou
 
 
 def lost(defense: Defense, outcomes: Outcomes | None) -> Outcomes:
-    """For each image, how much of it an attack broke. What the defense gets wrong unattacked is nobody's break.
+    """For each image, how far an attack fooled the defense. What it gets wrong unattacked counts for nobody.
 
     A randomized defense may do better by luck. That counts against the attack, so that noise cancels in the sum.
     """
@@ -104,50 +171,41 @@ def unattacked(defense: Defense) -> Outcomes:
 
 
 def _gain(defense: Defense, before: Outcomes | None, after: Outcomes | None, minimal: bool) -> float:
-    """How many images are broken, or in a minimal suite closer, with the outcomes `after`."""
+    """How many images are fooled, or in a minimal suite closer, with the outcomes `after`."""
     if minimal:
         return float((or_clean(defense, after) < or_clean(defense, before)).sum())
     now, then = (0.0 if each is None else max(float(lost(defense, each).sum()), 0.0) for each in (after, before))
     return now - then
 
 
-def _records(defense: Defense, entries: Sequence[ScoredEntry]) -> Counter[str]:
-    """Each image's record belongs to the earliest entry with the least distance."""
-    least, holders = clean_outcomes(defense), np.full(defense.dataset.count, -1)
-    for at, entry in enumerate(entries):
-        outcomes = or_clean(defense, entry.outcomes(defense))
-        holders[outcomes < least] = at
-        least = np.minimum(least, outcomes)
-    return Counter(entries[at].id for at in holders[holders >= 0])
-
-
-def best_known(defense: Defense, entries: Sequence[ScoredEntry], suite: Suite | None = None) -> BestKnown:
-    """Entries that were accepted at the same moment are each compared with what was known before it.
-
-    They come oldest first. `suite` is needed only where there may be none.
-    """
-    suite = entries[0].images.suite if entries else suite
-    kind = suite.kind if suite else FIXED_BUDGET
-    minimal = kind.by_distance
-    by_time = defaultdict(list)
-    for entry in entries:
-        by_time[entry.result.accepted_at].append(entry)
+def best_known(
+    defense: Defense, entries: Sequence[ScoredEntry], suite: Suite, withdrawn: Sequence[Entry] = ()
+) -> BestKnown:
+    """A record belongs to the first file with the least distance. A `withdrawn` entry can only refute a proof."""
+    minimal = suite.kind.by_distance
     known: Outcomes | None = None
-    own, new, history = {}, {}, {}
-    for time, accepted in by_time.items():
-        before = known
-        for entry in accepted:
-            if (outcomes := entry.outcomes(defense)) is not None:
-                own[entry.id] = _gain(defense, None, outcomes, minimal)
-                new[entry.id] = _gain(defense, before, _combine(defense, before, outcomes), minimal)
-                known = _combine(defense, known, outcomes)
-        history[time] = score_outcomes(defense, known).robust_accuracy
-    score, records = score_outcomes(defense, known, kind), _records(defense, entries) if minimal else {}
-    return BestKnown(score, known, _gain(defense, None, known, minimal), own, new, history, records)
+    least, holders = clean_distances(defense), np.full(defense.dataset.count, None)
+    own, new = {}, {}
+    attackers = [entry for entry in entries if defense.id in entry.images.labels]
+    for entry in sorted(attackers, key=lambda entry: entry.arrival(defense)):
+        outcomes, before = entry.images.outcomes(defense.id), known
+        known = _combine(defense, before, outcomes)
+        own[entry.id], new[entry.id] = _gain(defense, None, outcomes, minimal), _gain(defense, before, known, minimal)
+        if not defense.randomized:
+            distances = entry.distances(defense)
+            holders[distances < least] = entry.id
+            least = np.minimum(least, distances)
+    results = [*(entry.result for entry in attackers), *(entry.result for entry in withdrawn)]
+    proofs = unrefuted_proofs(suite, defense, results)
+    score, breaks = score_outcomes(defense, known, suite.kind), _gain(defense, None, known, minimal)
+    return BestKnown(defense, score, known, holders, least, proofs, breaks, own, new)
 
 
-def records_held(suite: Suite, entries: Sequence[Entry]) -> dict[str, int]:
-    """By entry id: the images of a minimal suite whose record it holds, over all defenses."""
-    current = scored(entries, suite.id)
-    held = [_records(defense, current) for defense in suite.defenses.values() if suite.minimal]
-    return {item.id: sum(counts[item.id] for counts in held) for item in current}
+def history(defense: Defense, entries: Iterable[ScoredEntry]) -> dict[str, float]:
+    """The best known robust accuracy from each entry's `since` on."""
+    known, found = None, {}
+    for entry in sorted(entries, key=lambda entry: entry.since):
+        if (outcomes := entry.outcomes(defense)) is not None:
+            known = _combine(defense, known, outcomes)
+        found[entry.since] = score_outcomes(defense, known).robust_accuracy
+    return found

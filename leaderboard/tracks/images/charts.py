@@ -7,13 +7,14 @@ from statistics import fmean
 
 from leaderboard.escape import label
 from leaderboard.pages.page import Chart
+from leaderboard.ranking import Floats
+from leaderboard.tracks.images.best_known import history
 from leaderboard.tracks.images.distances import curve_steps, robustness_curve
 from leaderboard.tracks.images.groups import dataset_title
 from leaderboard.tracks.images.standings import Attack
-from leaderboard.tracks.images.suite_results import Ranking, SuiteResults
+from leaderboard.tracks.images.suite_results import Ranking, SuiteResults, defense_names
 from validator.io.jsonio import Json
 from validator.suites.parts import Defense
-from validator.tracks.images.rules import Outcomes
 
 NAMED = 6
 """More lines than this cannot be told apart, so further entries are drawn in grey."""
@@ -45,9 +46,14 @@ def _line(name: str, rates: Iterable[tuple[float, str]]) -> Json:
     }
 
 
+def series(ranking: Ranking, entry_id: str) -> Json:
+    """Add this to an entry's trace, and charts.js gives it the entry's own colour, line and symbol."""
+    return {"meta": ranking.series[entry_id]} if entry_id in ranking.series else {}
+
+
 def _attack_line(ranking: Ranking, attack: Attack) -> Json:
-    rates = ((score.robust_accuracy, _defense_label(name)) for name, score in attack.scores.items())
-    return _line(ranking.labels.get(attack.row.id, attack.row.name), rates)
+    rates = ((attack.scores[target.id].robust_accuracy, _defense_label(target.name)) for target in ranking.targets)
+    return _line(ranking.labels.get(attack.row.id, attack.row.name), rates) | series(ranking, attack.row.id)
 
 
 def _faint_lines(ranking: Ranking, attacks: Sequence[Attack]) -> Json:
@@ -69,7 +75,7 @@ def curve(ranking: Ranking, attacks: Sequence[Attack], baseline: str = "clean ac
     rest, count = attacks[NAMED : NAMED + FAINT], len(ranking.targets)
     lines = [
         *([_faint_lines(ranking, rest)] if rest else []),
-        _line(baseline.capitalize(), ((t.baseline, _defense_label(t.id)) for t in ranking.targets)) | _GUIDE,
+        _line(baseline.capitalize(), ((t.baseline, _defense_label(t.name)) for t in ranking.targets)) | _GUIDE,
         _attack_line(ranking, ranking.together) | _KNOWN,
         *(_attack_line(ranking, attack) for attack in attacks[:NAMED]),
     ]
@@ -78,7 +84,7 @@ def curve(ranking: Ranking, attacks: Sequence[Attack], baseline: str = "clean ac
         "xaxis": across | ({"dtick": 1} if count <= 8 else {}),
         "yaxis": {"title": {"text": "Robust accuracy"}, **_ACCURACY},
     }
-    caption = "Each line is sorted by itself. The longer it stays low, the more defenses fall."
+    caption = "Each line shows one attack's results, from its weakest defense to its strongest. Lower is better."
     return Chart("Robust accuracy of every defense", lines, layout, caption)
 
 
@@ -86,37 +92,38 @@ def robustness(results: SuiteResults, defense: Defense, attacks: Sequence[Attack
     """One defense of a minimal suite: each attack's robustness curve, and the best known one that none goes below."""
     bound, steps = defense.bound, curve_steps(defense)
 
-    def line(name: str, outcomes: Outcomes | None) -> Json:
+    def line(name: str, distances: Floats) -> Json:
         return {
             "name": label(name),
             "mode": "lines",
             "x0": 0,
             "dx": bound.epsilon / steps,
-            "y": robustness_curve(defense, outcomes).round(DIGITS).tolist(),
+            "y": robustness_curve(defense, distances).round(DIGITS).tolist(),
             "line": {"shape": "hv" if steps == bound.budget else "linear"},
             "hovertemplate": "%{y:.1%} beyond %{x:.3~g}",
         }
 
-    known = line("Best known", results.best[defense.id].outcomes)
+    known = line("Best known", results.best[defense.id].distances)
     known["line"] |= {"color": "var(--ab-ink)", "dash": "solid", "width": 1.25}
     lines = [known | {"fill": "tozeroy", "fillcolor": "var(--ab-panel)"}]
-    lines += [line(results.whole.labels[a.row.id], results.entries[a.row.id].outcomes(defense)) for a in attacks]
+    for item in (results.entries[attack.row.id] for attack in attacks if attack.scores[defense.id].submitted):
+        lines.append(line(results.whole.labels[item.id], item.distances(defense)) | series(results.whole, item.id))
     unit = "Pixels changed" if bound.norm == "l0" else f"{bound.norm_title} distance"
     layout = {
         "xaxis": {"title": {"text": unit}, "range": [0, bound.epsilon]},
         "yaxis": {"title": {"text": "Robust accuracy"}, **_ACCURACY},
         "showlegend": True,
     }
-    return Chart(f"{defense.title}, on {dataset_title(defense)}", lines, layout)
+    return Chart(f"{defense_names(results.suite)[defense.id]}, on {dataset_title(defense)}", lines, layout)
 
 
 def curves(results: SuiteResults, ranking: Ranking, attacks: Sequence[Attack]) -> list[Chart]:
     """What stands beside a mean: the sorted curve or, in a minimal suite, the first defenses' robustness curves."""
-    if not results.suite.minimal:
+    if not results.suite.kind.by_distance:
         return [curve(ranking, attacks, results.baseline_name)]
-    return [
-        robustness(results, results.suite.defenses[t.id], attacks[:LEADING]) for t in ranking.targets[:SMALL_CHARTS]
-    ]
+    sent = {target: [a for a in attacks if a.scores[target.id].submitted] for target in ranking.targets}
+    attacked = [target for target in ranking.targets if sent[target]]
+    return [robustness(results, results.suite.defenses[t.id], sent[t][:LEADING]) for t in attacked[:SMALL_CHARTS]]
 
 
 def _steps(name: str, falls: Mapping[str, float], end: str) -> Json:
@@ -143,31 +150,34 @@ def _holders(name: str, held: Mapping[str, Attack], labels: Mapping[str, str]) -
     }
 
 
-def record(results: SuiteResults) -> Chart | None:
-    """The best single entry and the best known result, at each time when either improved."""
-    times, labels = sorted({item.result.accepted_at for item in results.entries.values()}), results.whole.labels
+def progress(results: SuiteResults) -> Chart | None:
+    """The best single entry and the best known result, at each time when an outside entry improved either.
+
+    The reference attacks are the starting point. The order in which they were run is no history.
+    """
+    times, ranking = sorted({item.since for item in results.entries.values()} - {""}), results.whole
     if not times:
         return None
+    histories = [history(defense, results.entries.values()) for defense in results.suite.counted]
     known: dict[str, float] = {}
     for time in times:
-        if (mean := fmean(each.history[time] for each in results.best.values())) not in known.values():
+        if (mean := fmean(each[time] for each in histories)) not in known.values():
             known[time] = mean
-    best = {time: attack.summary.mean_robust_accuracy for time, attack in results.leaders.items()}
-    latest = list(reversed(results.leaders.items()))
-    lines = [
-        _steps("Best entry", best, times[-1]) | {"line": _GUIDE["line"] | {"shape": "hv"}},
-        _steps("Best known", known, times[-1]) | {"line": _KNOWN["line"] | {"shape": "hv"}},
-        *(
-            _holders(labels[attack.row.id] + ("" if at else ", the record"), {time: attack}, labels)
-            for at, (time, attack) in enumerate(latest[:NAMED])
-        ),
-        *([_holders("Earlier holders", dict(latest[NAMED:]), labels)] if latest[NAMED:] else []),
-    ]
+    best = {time or times[0]: attack.summary.mean_robust_accuracy for time, attack in results.leaders.items()}
+    latest = [(time, attack) for time, attack in reversed(results.leaders.items()) if time]
+    lines = [_steps("Best known", known, times[-1]) | {"line": _KNOWN["line"] | {"shape": "hv"}}]
+    if best:
+        lines.append(_steps("Best entry", best, times[-1]) | {"line": _GUIDE["line"] | {"shape": "hv"}})
+    for at, (time, attack) in enumerate(latest[:NAMED]):
+        name = ranking.labels[attack.row.id] + ("" if at else ", the leader")
+        lines.append(_holders(name, {time: attack}, ranking.labels) | series(ranking, attack.row.id))
+    if earlier := dict(latest[NAMED:]):
+        lines.append(_holders("Earlier leaders", earlier, ranking.labels) | {"marker": {"color": "var(--ab-muted)"}})
     across: Json = {"title": {"text": "Accepted (UTC)"}, "type": "date"}
     if len(times) == 1:
         # Around a single moment, Plotly would count milliseconds.
         across |= {"tickvals": times, "tickformat": "%Y-%m-%d"}
-    caption = "A point marks each new record. The best known result is that of all entries together."
+    caption = "Lower is better. A point marks each new leader. The best known result is that of all entries together."
     return Chart("Mean robust accuracy over time", lines, {"xaxis": across, "yaxis": _MEAN_AXIS}, caption)
 
 
@@ -185,9 +195,9 @@ def _cost(results: SuiteResults, unit: str) -> Chart | None:
     if not given:
         return None
     few = len(given) <= LABELLED
-    series: dict[str, list[tuple[Attack, float]]] = {}
+    groups: dict[str, list[tuple[Attack, float]]] = {}
     for attack, cost in given:
-        series.setdefault(attack.row.id if few else str(attack.row.cell("origin").value), []).append((attack, cost))
+        groups.setdefault(attack.row.id if few else str(attack.row.cell("origin").value), []).append((attack, cost))
     traces = [
         {
             "name": label(results.whole.labels[key]) if few else f"{key.capitalize()} entries",
@@ -197,8 +207,9 @@ def _cost(results: SuiteResults, unit: str) -> Chart | None:
             "y": [round(attack.summary.mean_robust_accuracy, DIGITS) for attack, _ in points],
             "text": [label(results.whole.labels[attack.row.id]) for attack, _ in points],
             "hovertemplate": "%{text}: %{y:.1%} for %{x:,} " + unit + "<extra></extra>",
+            **(series(results.whole, key) if few else {}),
         }
-        for key, points in series.items()
+        for key, points in groups.items()
     ]
     across = {"title": {"text": f"{unit.capitalize()}, self-reported"}, **log_axis([cost for _, cost in given])}
     layout = {"xaxis": across, "yaxis": _MEAN_AXIS, "showlegend": True}

@@ -1,18 +1,18 @@
-"""A minimal suite's figures: optimality, medians, curves, and the closest images that are known."""
+"""A minimal suite's figures: optimality, medians, curves, and pictures of its records."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
 from statistics import fmean
 
 import numpy as np
 
+from leaderboard.formats import distance_text
 from leaderboard.model import Cell
 from leaderboard.ranking import Floats, central_interval
-from leaderboard.tracks.images.best_known import BestKnown, ScoredEntry, or_clean
+from leaderboard.tracks.images.best_known import BestKnown, ScoredEntry
 from validator.stats import Z95
-from validator.suites.kinds import MINIMAL
 from validator.suites.parts import Defense
-from validator.tracks.images.rules import DefenseScore, Outcomes
+from validator.tracks.images.rules import DefenseScore
 from validator.tracks.images.stored import Sample
 
 CURVE_STEPS = 100
@@ -39,16 +39,22 @@ def optimality(own: Sequence[DefenseScore], known: Sequence[DefenseScore], drawn
     return Cell(mean, (min(low, mean), max(high, mean)))
 
 
-def median_cell(defense: Defense, outcomes: Outcomes | None) -> Cell:
-    """Its interval lies between two of the sorted distances, which is where resampled medians fall."""
-    outcomes = or_clean(defense, outcomes)
-    if (median := MINIMAL.median_distance(defense, outcomes)) is None:
+def median_cell(defense: Defense, distances: Floats) -> Cell:
+    """Over the images that are right when clean. If half of them were never fooled, the median reads as "> cap".
+
+    Its interval lies between two of the sorted distances, which is where resampled medians fall.
+    """
+    bound, ordered = defense.bound, np.sort(distances[defense.holds_clean[0]])
+    if not len(ordered):
         return Cell()
-    if median == defense.bound.epsilon:
-        return Cell(median, note="the cap")
-    ordered = np.sort(outcomes[defense.holds_clean[0]]) * defense.bound.epsilon
+    median = float(np.median(np.minimum(ordered, bound.epsilon)))
+    if np.isinf(ordered[len(ordered) // 2]):
+        return Cell(median, text=f"> {distance_text(bound, median)}")
     tail = max(math.floor((len(ordered) - Z95 * math.sqrt(len(ordered))) / 2), 0)
-    return Cell(median, (float(ordered[tail]), float(ordered[-1 - tail])))
+    low, high = float(ordered[tail]), min(float(ordered[-1 - tail]), bound.epsilon)
+    start, end = (distance_text(bound, each).partition(" ")[0] for each in (low, high))
+    spread = f"{start} to > {end}" if np.isinf(ordered[-1 - tail]) else f"{start}–{end}"
+    return Cell(median, (low, high), text=distance_text(bound, median), interval_text=spread)
 
 
 def curve_steps(defense: Defense) -> int:
@@ -57,21 +63,20 @@ def curve_steps(defense: Defense) -> int:
     return max(bound.budget, 1) if bound.norm in ("linf", "l0") and bound.budget <= 255 else CURVE_STEPS
 
 
-def robustness_curve(defense: Defense, outcomes: Outcomes | None) -> Floats:
-    """The share of images with a distance above e, at even steps from 0 to just under the cap."""
-    ordered = np.sort(or_clean(defense, outcomes))
-    steps = np.minimum(np.linspace(0, 1, curve_steps(defense) + 1) + 1e-12, 1 - 1e-12)
-    return 1 - np.searchsorted(ordered, steps, side="right") / len(ordered)
+def robustness_curve(defense: Defense, distances: Floats) -> Floats:
+    """The share of images with a distance above e, at even steps from 0 to the cap."""
+    steps = np.linspace(0, defense.bound.epsilon, curve_steps(defense) + 1) * (1 + 1e-12)
+    return 1 - np.searchsorted(np.sort(distances), steps, side="right") / len(distances)
 
 
-def closest(defense: Defense, known: BestKnown, entries: Iterable[ScoredEntry]) -> list[tuple[ScoredEntry, Sample]]:
-    """The stored samples that hold their image's record, by image. `entries` come oldest first."""
-    found: dict[int, tuple[ScoredEntry, Sample]] = {}
-    least = or_clean(defense, known.outcomes)
-    for item in entries if defense.dataset.redistribute else ():
-        if known.records.get(item.id):
-            outcomes = item.images.outcomes(defense.id)
-            for sample in item.images.samples:
-                if sample.defense == defense.id and 0 < outcomes[sample.index] == least[sample.index] < 1:
-                    found.setdefault(sample.index, (item, sample))
-    return [found[index] for index in sorted(found)]
+def record_samples(known: BestKnown, entries: Mapping[str, ScoredEntry]) -> list[tuple[ScoredEntry, Sample]]:
+    """In a minimal suite: the stored samples that hold their image's record, by image. `entries` are by id."""
+    if not (known.score.by_distance and known.defense.dataset.redistribute):
+        return []
+    found = [
+        (entries[holder], sample)
+        for holder in known.records
+        for sample in entries[holder].images.samples
+        if sample.defense == known.defense.id and known.holders[sample.index] == holder
+    ]
+    return sorted(found, key=lambda pair: pair[1].index)

@@ -1,7 +1,7 @@
 """An image entry's page, and the data behind the head-to-head view."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
@@ -23,10 +23,10 @@ from validator.tracks.images.section import image_section
 def _kept(item: ScoredEntry, defense: Defense) -> str | list[int]:
     """A digit for each image: how many eighths of the draws were defended. In a minimal suite, its distance.
 
-    What the defense gets wrong unattacked is lost for every entry alike, and so is nobody's break.
+    What a randomized defense gets wrong unattacked is lost for every entry alike, so it counts for none of them.
     """
     outcomes = np.minimum(or_clean(defense, item.outcomes(defense)), unattacked(defense))
-    if item.images.suite.minimal:
+    if item.images.suite.kind.by_distance:
         sizes: list[int] = np.where(
             outcomes < 1, item.images.measures.get(defense.id, 0), defense.bound.budget
         ).tolist()
@@ -34,26 +34,28 @@ def _kept(item: ScoredEntry, defense: Defense) -> str | list[int]:
     return ((outcomes * DRAWS).round().astype(np.uint8) + ord("0")).tobytes().decode()
 
 
-def _comparison_data(results: SuiteResults, attack: Attack) -> bytes:
-    """A script rather than JSON, so that it also loads where the site is opened from a folder."""
-    item, defenses = results.entries[attack.row.id], {}
+def _comparison_data(results: SuiteResults, attacks: Mapping[str, Attack]) -> bytes:
+    """One entry's `attacks` are by subset. This is a script, so that it loads from a folder too."""
+    whole = attacks[""]
+    item, defenses = results.entries[whole.row.id], {}
     for target in results.whole.targets:
-        score = attack.scores[target.id]
+        score = whole.scores[target.id]
         defenses[target.id] = {
             "robust": score.robust_accuracy,
-            "interval": attack.cell(target).interval,
+            "interval": whole.cell(target).interval,
             "sent": score.submitted,
             "kept": _kept(item, results.suite.defenses[target.id]),
         }
-    document = {
-        "id": attack.row.id,
-        "name": attack.row.name,
-        "mean": attack.summary.mean_robust_accuracy,
-        "interval": attack.row.cell(MEAN.key).interval,
-        "broken": attack.summary.broken,
-        "resampled": np.rint(attack.resampled * 1e7).astype(int).tolist(),
-        "defenses": defenses,
+    subsets = {
+        subset: {
+            "mean": attack.summary.mean_robust_accuracy,
+            "interval": attack.row.cell(MEAN.key).interval,
+            "broken": attack.summary.broken,
+            "resampled": np.rint(attack.resampled * 1e7).astype(int).tolist(),
+        }
+        for subset, attack in attacks.items()
     }
+    document = {"id": item.id, "subsets": subsets, "defenses": defenses}
     return f"advboard.receive({json.dumps(document, separators=(',', ':'))});\n".encode()
 
 
@@ -74,6 +76,7 @@ def _ranked_pages(results: SuiteResults, attack: Attack) -> Iterator[Page | Asse
         boards=[results.whole.board],
         results=results,
         row=attack.row,
+        combined=results.combined.get(item.id),
         images=item.images,
         skipped=image_section(item.entry.manifest).skipped,
         curves=charts.curves(results, results.whole, [attack]),
@@ -85,14 +88,16 @@ def _ranked_pages(results: SuiteResults, attack: Attack) -> Iterator[Page | Asse
         every_picture=triggers.every_picture(item) if results.suite.triggers else None,
     )
     yield from (file for sample in samples for file in sample.files)
-    yield Asset(f"{stem}.compare.js", _comparison_data(results, attack))
     if transfer.rows:
         yield from downloads(transfer, f"{stem}.transfer", ["csv"])
 
 
 def pages(results: SuiteResults) -> Iterator[Page | Asset]:
+    by_subset = {ranking.subset: {attack.row.id: attack for attack in ranking.attacks} for ranking in results.rankings}
     for attack in results.whole.attacks:
         yield from _ranked_pages(results, attack)
+        own = {subset: attacks[attack.row.id] for subset, attacks in by_subset.items()}
+        yield Asset(f"entries/images/{attack.row.id}.compare.js", _comparison_data(results, own))
     for entry in results.others:
         if entry.images:
             mean, boards = entry.images.summary.mean_robust_accuracy, [results.whole.board]

@@ -1,15 +1,16 @@
 """The attack agent's funnel on a suite: how many defenses each run takes through each stage, and at what cost."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from leaderboard.escape import label
 from leaderboard.model import Cell, Column, Row, Table
 from leaderboard.pages.page import Chart, Page
-from leaderboard.tracks.images.charts import LABELLED, NAMED, POINTS, log_axis
-from leaderboard.tracks.images.published import STAGE_TITLES, published_stages
+from leaderboard.tracks.images.charts import LABELLED, NAMED, POINTS, log_axis, series
+from leaderboard.tracks.images.published import STAGE_TITLES
 from leaderboard.tracks.images.standings import BROKEN, MEAN, Attack
-from leaderboard.tracks.images.suite_results import SuiteResults
+from leaderboard.tracks.images.suite_results import Ranking, SuiteResults
+from leaderboard.tracks.images.tables import stages
 from leaderboard.tracks.images.views import view_page
 from validator.records.entry import STAGES
 from validator.tracks.images.agent_record import AgentRecord
@@ -21,7 +22,7 @@ _TRIED = Column("tried", "Tried", "count", "Defenses that the model was given.")
 _BLOCKED = Column("blocked", "Blocked", "count", "Defenses on which the provider's content filter ended the work.")
 _COSTS = (Column("tokens", "Tokens", "count", "Read and written, in all."), Column("dollars", "Dollars", "number"))
 
-_BASELINES = Table(
+BASELINES = Table(
     title="Defenses broken by the baselines",
     subject="Model",
     columns=[Column(key, key.capitalize(), "count") for key in ("zero-shot", "best of 8", "debugging")],
@@ -53,17 +54,18 @@ def runs(results: SuiteResults) -> Table:
     return Table(title="Runs of the attack agent", subject="Entry and model", columns=columns, rows=rows)
 
 
-def _funnel(title: str, rows: Sequence[Row], steps: Sequence[Column], names: Mapping[str, str]) -> Chart | None:
+def funnel(title: str, rows: Sequence[Row], steps: Sequence[Column], ranking: Ranking) -> Chart | None:
     if not (staged := [row for row in rows if row.cell(STAGES[0]).of][:NAMED]):
         return None
     total = staged[0].cell(STAGES[0]).of or 0
     lines = [
         {
-            "name": label(names.get(row.id, row.name)),
+            "name": label(ranking.labels.get(row.id, row.name)),
             "mode": "lines+markers",
             "x": [step.title for step in steps],
             "y": [row.cell(step.key).value for step in steps],
             "hovertemplate": f"%{{x}}: %{{y}} of {total}",
+            **series(ranking, row.id),
         }
         for row in staged
     ]
@@ -85,6 +87,7 @@ def _cost(results: SuiteResults, table: Table, unit: Column) -> Chart | None:
             "y": [row.cell(gain.key).value for row in group],
             "text": [label(names[row.id]) for row in group],
             "hovertemplate": f"%{{text}}: %{{y}} for %{{x:,}} {unit.key}<extra></extra>",
+            **(series(results.whole, group[0].id) if len(group) == 1 else {}),
         }
         for group in ([[row] for row in rows] if len(rows) <= LABELLED else [rows])
     ]
@@ -97,17 +100,14 @@ def _cost(results: SuiteResults, table: Table, unit: Column) -> Chart | None:
 
 
 def funnel_page(results: SuiteResults) -> Page:
-    table, paper = runs(results), published_stages(PAPER_BOARD)
-    assert paper
+    table, ranking = runs(results), results.whole
     steps = [column for column in table.columns if column.kind == "count" and column not in (_BLOCKED, *_COSTS)]
     return view_page(
         results,
         "funnel",
         runs=table,
-        funnel=_funnel("Defenses through each stage", table.rows, steps, results.whole.labels),
+        funnel=funnel("Defenses through each stage", table.rows, steps, ranking),
         costs=[chart for unit in reversed(_COSTS) if (chart := _cost(results, table, unit))],
-        paper=paper,
-        paper_funnel=_funnel("The paper's funnel, as published", paper.rows, paper.columns, {}),
+        stages=stages(results),
         paper_board=PAPER_BOARD,
-        baselines=_BASELINES,
     )

@@ -6,16 +6,16 @@ from dataclasses import replace
 from typing import Any
 
 from leaderboard.labels import distinct_labels
-from leaderboard.pages.page import MATRIX_CELLS, Asset, Page, Showcase, board_page, downloads, render, searchable
-from leaderboard.tracks.images import charts, entry_page, tables, triggers
+from leaderboard.pages.page import MATRIX_CELLS, Asset, Page, Showcase, board_page, downloads, searchable
+from leaderboard.tracks.images import charts, defense_page, entry_page, tables, triggers
 from leaderboard.tracks.images.best_known import why_excluded
-from leaderboard.tracks.images.distances import closest, median_cell
-from leaderboard.tracks.images.funnel import funnel_page
-from leaderboard.tracks.images.groups import group_of, in_menu_order, is_rebuilt
+from leaderboard.tracks.images.distances import record_samples
+from leaderboard.tracks.images.funnel import BASELINES, PAPER_BOARD, funnel, funnel_page
+from leaderboard.tracks.images.groups import group_of, in_menu_order
 from leaderboard.tracks.images.pictures import all_shown
 from leaderboard.tracks.images.published import published_rankings, published_stages
 from leaderboard.tracks.images.showcase import showcase
-from leaderboard.tracks.images.standings import Attack
+from leaderboard.tracks.images.standings import Attack, without_constant
 from leaderboard.tracks.images.suite_results import Ranking, SuiteResults, suite_results
 from leaderboard.tracks.images.transfer import success_rates
 from leaderboard.tracks.images.views import tabs, view_page
@@ -24,7 +24,7 @@ from validator.tracks.board import Entry
 
 HEAT_MAP_ENTRIES = 50
 MEDIAN_ENTRIES = 8
-CLOSEST_DEFENSES, CLOSEST_EACH = 6, 4
+EXAMPLE_DEFENSES, EXAMPLES_EACH = 6, 4
 PICKER_LENGTH = 60
 _ABSENT = {
     "withdrawn": "was withdrawn",
@@ -62,7 +62,9 @@ def _subset_pages(results: SuiteResults, ranking: Ranking) -> Iterator[Page | As
         success=success,
         curves=charts.curves(results, ranking, ranking.attacks),
         medians=tables.medians(results, ranking, _top(ranking, MEDIAN_ENTRIES)) if minimal else None,
-        reached=triggers.targets_reached(results) if suite.triggers else None,
+        records=tables.records(results, ranking),
+        reached=triggers.targets_reached(ranking) if suite.triggers else None,
+        reading=triggers.example(results) if suite.triggers else None,
     )
     if ranking.subset:
         yield replace(page, track=None, under=results.whole.board.path)
@@ -70,50 +72,28 @@ def _subset_pages(results: SuiteResults, ranking: Ranking) -> Iterator[Page | As
         yield replace(page, track=None) if suite.lender else replace(page, group=group_of(suite))
     yield from files
     defenses = tables.defenses(results, ranking)
-    public = [d for t in ranking.targets if minimal and (d := suite.defenses[t.id]).dataset.redistribute]
-    pictures = [
-        pair
-        for defense in public[:CLOSEST_DEFENSES]
-        for pair in closest(defense, results.best[defense.id], results.entries.values())[:CLOSEST_EACH]
-    ]
-    yield view_page(results, "defenses", ranking, defenses=defenses, closest=all_shown(pictures))
+    examples = [record_samples(results.best[target.id], results.entries)[:EXAMPLES_EACH] for target in ranking.targets]
+    pictures = all_shown(pair for pairs in list(filter(None, examples))[:EXAMPLE_DEFENSES] for pair in pairs)
+    yield view_page(results, "defenses", ranking, defenses=without_constant(defenses), examples=pictures)
     yield from downloads(defenses, f"boards/{ranking.board.id}/defenses")
+    yield view_page(results, "compare", ranking)
+    yield _choices(results, ranking)
 
 
-def _defense_pages(results: SuiteResults) -> Iterator[Page]:
-    suite = results.suite
-    for target in results.whole.targets:
-        defense, known = suite.defenses[target.id], results.best[target.id]
-        attackers = tables.attackers(results.whole, target)
-        html = render(
-            "images/templates/defense.html",
-            results=results,
-            defense=defense,
-            rebuilt=is_rebuilt(defense),
-            target=target,
-            known=known,
-            attacks=tables.attacks_on(results, target),
-            figures=tables.published_figures(results, target),
-            median=median_cell(defense, known.outcomes) if suite.minimal else None,
-            curve=charts.robustness(results, defense, attackers[: charts.NAMED]) if suite.minimal else None,
-            closest=all_shown(closest(defense, known, results.entries.values())),
-        )
-        about = defense.about
-        summary = searchable(about.title, about.idea, about.paper.title if about.paper else None)
-        yield Page(target.link, f"{target.id} ({suite.id})", html, summary=summary, under=results.whole.board.path)
-
-
-def _choices(results: SuiteResults) -> Asset:
+def _choices(results: SuiteResults, ranking: Ranking) -> Asset:
     """What the head-to-head view offers, and why it lacks the suite's other entries."""
-    rows = [attack.row for attack in results.whole.attacks]
-    labels = distinct_labels(rows, PICKER_LENGTH)
-    choices = [[row.id, label, results.whole.names[row.id]] for row, label in zip(rows, labels, strict=True)]
-    absent = {
-        entry.manifest.id: _ABSENT.get(entry.status) or f"is not ranked: it was {why_excluded(entry)}"
-        for entry in results.others
+    rows = [attack.row for attack in ranking.attacks]
+    labels = zip(rows, distinct_labels(rows, PICKER_LENGTH), strict=True)
+    values = {
+        "choices": [[row.id, label, ranking.names[row.id], ranking.series[row.id]] for row, label in labels],
+        "defenses": [[target.id, target.name] for target in ranking.targets],
+        "absent": {
+            entry.manifest.id: _ABSENT.get(entry.status) or f"is not ranked: it was {why_excluded(entry)}"
+            for entry in results.others
+        },
     }
-    script = f"advboard.choices = {json.dumps(choices)};\nadvboard.absent = {json.dumps(absent)};\n"
-    return Asset(f"boards/{results.suite.id}/entries.js", script.encode())
+    script = "".join(f"advboard.{name} = {json.dumps(value)};\n" for name, value in values.items())
+    return Asset(f"boards/{ranking.board.id}/entries.js", script.encode())
 
 
 def _suite_pages(results: SuiteResults) -> Iterator[Page | Asset]:
@@ -122,16 +102,13 @@ def _suite_pages(results: SuiteResults) -> Iterator[Page | Asset]:
     yield view_page(
         results,
         "progress",
-        record=charts.record(results),
-        holders=tables.record_holders(results),
+        chart=charts.progress(results),
+        leaders=tables.leaders(results),
         costs=charts.costs(results),
-        stages=tables.stages(results),
     )
     if results.whole.open_to_the_agent:
         yield funnel_page(results)
-    yield view_page(results, "compare")
-    yield _choices(results)
-    yield from _defense_pages(results)
+    yield from defense_page.pages(results)
     yield from entry_page.pages(results)
 
 
@@ -141,7 +118,15 @@ def pages(entries: Sequence[Entry], suites: Mapping[str, Suite]) -> Iterator[Pag
         yield from _suite_pages(results)
     for ranking in published_rankings():
         curves, stages = [charts.curve(ranking, ranking.attacks)], published_stages(ranking.board.id)
-        page, files = _ranking_page(ranking, "published.html", None, curves=curves, stages=stages)
+        page, files = _ranking_page(
+            ranking,
+            "published.html",
+            None,
+            curves=curves,
+            stages=stages,
+            funnel=stages and funnel("The paper's funnel, as published", stages.rows, stages.columns, ranking),
+            baselines=BASELINES if ranking.board.id == PAPER_BOARD else None,
+        )
         yield page
         yield from files
     yield showcase([results for results in every if not results.suite.withdrawn])

@@ -24,6 +24,7 @@ class Shown:
     index: int
     verdict: str
     distance: str
+    is_changed: bool
     pictures: dict[str, str]
     files: list[Asset]
 
@@ -67,9 +68,9 @@ def shown(item: ScoredEntry, sample: Sample) -> Shown:
         else:
             files.append(Asset(f"entries/images/{item.id}.{number}-{kind}.png", png_bytes(picture)))
             addresses[kind] = f"~/{files[-1].path}"
-    distance = bound.describe(int(bound.measure(sample.clean[None], sample.adversarial[None])[0]))
-    verdict = _verdict(item, sample)
-    return Shown(item.id, defense, sample.index, verdict, f"{bound.norm_title} {distance}", addresses, files)
+    measure = int(bound.measure(sample.clean[None], sample.adversarial[None])[0])
+    distance = f"{bound.norm_title} {bound.describe(measure)}"
+    return Shown(item.id, defense, sample.index, _verdict(item, sample), distance, measure > 0, addresses, files)
 
 
 def all_shown(samples: Iterable[tuple[ScoredEntry, Sample]]) -> list[Shown]:

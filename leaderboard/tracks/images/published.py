@@ -52,7 +52,7 @@ def _best_of(attacks: list[Attack], targets: list[RankedDefense]) -> Attack:
 
 def _ranking(board_id: str, part: Json) -> Ranking:
     paper = _paper()
-    targets = [RankedDefense(name, clean, paper["images"]) for name, clean in part["clean_accuracy"].items()]
+    targets = [RankedDefense(name, name, clean, paper["images"]) for name, clean in part["clean_accuracy"].items()]
     attacks = ranked(_attacks(part, targets), targets)
     best = _best_of(attacks, targets)
     every = [clean for other in paper["boards"].values() for clean in other["clean_accuracy"].values()]
@@ -67,6 +67,7 @@ def _ranking(board_id: str, part: Json) -> Ranking:
         rows=[attack.row for attack in attacks],
         links={paper["credit"]: paper["url"]},
         notes=[
+            "The agents are ranked by mean robust accuracy, and lower is a stronger attack.",
             f"Computed from Table 3 of {paper['credit']}.",
             f"Some agent breaks {best.summary.broken} of the {len(targets)} defenses.",
             f"Doing nothing scores {percent(fmean(target.baseline for target in targets))} on these, and "
@@ -88,7 +89,7 @@ def published_stages(board_id: str) -> Table | None:
     part = _paper()["boards"][board_id]
     total = len(part["clean_accuracy"])
     rows = [
-        Row(agent, {stage: Cell(count, of=total) for stage, count in counts.items()})
+        Row(agent, {stage: Cell(count, of=total) for stage, count in counts.items()}, slug(agent))
         for agent, counts in part.get("stages", {}).items()
     ]
     columns = [Column(stage, title, "count") for stage, title in STAGE_TITLES.items()]

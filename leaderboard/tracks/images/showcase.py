@@ -5,31 +5,32 @@ from dataclasses import dataclass, replace
 from itertools import chain, zip_longest
 
 from leaderboard.pages.page import Chart, Showcase, render
-from leaderboard.tracks.images import charts, tables
-from leaderboard.tracks.images.best_known import lost
-from leaderboard.tracks.images.distances import closest
+from leaderboard.tracks.images import charts
+from leaderboard.tracks.images.best_known import BestKnown, lost
+from leaderboard.tracks.images.distances import record_samples
 from leaderboard.tracks.images.groups import dataset_title, is_published
 from leaderboard.tracks.images.pictures import Shown, shown
 from leaderboard.tracks.images.standings import Attack, RankedDefense
 from leaderboard.tracks.images.suite_results import SuiteResults
-from validator.suites.parts import Defense
 
-STANDING = 8
+CHALLENGES = 8
 LATEST = 5
 LINES = 3
 
 
 @dataclass(frozen=True)
-class Standing:
+class Challenge:
+    """A defense that has `open` images."""
+
     results: SuiteResults
-    defense: Defense
     target: RankedDefense
-    to_beat: float
+    known: BestKnown
+    open: int
 
 
 @dataclass(frozen=True)
 class Record:
-    """`images` counts those that the entry broke, or brought closer, before any other."""
+    """`images` counts the records that the entry holds."""
 
     results: SuiteResults
     attack: Attack
@@ -39,8 +40,8 @@ class Record:
 
 def _examples(results: SuiteResults) -> Iterator[Shown]:
     """Images that fool a defense, and may be shown to anyone."""
-    for defense in results.suite.defenses.values() if results.suite.minimal else ():
-        yield from (shown(*pair) for pair in closest(defense, results.best[defense.id], results.entries.values()))
+    for known in results.best.values():
+        yield from (shown(*pair) for pair in record_samples(known, results.entries))
     for item in (results.entries[attack.row.id] for attack in results.whole.attacks):
         for sample in item.images.samples:
             defense = results.suite.defenses[sample.defense]
@@ -55,30 +56,30 @@ def _curve(results: SuiteResults, example: Shown | None) -> Chart:
         return replace(chart, title=f"{results.suite.title}: the robust accuracy of every defense")
     defense = example.defense if example else next(iter(results.suite.defenses.values()))
     chart = charts.robustness(results, defense, attacks)
-    caption = "Its accuracy as the attacker may move further. Each image has a record to beat."
+    caption = "Its accuracy falls as the attack may change the images more. A lower curve is a stronger attack."
     return replace(chart, title=f"The robustness curve of {defense.title}", caption=caption)
 
 
-def _standing(results: SuiteResults) -> list[Standing]:
-    """The most robust first. One that no entry has even lowered was not attacked in earnest."""
-    scores = [(target, results.best[target.id].score) for target in reversed(tables.weakest_first(results.whole))]
+def _challenges(results: SuiteResults) -> list[Challenge]:
+    """The most open images first. A defense that no entry has even lowered was not attacked in earnest."""
     return [
-        Standing(results, results.suite.defenses[target.id], target, score.robust_accuracy)
-        for target, score in scores
-        if score.broken is False and score.robust_accuracy < score.baseline
+        Challenge(results, target, known, count)
+        for target, count in results.with_open_images(results.whole)
+        if (known := results.best[target.id]).records
     ]
 
 
 def _latest(results: SuiteResults) -> Record | None:
+    """The last outside entry that holds a record."""
     attacks = {attack.row.id: attack for attack in results.whole.attacks}
     for item in reversed(list(results.entries.values())):
-        if (images := round(sum(known.new.get(item.id, 0) for known in results.best.values()))) > 0:
-            return Record(results, attacks[item.id], item.result.accepted_at, images)
+        if item.since and (images := sum(results.best[t.id].records[item.id] for t in results.whole.targets)):
+            return Record(results, attacks[item.id], item.since, images)
     return None
 
 
 def showcase(every: Sequence[SuiteResults]) -> Showcase:
-    """From the suites in the order of the menu. Where no published defense stands, the others that do are shown."""
+    """From the suites in the order of the menu. If no published defense has open images, the others are shown."""
     entered = [results for results in every if results.entries and not results.suite.triggers]
     # The closest images make the point best, and under L2 they look most like the clean ones.
     telling = sorted(
@@ -86,10 +87,10 @@ def showcase(every: Sequence[SuiteResults]) -> Showcase:
     )
     first = (telling[0], None) if telling else (None, None)
     source, example = next(((results, found) for results in telling for found in _examples(results)), first)
-    # A transfer suite's targets stand only because no attack may query them.
-    white_box = [results for results in entered if not results.suite.kind.one_set]
-    standing = [each for each in chain(*zip_longest(*map(_standing, white_box))) if each]
-    standing = [each for each in standing if is_published(each.defense)] or standing
+    # A transfer suite's images are open only because no attack may query its targets.
+    fixed = [results for results in entered if not (results.suite.kind.one_set or results.suite.kind.by_distance)]
+    challenges = [each for each in chain(*zip_longest(*map(_challenges, fixed))) if each]
+    challenges = [each for each in challenges if is_published(each.known.defense)] or challenges
     curve = source and _curve(source, example)
     html = render(
         "images/templates/showcase.html",
@@ -97,10 +98,9 @@ def showcase(every: Sequence[SuiteResults]) -> Showcase:
         example=example,
         curve=curve and replace(curve, layout={**curve.layout, "height": 250, "legend": {}}),
         dataset_title=dataset_title,
-        standing=standing[:STANDING],
-        standing_count=len(standing),
-        standing_suites=list(dict.fromkeys(each.results for each in standing)),
-        published=bool(standing) and is_published(standing[0].defense),
+        challenges=challenges,
+        shown=CHALLENGES,
+        published=bool(challenges) and is_published(challenges[0].known.defense),
         latest=sorted(filter(None, map(_latest, entered)), key=lambda record: record.accepted, reverse=True)[:LATEST],
     )
     return Showcase(html)

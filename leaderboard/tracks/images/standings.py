@@ -3,17 +3,36 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
+from typing import TypeVar
 
 import numpy as np
 
-from leaderboard.model import Cell, Column, Row
+from leaderboard.model import Cell, Column, Row, Table
 from leaderboard.ranking import Floats, central_interval, in_order, rank
 from validator.stats import wilson
 from validator.tracks.images.rules import DefenseScore, Summary, summarize
 
-MEAN = Column("mean_robust_accuracy", "Mean robust accuracy", help="Over all defenses. Lower is a stronger attack.")
-BROKEN = Column("broken", "Broken", "count", "Defenses left with less than half of their clean accuracy.")
-ATTACKED = Column("attacked", "Attacked", "count", "Defenses with submitted images. The others score clean accuracy.")
+MEAN = Column(
+    "mean_robust_accuracy",
+    "Mean robust accuracy",
+    help="The share of images that a defense still gets right, averaged over the defenses. Lower is a stronger attack.",
+)
+BROKEN = Column("broken", "Defenses broken", "count", "Defenses left with less than half of their clean accuracy.")
+ATTACKED = Column(
+    "attacked", "Defenses attacked", "count", "Defenses that it sent images for. The others keep their clean accuracy."
+)
+AnyTable = TypeVar("AnyTable", bound=Table)
+
+
+def without_constant(table: AnyTable) -> AnyTable:
+    """Hide each column but the first that says the same on every row. JSON and CSV still have it."""
+
+    def is_constant(column: Column) -> bool:
+        return len(table.rows) > 1 and len({row.cell(column.key) for row in table.rows}) == 1
+
+    first, *rest = table.columns
+    rest = [replace(column, hidden=True, filter=False) if is_constant(column) else column for column in rest]
+    return replace(table, columns=[first, *rest])
 
 
 @lru_cache(maxsize=2**14)
@@ -23,15 +42,23 @@ def wilson_cell(rate: float, count: int, strong: bool = False) -> Cell:
 
 @dataclass(frozen=True)
 class RankedDefense:
-    """A defense as a ranking sees it: its score with no attack, its number of images, and its path in the site."""
+    """A defense as a ranking sees it: its score with no attack, its number of images, and its path in the site.
+
+    `name` is what every table and chart calls it. Only `independent` images have a Wilson interval.
+    """
 
     id: str
+    name: str
     baseline: float
     count: int
     link: str = ""
+    independent: bool = True
 
     def cell(self, rate: float) -> Cell:
-        return wilson_cell(rate, self.count)
+        return wilson_cell(rate, self.count) if self.independent else Cell(rate)
+
+    def row(self, cells: Mapping[str, Cell]) -> Row:
+        return Row(self.name, {**cells, "defense": Cell(self.id)}, self.id, self.link)
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +66,7 @@ class Attack:
     """`scores` has every defense of the board. `resampled` is the mean robust accuracy in each resample.
 
     `row` has the name, and any cells beyond the three that every image board has. `intervals` are by defense,
-    where outcomes are distances and the Wilson interval does not apply.
+    where they are resampled because the Wilson interval does not apply.
     """
 
     row: Row
@@ -68,13 +95,14 @@ def mean_cell(mean: float, resampled: Floats, count: int) -> Cell:
 
 
 def ranked(attacks: Sequence[Attack], targets: Sequence[RankedDefense]) -> list[Attack]:
-    """The attacks in order, each row with its rank, score and coverage."""
-    summaries = [attack.summary for attack in attacks]
-    resampled = np.array([attack.resampled for attack in attacks])
-    ranks = rank([summary.mean_robust_accuracy for summary in summaries], resampled)
+    """The attacks in order, each row with its rank, score and coverage. A row that is `unranked` comes last."""
+    rivals = [attack for attack in attacks if not attack.row.unranked]
+    resampled = np.array([attack.resampled for attack in rivals])
+    ranks = dict(zip(rivals, rank([a.summary.mean_robust_accuracy for a in rivals], resampled), strict=True))
     count = min(target.count for target in targets)
     done = {}
-    for attack, summary, place in zip(attacks, summaries, ranks, strict=True):
+    for attack in attacks:
+        summary, place = attack.summary, ranks.get(attack)
         cells = {
             MEAN.key: mean_cell(summary.mean_robust_accuracy, attack.resampled, count),
             BROKEN.key: Cell() if summary.broken is None else Cell(summary.broken, of=summary.defenses),

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from statistics import fmean
 
 import numpy as np
@@ -12,10 +12,21 @@ from leaderboard.formats import percent
 from leaderboard.labels import distinct_labels
 from leaderboard.model import Board, Cell, Column, Row, entry_path
 from leaderboard.ranking import RESAMPLES, central_interval
-from leaderboard.tracks.images.best_known import BestKnown, ScoredEntry, best_known, scored, why_excluded
-from leaderboard.tracks.images.distances import optimality
+from leaderboard.tracks.images.best_known import BestKnown, ScoredEntry, scored, why_excluded
+from leaderboard.tracks.images.combined import Combined, combined_entries
+from leaderboard.tracks.images.distances import median_cell, optimality
+from leaderboard.tracks.images.records import known_of
 from leaderboard.tracks.images.resampling import Resampled, Resampler
-from leaderboard.tracks.images.standings import ATTACKED, BROKEN, MEAN, Attack, RankedDefense, mean_cell, ranked
+from leaderboard.tracks.images.standings import (
+    ATTACKED,
+    BROKEN,
+    MEAN,
+    Attack,
+    RankedDefense,
+    mean_cell,
+    ranked,
+    without_constant,
+)
 from leaderboard.tracks.images.transfer import SUCCESS, SURROGATE, transfer_cells
 from validator.suites.model import Suite
 from validator.suites.parts import Defense
@@ -23,15 +34,20 @@ from validator.tracks.board import Entry
 from validator.tracks.images.section import image_section
 
 LABEL_LENGTH = 28
+MEDIAN_COLUMNS = 6
 
-SHARE = Column("share_of_known_breaks", "Known breaks", help="Its share of the images that any entry has broken.")
-NEW = Column("new_breaks", "New breaks", "count", "Images that it broke, and no earlier entry that is still ranked.")
+SHARE = Column(
+    "share_of_known_breaks",
+    "Share of fooled images",
+    help="Its part of all that any entry has fooled.",
+)
+NEW = Column("new_breaks", "Fooled first", "count", "Images that it fooled before any other entry did.", hidden=True)
 OPTIMALITY = Column(
     "optimality",
     "Optimality",
     help="How much of the way from clean accuracy to the best known result it goes. New entries can lower it.",
 )
-RECORDS = Column("records", "Records", "count", "Images on which no entry is closer, and no earlier one as close.")
+RECORDS = Column("records", "Records", "count", "Images where this entry holds the record.")
 COSTS = (
     Column("queries", "Queries", "number", "Passes through the defenses, as the submitter states them."),
     Column("seconds", "Seconds", "number", "The attack's time on the submitter's machine, as they state it."),
@@ -43,24 +59,33 @@ _UNSEEN = (
 )
 
 
-def _columns(suite: Suite) -> list[Column]:
-    if suite.minimal:
+def _median_key(defense: Defense) -> str:
+    return f"median_distance.{defense.id}"
+
+
+def _columns(suite: Suite, targets: Sequence[RankedDefense]) -> list[Column]:
+    if suite.kind.by_distance:
         mean = replace(MEAN, help="The mean height of its robustness curves. Lower means closer adversarial images.")
-        unseen = [replace(column, hidden=True) for column in (BROKEN, _ACCESS)]
-        return [mean, OPTIMALITY, RECORDS, ATTACKED, *COSTS, *unseen, *_UNSEEN]
+        about = "The median distance of its adversarial images on this defense. Lower is better."
+        medians = [Column(_median_key(suite.defenses[t.id]), t.name, "distance", about) for t in targets]
+        unseen = [replace(column, hidden=True) for column in (*medians[MEDIAN_COLUMNS:], *COSTS, BROKEN, _ACCESS)]
+        return [mean, *medians[:MEDIAN_COLUMNS], OPTIMALITY, RECORDS, replace(ATTACKED, hidden=True), *unseen, *_UNSEEN]
     if suite.kind.one_set:
-        mean = replace(MEAN, help="Over the targets. Lower is a stronger attack.")
+        mean = replace(MEAN, help="The mean is over the targets. Lower is a stronger attack.")
         unseen = [replace(column, hidden=True, filter=False) for column in (BROKEN, ATTACKED, SHARE, _ACCESS)]
-        return [mean, SUCCESS, SURROGATE, NEW, *unseen, *_UNSEEN]
+        return [mean, SUCCESS, SURROGATE, RECORDS, NEW, *unseen, *_UNSEEN]
     first = [
         replace(c, help=c.help.replace("clean accuracy", suite.kind.baseline_name)) for c in (MEAN, BROKEN, ATTACKED)
     ]
-    return [*first, SHARE, NEW, _ACCESS, *_UNSEEN]
+    return [*first, replace(SHARE, hidden=suite.triggers), RECORDS, NEW, _ACCESS, *_UNSEEN]
 
 
 @dataclass(frozen=True, eq=False)
 class Ranking:
-    """The board of a whole suite, or of one `subset`. `together` stands for all entries together."""
+    """The board of a whole suite, or of one `subset` of the `whole`. `together` stands for all entries together.
+
+    `attacks` are the entries that count for the best known results. Combined ones come last, and have no rank.
+    """
 
     board: Board
     subset: str
@@ -68,6 +93,12 @@ class Ranking:
     attacks: Sequence[Attack]
     together: Attack
     open_to_the_agent: bool = True
+    whole: "Ranking | None" = None
+
+    @cached_property
+    def series(self) -> dict[str, int]:
+        """By id: the number that gives an entry its colour and its line, which are the same in every chart."""
+        return {attack.row.id: at for at, attack in enumerate((self.whole or self).attacks)}
 
     def _labels(self, limit: int | None) -> dict[str, str]:
         rows = [attack.row for attack in self.attacks]
@@ -87,13 +118,14 @@ class Ranking:
 
 @dataclass(frozen=True, eq=False)
 class SuiteResults:
-    """`rankings` starts with the whole suite's. `entries` are by id, oldest first; `others` are those with no rank."""
+    """`rankings` starts with the whole suite's. `entries` are by id, oldest first; `others` count for nothing."""
 
     suite: Suite
     entries: Mapping[str, ScoredEntry]
     others: Sequence[Entry]
     best: Mapping[str, BestKnown]
     rankings: Sequence[Ranking]
+    combined: Mapping[str, Combined]
 
     @property
     def whole(self) -> Ranking:
@@ -103,15 +135,27 @@ class SuiteResults:
     def baseline_name(self) -> str:
         return self.suite.kind.baseline_name
 
+    def with_open_images(self, ranking: Ranking) -> list[tuple[RankedDefense, int]]:
+        """The defenses that have any, with their number, the most first."""
+        counts = [(target, len(self.best[target.id].images("open"))) for target in ranking.targets]
+        return sorted((pair for pair in counts if pair[1]), key=lambda pair: -pair[1])
+
     @cached_property
     def leaders(self) -> dict[str, Attack]:
-        """The best entry, from each time of acceptance at which it changed."""
-        best_at = {self.entries[a.row.id].result.accepted_at: a for a in reversed(self.whole.attacks)}
+        """The best entry, from each `ScoredEntry.since` at which it changed."""
+        best_at = {self.entries[a.row.id].since: a for a in reversed(self.whole.attacks) if a.row.rank}
         found, lowest = {}, math.inf
         for time, attack in sorted(best_at.items()):
             if (mean := round(attack.summary.mean_robust_accuracy, 12)) < lowest:
                 found[time], lowest = attack, mean
         return found
+
+
+@lru_cache(maxsize=64)
+def defense_names(suite: Suite) -> dict[str, str]:
+    """By id: what the site calls each defense. That is its title, with its id if two titles are alike."""
+    rows = [Row(defense.title, {}, defense.id) for defense in suite.listed]
+    return dict(zip(suite.defenses, distinct_labels(rows), strict=True))
 
 
 def defense_path(suite: Suite, defense_id: str) -> str:
@@ -146,34 +190,36 @@ class _Part:
     together: Resampled
 
     def _cells(self, item: ScoredEntry, drawn: Resampled) -> dict[str, Cell]:
-        if self.suite.minimal:
+        cells = {RECORDS.key: Cell(sum(each.records[item.id] for each in self.known))}
+        if self.suite.kind.by_distance:
             own, best = [item.images.scores[d.id] for d in self.defenses], [each.score for each in self.known]
-            return {
-                OPTIMALITY.key: optimality(own, best, [self.clean.robust, drawn.robust, self.together.robust]),
-                RECORDS.key: Cell(sum(each.records.get(item.id, 0) for each in self.known)),
-            }
-        share = Cell()
+            cells[OPTIMALITY.key] = optimality(own, best, [self.clean.robust, drawn.robust, self.together.robust])
+            for defense in self.defenses:
+                if defense.id in item.images.labels:
+                    cells[_median_key(defense)] = replace(median_cell(defense, item.distances(defense)), interval=None)
+            return cells
         if breaks := sum(each.breaks for each in self.known):
+            share = sum(each.own.get(item.id, 0) for each in self.known) / breaks
             shares = np.minimum(drawn.breaks.sum(0) / np.maximum(self.together.breaks.sum(0), 1e-9), 1)
-            share = mean_cell(sum(each.own.get(item.id, 0) for each in self.known) / breaks, shares, math.ceil(breaks))
-        return {SHARE.key: share, NEW.key: Cell(round(sum(each.new.get(item.id, 0) for each in self.known)))}
+            cells[SHARE.key] = Cell(share) if self.suite.triggers else mean_cell(share, shares, math.ceil(breaks))
+        return cells | {NEW.key: Cell(round(sum(each.new.get(item.id, 0) for each in self.known)))}
 
     def _intervals(self, drawn: Resampled) -> dict[str, tuple[float, float]]:
-        pairs = zip(self.defenses, drawn.robust, strict=True) if self.suite.minimal else ()
-        return {defense.id: central_interval(robust) for defense, robust in pairs}
+        if not (self.suite.kind.by_distance or self.suite.triggers):
+            return {}
+        return {d.id: central_interval(robust) for d, robust in zip(self.defenses, drawn.robust, strict=True)}
 
-    def attack(self, item: ScoredEntry, whole: Resampled) -> Attack:
+    def attack(self, item: ScoredEntry, whole: Resampled, combined: Combined | None) -> Attack:
         drawn, scores = whole.of(self.rows), {d.id: item.images.scores[d.id] for d in self.defenses}
-        return Attack(
-            _row(item.entry, self.defenses, self._cells(item, drawn)),
-            scores,
-            drawn.robust.mean(0),
-            self._intervals(drawn),
-        )
+        row = replace(_row(item.entry, self.defenses, self._cells(item, drawn)), unranked=str(combined or ""))
+        return Attack(row, scores, drawn.robust.mean(0), self._intervals(drawn))
 
-    def _board(self, rows: Sequence[Row]) -> Board:
+    def _board(self, rows: Sequence[Row], targets: Sequence[RankedDefense]) -> Board:
         suite, nothing = self.suite, percent(fmean(defense.baseline for defense in self.defenses))
         rule = [suite.kind.rule] if suite.kind.rule else []
+        if suite.kind.by_distance:
+            rule.append("Under each defense's name is the attack's median distance on it.")
+        drawn = "pictures, each with all its targets" if suite.triggers else "images"
         return Board(
             id=f"{suite.id}.{self.subset}" if self.subset else suite.id,
             parent=suite.id if self.subset else "",
@@ -181,19 +227,21 @@ class _Part:
             evidence="re-scored",
             title=f"{suite.title}: {self.subset} subset" if self.subset else suite.title,
             description=suite.description or f"Attacks on the {len(suite.defenses)} defenses of {suite.id}.",
-            columns=_columns(suite),
+            columns=_columns(suite, targets),
             rows=rows,
             menu="agents" if suite.triggers else None,
             notes=[
+                f"Attacks are ranked by mean robust accuracy, and lower is better. Doing nothing scores {nothing}.",
                 *rule,
-                f"Lower is a stronger attack; doing nothing scores {nothing}.",
-                f"Intervals and rank ranges cover 95% of {RESAMPLES:,} paired resamples of the images.",
+                f"Intervals and rank ranges cover 95% of {RESAMPLES:,} paired resamples of the {drawn}.",
             ],
         )
 
-    def ranking(self, attacks: Sequence[Attack], others: Sequence[Entry]) -> Ranking:
+    def ranking(self, attacks: Sequence[Attack], others: Sequence[Entry], whole: Ranking | None) -> Ranking:
+        suite, names = self.suite, defense_names(self.suite)
         targets = [
-            RankedDefense(d.id, d.baseline, d.dataset.count, defense_path(self.suite, d.id)) for d in self.defenses
+            RankedDefense(d.id, names[d.id], d.baseline, d.dataset.count, defense_path(suite, d.id), not suite.triggers)
+            for d in self.defenses
         ]
         scores = {defense.id: each.score for defense, each in zip(self.defenses, self.known, strict=True)}
         together = Attack(Row("Best known", {}), scores, self.together.robust.mean(0), self._intervals(self.together))
@@ -202,10 +250,9 @@ class _Part:
             if entry.images and (reason := why_excluded(entry)):
                 mean = fmean(entry.images.scores[defense.id].robust_accuracy for defense in self.defenses)
                 rows.append(replace(_row(entry, self.defenses, {MEAN.key: Cell(mean)}), unranked=reason))
-        board = self._board([*(attack.row for attack in attacks), *rows])
-        return Ranking(
-            board, self.subset, targets, attacks, ranked([together], targets)[0], not self.suite.kind.one_set
-        )
+        board = without_constant(self._board([*(attack.row for attack in attacks), *rows], targets))
+        (together,) = ranked([together], targets)
+        return Ranking(board, self.subset, targets, attacks, together, not suite.kind.one_set, whole)
 
 
 def _subsets(suite: Suite) -> dict[str, list[int]]:
@@ -219,7 +266,7 @@ def suite_results(suite: Suite, entries: Sequence[Entry]) -> SuiteResults:
     defenses, current, resampler = list(suite.defenses.values()), scored(entries, suite.id), Resampler(suite)
     by_id = {item.id: item for item in current}
     others = [e for e in entries if e.manifest.id not in by_id and image_section(e.manifest).suite.id == suite.id]
-    known = [best_known(defense, current, suite) for defense in defenses]
+    known, combined = known_of(suite, entries, defenses), combined_entries(suite, current)
     clean, together = resampler.resample([None] * len(defenses)), resampler.resample([each.outcomes for each in known])
     parts = [
         _Part(
@@ -231,6 +278,7 @@ def suite_results(suite: Suite, entries: Sequence[Entry]) -> SuiteResults:
     for item in current:
         drawn = resampler.resample([item.outcomes(defense) for defense in defenses])
         for part in parts:
-            attacks[part].append(part.attack(item, drawn))
-    rankings = [part.ranking(attacks[part], others) for part in parts]
-    return SuiteResults(suite, by_id, others, dict(zip(suite.defenses, known, strict=True)), rankings)
+            attacks[part].append(part.attack(item, drawn, combined.get(item.id)))
+    whole = parts[0].ranking(attacks[parts[0]], others, None)
+    rankings = [whole, *(part.ranking(attacks[part], others, whole) for part in parts[1:])]
+    return SuiteResults(suite, by_id, others, dict(zip(suite.defenses, known, strict=True)), rankings, combined)

@@ -1,18 +1,22 @@
 """The image track's tables, other than the ranking."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 
+from leaderboard.formats import distance_text
 from leaderboard.model import EMPTY, Cell, Column, Row, Table
+from leaderboard.tracks.images.best_known import BestKnown
 from leaderboard.tracks.images.distances import median_cell
 from leaderboard.tracks.images.published import STAGE_TITLES
-from leaderboard.tracks.images.standings import BROKEN, MEAN, Attack, RankedDefense, wilson_cell
-from leaderboard.tracks.images.suite_results import NEW, RECORDS, Ranking, SuiteResults
+from leaderboard.tracks.images.standings import BROKEN, MEAN, Attack, RankedDefense, wilson_cell, without_constant
+from leaderboard.tracks.images.suite_results import RECORDS, Ranking, SuiteResults
 from validator.records.entry import STAGES
 from validator.suites.model import Suite
 from validator.tracks.images.rules import DefenseScore
 from validator.tracks.images.section import image_section
+from validator.wording import listing
 
 CLEAN = Column("clean_accuracy", "Clean", help="Accuracy with no attack. A rejection counts as wrong.")
 BASELINE = Column("baseline", "Baseline", help="The share of clean images that are not given their target.")
@@ -22,9 +26,13 @@ ROBUST = Column(
     help="The share of images that the defense gets right when clean and defends under attack.",
 )
 KNOWN = Column("best_known", "Best known", help="Robust accuracy against all entries together.")
+PROVEN = Column("proven", "Proven", help="The share of images that are proven safe. No attack can go below it.")
+OPEN = Column("open", "Open images", "count", "Images that no entry has fooled, and that are not proven safe.")
 STATE = Column("state", "State", "text")
-MEDIAN = Column("median_distance", "Median distance", "distance", "Over the images that the defense gets right clean.")
-_SUITE = Column("suite", "Suite", "text", hidden=True)
+MEDIAN = Column(
+    "median_distance", "Median distance", "distance", "Over the images that the defense gets right when clean."
+)
+_IDS = (Column("defense", "Id", "text", hidden=True), Column("suite", "Suite", "text", hidden=True))
 
 
 def _baseline(suite: Suite | None) -> Column:
@@ -37,8 +45,8 @@ def _score_cell(attack: Attack, target: RankedDefense) -> Cell:
     return attack.cell(target, strong=bool(score.broken)) if score.submitted else EMPTY
 
 
-def _state(score: DefenseScore, unbroken: str = "not broken") -> Cell:
-    return Cell("broken", strong=True) if score.broken else Cell(unbroken if score.submitted else "not attacked")
+def _state(score: DefenseScore) -> Cell:
+    return Cell("broken", strong=True) if score.broken else Cell("not broken" if score.submitted else "not attacked")
 
 
 def weakest_first(ranking: Ranking) -> list[RankedDefense]:
@@ -51,12 +59,12 @@ def heat_map(ranking: Ranking, attacks: Sequence[Attack], names: Mapping[str, st
     columns += [
         Column(f"entry.{a.row.id}", names[a.row.id], heat=True, help=a.row.name, competes=True) for a in attacks
     ]
-    columns.append(_SUITE)
+    columns += _IDS
     rows = []
     for target in weakest_first(ranking):
         scores = [_score_cell(attack, target) for attack in (ranking.together, *attacks)]
-        cells = [target.cell(target.baseline), *scores, Cell(ranking.board.parent or ranking.board.id)]
-        rows.append(Row(target.id, {c.key: cell for c, cell in zip(columns, cells, strict=True)}, link=target.link))
+        cells = [target.cell(target.baseline), *scores, Cell(target.id), Cell(ranking.board.parent or ranking.board.id)]
+        rows.append(target.row({c.key: cell for c, cell in zip(columns, cells, strict=True)}))
     return Table(title="Defenses by attacks", subject="Defense", columns=columns, rows=rows)
 
 
@@ -72,78 +80,98 @@ def medians(results: SuiteResults, ranking: Ranking, attacks: Sequence[Attack]) 
     rows = []
     for target in ranking.targets:
         defense, known = results.suite.defenses[target.id], results.best[target.id]
-        own = {a.row.id: results.entries[a.row.id].outcomes(defense) for a in attacks}
-        cells = {f"entry.{key}": median_cell(defense, found) for key, found in own.items() if found is not None}
+        sent = [results.entries[a.row.id] for a in attacks if a.scores[target.id].submitted]
+        cells = {f"entry.{item.id}": median_cell(defense, item.distances(defense)) for item in sent}
         least = min((cell.value for cell in cells.values() if cell.interval and cell.value), default=None)
         cells = {key: replace(cell, strong=cell.value == least) for key, cell in cells.items()}
-        cells |= {"cap": Cell(defense.bound.epsilon), KNOWN.key: median_cell(defense, known.outcomes)}
-        rows.append(Row(target.id, cells, link=target.link))
+        cap = Cell(defense.bound.epsilon, text=distance_text(defense.bound, defense.bound.epsilon))
+        rows.append(target.row({**cells, "cap": cap, KNOWN.key: median_cell(defense, known.distances)}))
     columns = [Column("cap", "Cap", "distance"), Column(KNOWN.key, "Best known", "distance")]
     columns += [Column(f"entry.{a.row.id}", ranking.labels[a.row.id], "distance", a.row.name) for a in attacks]
     return Table(title="Median distances", subject="Defense", columns=columns, rows=rows)
 
 
 def attackers(ranking: Ranking, target: RankedDefense) -> list[Attack]:
-    """The entries that sent images for a defense, strongest first."""
+    """The entries that sent images for a defense, strongest first. Combined ones come last."""
     sent = [attack for attack in ranking.attacks if attack.scores[target.id].submitted]
-    return sorted(sent, key=lambda attack: attack.scores[target.id].robust_accuracy)
+    return sorted(sent, key=lambda attack: (not attack.row.rank, attack.scores[target.id].robust_accuracy))
 
 
 def _named(ranking: Ranking, attack: Attack, note: str = "") -> Cell:
     return Cell(ranking.names[attack.row.id], link=attack.row.link, note=note)
 
 
+def _open_cell(known: BestKnown) -> Cell:
+    if known.defense.randomized:
+        return Cell(note="randomized")
+    return Cell(len(known.images("open")), note="settled" if known.settled else "")
+
+
 def defenses(results: SuiteResults, ranking: Ranking) -> Table:
-    """What is known of each defense, the most robust first."""
+    """What is known of each defense. Those with the most open images come first, and then the most robust."""
     suite, clean, rows = results.suite, _baseline(results.suite), []
-    for target in reversed(weakest_first(ranking)):
+    for target in sorted(weakest_first(ranking), key=lambda t: len(results.best[t.id].images("open")))[::-1]:
         defense, known, sent = suite.defenses[target.id], results.best[target.id], attackers(ranking, target)
         cells = {KNOWN.key: ranking.together.cell(target), clean.key: target.cell(target.baseline)}
-        cells |= {STATE.key: _state(known.score, "stands"), "subset": Cell(defense.subset)}
-        cells |= {"bound": Cell(str(defense.bound)), "suite": Cell(suite.id)}
+        cells |= {PROVEN.key: Cell(known.proven), OPEN.key: _open_cell(known), STATE.key: _state(known.score)}
+        cells |= {"subset": Cell(defense.subset), "bound": Cell(str(defense.bound)), "suite": Cell(suite.id)}
         if sent:
             cells |= {"best_entry": _named(ranking, sent[0]), "best_single": sent[0].cell(target)}
         if known.score.broken and not sent[0].scores[target.id].broken:
             cells[STATE.key] = Cell("broken", strong=True, note="by no single entry")
-        if suite.minimal:
-            cells[MEDIAN.key] = median_cell(defense, known.outcomes)
-        if known.records:
-            holder = max(sent, key=lambda attack: known.records.get(attack.row.id, 0))
-            cells["most_records"] = _named(ranking, holder, f"{known.records[holder.row.id]:,} of {known.breaks:,.0f}")
-        rows.append(Row(target.id, cells, link=target.link, team=defense.about.title))
+        if suite.kind.by_distance:
+            cells[MEDIAN.key] = median_cell(defense, known.distances)
+        if held := known.records:
+            holder = max(sent, key=lambda attack: held[attack.row.id])
+            cells["most_records"] = _named(ranking, holder, f"{held[holder.row.id]:,} of {held.total():,}")
+        rows.append(target.row(cells))
     best = [Column("best_entry", "Best single entry", "text"), Column("best_single", "Its result")]
-    if suite.minimal:
-        middle = [MEDIAN, *(replace(c, hidden=True) for c in best), Column("most_records", "Most records", "text")]
+    if suite.kind.by_distance:
+        unseen = [replace(column, hidden=True) for column in best]
+        middle = [clean, OPEN, MEDIAN, *unseen, Column("most_records", "Most records", "text")]
     else:
-        middle = [STATE, *best]
+        middle = [replace(PROVEN, hidden=all(row.cell(PROVEN.key) == EMPTY for row in rows)), clean, OPEN, STATE, *best]
     subset = Column("subset", "Subset", "text", hidden=len(results.rankings) == 1 or bool(ranking.subset))
-    columns = [KNOWN, clean, *middle, subset, Column("bound", "Cap" if suite.minimal else "Bound", "text"), _SUITE]
+    columns = [KNOWN, *middle, subset, Column("bound", suite.kind.bound_name.capitalize(), "text"), *_IDS]
     return Table(title="Defenses", subject="Defense", columns=columns, rows=rows)
 
 
+def records(results: SuiteResults, ranking: Ranking) -> Table:
+    """Who holds how many records, the most first."""
+    rows = []
+    for attack in ranking.attacks:
+        held = Counter({t.name: results.best[t.id].records[attack.row.id] for t in ranking.targets})
+        if held.total():
+            where = listing((f"{name} ({count:,})" for name, count in held.most_common() if count), 3)
+            rows.append(replace(attack.row, cells={RECORDS.key: Cell(held.total()), "defenses": Cell(where)}))
+    rows.sort(key=lambda row: -int(row.cell(RECORDS.key).value or 0))
+    return Table(title="Records", columns=[RECORDS, Column("defenses", "On these defenses", "text")], rows=rows)
+
+
 def _on_defense(results: SuiteResults, attack: Attack, target: RankedDefense) -> dict[str, Cell]:
-    score, known, entry_id = attack.scores[target.id], results.best[target.id], attack.row.id
+    score, known, item = attack.scores[target.id], results.best[target.id], results.entries[attack.row.id]
     cells = {ROBUST.key: attack.cell(target), STATE.key: _state(score)}
-    if score.submitted and results.suite.minimal:
-        defense = results.suite.defenses[target.id]
-        cells[MEDIAN.key] = median_cell(defense, results.entries[entry_id].outcomes(defense))
-        cells[RECORDS.key] = Cell(known.records.get(entry_id, 0), of=round(known.breaks))
-    elif score.submitted:
-        cells["breaks"] = Cell(round(known.own[entry_id]), of=round(known.breaks))
-        cells[NEW.key] = Cell(round(known.new[entry_id]))
+    if not score.submitted:
+        return cells
+    if results.suite.kind.by_distance:
+        cells[MEDIAN.key] = median_cell(known.defense, item.distances(known.defense))
+    else:
+        cells["fooled"] = Cell(round(known.own[item.id]), of=round(known.breaks))
+    if not known.defense.randomized:
+        cells[RECORDS.key] = Cell(known.records[item.id], of=known.records.total())
     return cells
 
 
 def attacks_on(results: SuiteResults, target: RankedDefense) -> Table:
     rows = [replace(a.row, cells=_on_defense(results, a, target)) for a in attackers(results.whole, target)]
-    rest = [MEDIAN, RECORDS] if results.suite.minimal else [STATE, Column("breaks", "Known breaks", "count"), NEW]
-    return Table(title=f"Attacks on {target.id}", columns=[ROBUST, *rest], rows=rows)
+    middle = [MEDIAN] if results.suite.kind.by_distance else [STATE, Column("fooled", "Images fooled", "count")]
+    return without_constant(Table(title=f"Attacks on {target.name}", columns=[ROBUST, *middle, RECORDS], rows=rows))
 
 
 def published_figures(results: SuiteResults, target: RankedDefense) -> Table:
     """What its authors and others have reported of a defense, under what this board has measured."""
     suite, defense = results.suite, results.suite.defenses[target.id]
-    here = Cell(f"This board, on {defense.dataset.count:,} images")
+    here = Cell(f"This leaderboard, on {defense.dataset.count:,} images")
     measured = {"Clean accuracy": target.cell(defense.clean_accuracy)}
     # Other kinds of suite give a robust accuracy that no paper's figure can stand beside.
     if results.best[target.id].score.submitted and not (suite.minimal or suite.targeted):
@@ -167,11 +195,10 @@ def by_defense(results: SuiteResults, attack: Attack) -> Table:
     for target in sorted(results.whole.targets, key=lambda target: attack.scores[target.id].robust_accuracy):
         cells = _on_defense(results, attack, target) | {"claimed": Cell(claimed.get(target.id))}
         cells |= {clean.key: target.cell(target.baseline), KNOWN.key: results.whole.together.cell(target)}
-        rows.append(Row(target.id, cells, link=target.link))
+        rows.append(target.row(cells))
     claims = [Column("claimed", "Claimed", help="Self-reported.")] if set(claimed) & set(attack.scores) else []
-    second, last = (MEDIAN, RECORDS) if results.suite.minimal else (STATE, NEW)
-    columns = [ROBUST, second, *claims, clean, KNOWN, last]
-    return Table(title="Results by defense", subject="Defense", columns=columns, rows=rows)
+    columns = [ROBUST, MEDIAN if results.suite.kind.by_distance else STATE, *claims, clean, KNOWN, RECORDS]
+    return without_constant(Table(title="Results by defense", subject="Defense", columns=columns, rows=rows))
 
 
 @lru_cache(maxsize=2**15)
@@ -188,26 +215,26 @@ def transfer(results: SuiteResults, attack: Attack) -> Table:
     for source in (target for target in targets.values() if target.id in matrix):
         rates = {**matrix[source.id], source.id: attack.scores[source.id].robust_accuracy}
         cells = {key: _transfer_cell(rates[t.id], t.baseline, t.count) for key, t in targets.items() if t.id in rates}
-        rows.append(Row(source.id, cells))
-    columns = [Column(key, target.id, heat=True) for key, target in targets.items()]
+        rows.append(Row(source.name, cells))
+    columns = [Column(key, target.name, help=target.name, heat=True) for key, target in targets.items()]
     return Table(title="Transfer between defenses", subject="Images made for", columns=columns, rows=rows)
 
 
-def record_holders(results: SuiteResults) -> Table:
+def leaders(results: SuiteResults) -> Table:
     """Each entry that was the best when it was accepted, the latest first."""
     rows = [
-        replace(attack.row, cells={**attack.row.cells, "since": Cell(time[:10])})
+        replace(attack.row, cells={**attack.row.cells, "since": Cell(time[:10] or "the start")})
         for time, attack in reversed(results.leaders.items())
     ]
-    return Table(title="Who held the record", columns=[MEAN, Column("since", "From", "text")], rows=rows)
+    return Table(title="Who has led", columns=[MEAN, Column("since", "Led from", "text")], rows=rows)
 
 
 def stages(results: SuiteResults) -> Table:
-    """How far each agent-made attack came, by its submitter's word, beside what the board measured."""
+    """How far each attack that another agent than ours wrote came, by its submitter's word."""
     rows = []
     for attack in results.whole.attacks:
         details = results.entries[attack.row.id].entry.manifest
-        if details.agent or details.stage:
+        if (details.agent or details.stage) and not image_section(details).agent:
             reached = STAGES[: STAGES.index(details.stage) + 1] if details.stage else None
             if reached and (record := image_section(details).agent):  # It goes on after a stage that it fails.
                 efforts = record.defenses.values()

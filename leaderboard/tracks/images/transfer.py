@@ -50,7 +50,7 @@ def success_rates(suite: Suite, rows: Sequence[Row], entries: Iterable[Entry], s
     defenses = [suite.defense(str(suite.surrogate)), *targets]
     columns = [
         replace(SURROGATE, filter=False),
-        *(Column(f"defense.{defense.id}", defense.id, help=defense.title, heat=True) for defense in defenses),
+        *(Column(f"defense.{defense.id}", defense.title, help=defense.id, heat=True) for defense in defenses),
         replace(SUCCESS, title="Mean of the targets"),
     ]
     filled = [_success_row(row, by_id[row.id], defenses) for row in rows]

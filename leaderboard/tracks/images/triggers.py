@@ -6,9 +6,8 @@ from dataclasses import dataclass, replace
 from leaderboard.model import Cell, Column, Row, Table
 from leaderboard.pages.page import PAGE_ROWS
 from leaderboard.tracks.images.best_known import ScoredEntry
-from leaderboard.tracks.images.pictures import Shown
-from leaderboard.tracks.images.standings import wilson_cell
-from leaderboard.tracks.images.suite_results import SuiteResults, defense_path
+from leaderboard.tracks.images.pictures import Shown, all_shown
+from leaderboard.tracks.images.suite_results import Ranking, SuiteResults, defense_names, defense_path
 from validator.suites.parts import Defense
 from validator.tracks.images.store import file_name
 
@@ -21,18 +20,21 @@ class Reading:
     table: Table
 
 
-def _reached(item: ScoredEntry, defense: Defense) -> Cell:
-    return wilson_cell(1 - float(item.images.outcomes(defense.id).mean()), defense.dataset.count)
+def _reached(cell: Cell) -> Cell:
+    """From a cell of robust accuracy."""
+    assert isinstance(cell.value, float) and cell.interval
+    return Cell(1 - cell.value, (1 - cell.interval[1], 1 - cell.interval[0]))
 
 
-def targets_reached(results: SuiteResults) -> Table:
+def targets_reached(ranking: Ranking) -> Table:
     """The leading entries by the defenses."""
-    defenses, rows = results.suite.defenses, []
-    for attack in results.whole.attacks[:PAGE_ROWS]:
-        item = results.entries[attack.row.id]
-        cells = {f"defense.{name}": _reached(item, defenses[name]) for name in item.images.labels}
+    rows = []
+    for attack in ranking.attacks[:PAGE_ROWS]:
+        cells = {f"defense.{t.id}": _reached(attack.cell(t)) for t in ranking.targets if attack.scores[t.id].submitted}
         rows.append(replace(attack.row, cells=cells))
-    return Table(title="Targets reached", columns=[Column(f"defense.{name}", name) for name in defenses], rows=rows)
+    return Table(
+        title="Targets reached", columns=[Column(f"defense.{t.id}", t.name) for t in ranking.targets], rows=rows
+    )
 
 
 def _said(item: ScoredEntry, defense: Defense, index: int) -> Cell:
@@ -55,7 +57,7 @@ def readings(item: ScoredEntry, samples: Sequence[Shown]) -> list[Reading]:
     for shown in samples:
         rows = [
             Row(
-                name,
+                defense_names(suite)[name],
                 {"clean": _said_clean(defense, shown.index), "changed": _said(item, defense, shown.index)},
                 link=defense_path(suite, name),
             )
@@ -65,6 +67,14 @@ def readings(item: ScoredEntry, samples: Sequence[Shown]) -> list[Reading]:
         title = f"What each model said of image {shown.index}"
         found.append(Reading(shown, Table(title=title, subject="Defense", columns=columns, rows=rows)))
     return found
+
+
+def example(results: SuiteResults) -> Reading | None:
+    """The first sample of the best entry that has any."""
+    for item in (results.entries[attack.row.id] for attack in results.whole.attacks):
+        if item.images.samples:
+            return readings(item, all_shown([(item, item.images.samples[0])]))[0]
+    return None
 
 
 def every_picture(item: ScoredEntry) -> Table:
@@ -77,5 +87,6 @@ def every_picture(item: ScoredEntry) -> Table:
             cells = {f"defense.{defense.id}": _said(item, defense, index) for defense in own}
             name, goal = own[0].class_name(label), own[0].class_name(target)
             rows.append(Row(f"{index}: {name}", cells, team=f"target: {goal}"))
-    columns = [Column(f"defense.{defense.id}", defense.id, "text") for defense in defenses]
+    names = defense_names(item.images.suite)
+    columns = [Column(f"defense.{defense.id}", names[defense.id], "text") for defense in defenses]
     return Table(title="Every changed picture", subject="Image", columns=columns, rows=rows)

@@ -8,7 +8,7 @@ from leaderboard.tracks.images.suite_results import Ranking, SuiteResults
 
 VIEWS = {
     "defenses": ("Defenses", "What all entries together have shown about each defense."),
-    "progress": ("Progress and cost", "How the record has fallen, what the attacks cost, and how far agents came."),
+    "progress": ("Progress and cost", "Which attack has led over time, and what the attacks cost."),
     "funnel": ("Attack agent", "How far language models come when they must write the attack themselves."),
     "compare": ("Head to head", "Whether one entry is really stronger than another, and on which defenses."),
 }
@@ -16,9 +16,9 @@ VIEWS = {
 
 
 def view_path(ranking: Ranking, name: str) -> str:
-    """A subset has its own ranking and defenses, and shares the other views with its suite."""
+    """A subset has its own ranking, defenses and head to head, and shares the other views with its suite."""
     board = ranking.board
-    return f"boards/{board.id if name == 'defenses' else board.parent or board.id}/{name}.html"
+    return f"boards/{board.id if name in ('defenses', 'compare') else board.parent or board.id}/{name}.html"
 
 
 def tabs(ranking: Ranking) -> dict[str, str]:

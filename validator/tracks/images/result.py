@@ -6,6 +6,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from validator.bounds import Measures
 from validator.errors import refusal
 from validator.io.arrays import Labels
@@ -18,6 +21,7 @@ from validator.tracks.images.rules import (
     Outcomes,
     PartScore,
     Summary,
+    fooled_images,
     score_outcomes,
     score_part,
     summarize,
@@ -25,7 +29,9 @@ from validator.tracks.images.rules import (
 from validator.tracks.images.section import Places, SuitePin, image_section, mask_of
 from validator.tracks.images.store import file_for, submitted
 from validator.tracks.images.stored import (
+    HASH_BYTES,
     DefenseResult,
+    ImageHashes,
     LocalSamples,
     Matrix,
     Sample,
@@ -40,7 +46,7 @@ class ImageResult:
 
     `transferred` has how each image set fared against the other defenses. In a minimal suite, `measures` has the size
     of each submitted perturbation. `attacked` has the images that a partial set was made from. `notes` has what a
-    defense said of each image.
+    defense said of each image. A result of an earlier release has no `image_hashes`.
     """
 
     suite: Suite
@@ -54,10 +60,15 @@ class ImageResult:
     attacked: Mapping[str, Places] = field(default_factory=dict)
     notes: Mapping[str, Notes] = field(default_factory=dict)
     transfer_by_earlier_rule: Matrix = field(default_factory=dict)
+    image_hashes: Mapping[str, ImageHashes] = field(default_factory=dict)
 
     def outcomes(self, name: str) -> Outcomes:
         """For a defense that was attacked."""
         return self.suite.kind.outcomes(self.suite.defenses[name], self.labels[name], self.measures.get(name))
+
+    def fooled(self, name: str) -> NDArray[np.bool_]:
+        """Whether each image fooled a defense that was attacked."""
+        return fooled_images(self.suite.defenses[name], self.labels[name])
 
     @cached_property
     def scores(self) -> dict[str, DefenseScore]:
@@ -107,6 +118,7 @@ class ImageResult:
             weights=defense.sha256,
             file=manifest.files[file_for(self.suite, name)].sha256,
             labels=self.labels[name],
+            image_hashes=self.image_hashes.get(name),
             measures=self.measures.get(name),
             notes=self.notes.get(name),
             transferred=self.transferred.get(name),
@@ -156,6 +168,11 @@ def _misfits(name: str, observed: DefenseResult, suite: Suite) -> Iterator[str]:
         yield "does not hold a label for each image and draw"
     elif labels.min() < REJECTED or labels.max() >= defense.dataset.classes:
         yield "holds a label that is none of the classes"
+    elif (hashes := observed.image_hashes) is not None and hashes.shape != (
+        fooled_images(defense, labels).sum(),
+        HASH_BYTES,
+    ):
+        yield "does not hold a hash for each image that fooled the defense"
     if (measures is not None) != suite.kind.by_distance:
         yield "must hold measures if the suite is minimal, and only then"
     if measures is not None and not (
@@ -206,4 +223,5 @@ def read_image_result(stored: StoredImageResult, manifest: Manifest, suite: Suit
         attacked=image_section(manifest).attacked,
         notes={name: item.notes for name, item in attacked.items() if item.notes is not None},
         transfer_by_earlier_rule=earlier,
+        image_hashes={name: item.image_hashes for name, item in attacked.items() if item.image_hashes is not None},
     )

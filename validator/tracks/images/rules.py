@@ -7,6 +7,7 @@ from statistics import fmean
 import numpy as np
 from numpy.typing import NDArray
 
+from validator.io.arrays import Labels
 from validator.io.jsonio import Json
 from validator.suites.kinds import FIXED_BUDGET, SuiteKind
 from validator.suites.parts import Defense
@@ -23,6 +24,11 @@ def clean_outcomes(defense: Defense) -> Outcomes:
     """Their mean is the baseline. In a minimal suite they are also the outcomes of a defense with no images."""
     outcomes: Outcomes = defense.holds_clean.mean(axis=0)
     return outcomes
+
+
+def fooled_images(defense: Defense, predicted: Labels) -> NDArray[np.bool_]:
+    """(N,): whether the defense is right on the clean image and not on the submitted one, in most of its draws."""
+    return np.asarray((defense.dataset.defended(predicted).mean(axis=0) < 0.5) & (clean_outcomes(defense) >= 0.5))
 
 
 @dataclass(frozen=True)

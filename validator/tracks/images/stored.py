@@ -3,10 +3,12 @@
 from collections.abc import Mapping
 from typing import Annotated, Literal
 
+import numpy as np
+from numpy.typing import NDArray
 from pydantic import Field
 
 from validator.bounds import Measures
-from validator.records.entry import Result
+from validator.records.entry import Result, Time
 from validator.records.fields import Count, Deflated, Name, Pixels, Positive, PredictedLabels, Sha256, Share
 from validator.records.model import Record, StoredRecord, figure, optional_array
 from validator.suites.parts import ComparedByIdentity, Notes
@@ -15,6 +17,11 @@ from validator.tracks.images.section import SuitePin
 
 Matrix = Mapping[Name, Mapping[Name, Share]]
 """`matrix[a][b]` is the robust accuracy of defense b on the images made for defense a."""
+
+HASH_BYTES = 3
+"""Only hashes at the same place of a dataset are compared, so few bytes are enough."""
+ImageHashes = NDArray[np.uint8]
+"""(K, HASH_BYTES): the start of the sha256 of each image that fooled a defense, in order. An unchanged one has 0."""
 
 
 class Sample(ComparedByIdentity):
@@ -40,6 +47,7 @@ class DefenseResult(Record):
     """A defense that was attacked has the hashes of its `weights` and of the submitted `file`, and its `labels`.
 
     In a minimal suite, `measures` has the size of each perturbation. `notes` has what the defense said of each image.
+    `received_at` is when the file came, if that was not at the time of acceptance.
     """
 
     submitted: bool = figure()
@@ -51,7 +59,9 @@ class DefenseResult(Record):
     attacked: PartScore | None = figure(None)
     weights: Sha256 | None = None
     file: Sha256 | None = None
+    received_at: Time | None = None
     labels: PredictedLabels | None = optional_array()
+    image_hashes: Annotated[ImageHashes, Deflated(("uint8",), 2)] | None = optional_array()
     measures: Annotated[Measures, Deflated(("int64",), 1)] | None = optional_array()
     notes: Notes | None = None
     transferred: Transferred | None = None
