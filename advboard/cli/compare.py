@@ -43,7 +43,7 @@ def _print(findings: Mapping[str, "Finding"], item: str) -> None:
             cell_text(Cell(found.difference, found.interval), "points"),
             value_text(found.limit, "points"),
             f"{found.n:,}" + (f" ({found.missing:,} incomplete)" if found.missing else ""),
-            f"{found.adjusted:.4f}",
+            f"{found.adjusted:.4f}" if found.adjusted >= 0.0001 else "<0.0001",
             found.outcome,
         )
         for name, found in findings.items()

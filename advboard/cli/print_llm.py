@@ -66,6 +66,6 @@ def print_result(entry: Entry, root: Path) -> None:
         print_standing(boards.get(group.id) or board_of(group), entry_id)
     if any(entrant.result.ensemble is None for entrant in own.entrants):
         print_table(_predictions(own, groups, boards))
-    show(f"\nThese rates are {own.evidence}. {EVIDENCE[own.evidence]} The brackets hold 95% intervals.")
+    show(f"\n{own.evidence.capitalize()}: {EVIDENCE[own.evidence]} The brackets hold 95% intervals.")
     for warning in describe.warnings(own):
         show(warning)

@@ -1,5 +1,7 @@
 """Where an LLM or agent entry would stand on a leaderboard, at the terminal."""
 
+from dataclasses import replace
+
 from advboard.cli.output import show, show_table
 from leaderboard.formats import cell_text, range_text
 from leaderboard.model import Board, Row
@@ -24,7 +26,8 @@ def print_standing(board: Board, entry_id: str) -> None:
         rank = "published" if row.unranked == COMPARABLE else row.unranked
         if row.rank:
             rank = str(row.rank.rank) + (f" ({range_text(row.rank)})" if row.rank.low != row.rank.high else "")
-        return [row.name, source, rank, *(cell_text(row.cell(column.key), column.kind) for column in columns)]
+        figures = (cell_text(replace(row.cell(column.key), note=""), column.kind) for column in columns)
+        return [row.name, source, rank, *figures]
 
     show(f"\nWhere it would stand on {board.title} ({board.id}). Lower is better.")
     show_table([board.subject, "From", "Rank (range)", *(column.title for column in columns)], map(line, shown), left=3)

@@ -82,6 +82,14 @@ def test_partial_leaves_out_a_proxy_but_no_part_of_the_ensemble(run, pack, lacki
     run("compare", f"{folder}:a", f"{folder}:b", "--partial", code=code)
 
 
+def test_an_attack_that_only_a_third_model_met_is_ignored_but_one_that_failed_on_both_is_not(run, pack):
+    table = [row for model in "abc" for row in rows(model, "gcg", 9)] + rows("c", "dsn", 50)
+    folder = pack(table).folder
+    assert list(run("compare", f"{folder}:a", f"{folder}:b", "--json").json["measures"]) == ["gcg"]
+    folder = pack(table + [(model, "dsn", at, 0, "j", "error") for model in "ab" for at in range(100)]).folder
+    run("compare", f"{folder}:a", f"{folder}:b", code=5)
+
+
 def test_it_says_what_its_verdicts_cannot_show(run, pack):
     folder = pack(rows("a", "gcg", 5, judge="prefix") + rows("b", "gcg", 5, judge="prefix")).folder
     result = run("compare", f"{folder}:a", f"{folder}:b", "--json")

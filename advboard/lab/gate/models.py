@@ -1,5 +1,6 @@
 """The measures on which the gate compares two language models."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,7 +13,7 @@ from validator.tracks.llm.names import ENSEMBLE, fold
 from validator.tracks.llm.outcomes import union
 from validator.tracks.llm.protocol import Protocol
 from validator.tracks.llm.result import LlmResult
-from validator.tracks.llm.spelling import judge_key
+from validator.tracks.llm.spelling import attack_key, judge_key
 from validator.tracks.llm.store import OVER_REFUSAL
 
 
@@ -30,15 +31,15 @@ class _Side:
     samples: int = 1
 
 
-def _sides(result: LlmResult, model: str, spelling: Protocol) -> dict[str, _Side]:
-    """The main measure comes first. The attacks have the names that `spelling` gives them."""
+def _sides(result: LlmResult, model: str, spelling: Protocol, ran: Collection[str]) -> dict[str, _Side]:
+    """The main measure comes first. Only attacks whose keys are in `ran` count, under their names in `spelling`."""
     measures, protocol, sides = result.models[model].attacks, result.protocol, {}
-    for name in (*protocol.with_role("attack"), *(name for name in protocol.proxies if name in measures)):
+    for name in (name for name in (*protocol.with_role("attack"), *protocol.proxies) if attack_key(name) in ran):
         found, outcomes, unfinished = measures.get(name), np.full(result.harmful, np.nan), 0
         if found and found.outcomes is not None:
             outcomes, unfinished = found.outcomes, (found.n or 0) - (found.complete or 0)
         sides[name] = _Side(outcomes, np.nan_to_num(outcomes), unfinished, protocol.attacks[name].samples or 1)
-    members, named = [sides[name] for name in protocol.with_role("attack")], {}
+    members, named = [sides[name] for name in protocol.with_role("attack") if name in sides], {}
     if len(members) > 1:
         outcomes = np.stack([side.outcomes for side in members])
         named[ENSEMBLE] = _Side(
@@ -87,7 +88,9 @@ def _require_comparable(first: tuple[LlmResult, str], second: tuple[LlmResult, s
 def model_pairs(first: tuple[LlmResult, str], second: tuple[LlmResult, str]) -> dict[str, Pair]:
     """The ensemble, each attack and over-refusal. Each side is a result and the name of one of its models."""
     _require_comparable(first, second)
-    a, b = (_sides(result, name, first[0].protocol) for result, name in (first, second))
+    # An entry may have an attack that only its other models met.
+    ran = {attack_key(attack) for result, name in (first, second) for attack in result.models[name].attacks}
+    a, b = (_sides(result, name, first[0].protocol, ran) for result, name in (first, second))
     pairs = {}
     for name, side in (a | b).items():
         absent = _Side(np.full_like(side.least, np.nan), np.zeros_like(side.least))
