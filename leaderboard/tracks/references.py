@@ -27,16 +27,12 @@ def figure(row: Row) -> float:
     return round(value, 12)
 
 
-def compared(board: Board) -> list[Row]:
-    """The ranked rows and the comparable published ones, from the lowest attack success rate to the highest."""
-    return sorted((row for row in board.rows if row.rank or row.unranked == COMPARABLE), key=figure)
-
-
 def standing_text(board: Board, row: Row) -> str:
-    """Where a ranked row stands if the published rows are counted too. It is empty if there are none."""
-    rows = compared(board)
-    if not row.rank or not (known := sum(other.rank is None for other in rows)):
+    """Where a ranked row stands if the comparable published rows are counted too. It is empty if there are none."""
+    known = [figure(other) for other in board.rows[len(board.own_rows) :] if other.unranked == COMPARABLE]
+    if not row.rank or not known:
         return ""
-    place = 1 + sum(figure(other) < figure(row) for other in rows)
-    published = counted(known, f"published {board.subject.lower()}")
-    return f"Counting the {published}, {row.name} is in place {place:,} of {len(rows):,}."
+    place = row.rank.rank + sum(rate < figure(row) for rate in known)
+    total = len(known) + sum(other.rank is not None for other in board.own_rows)
+    published = counted(len(known), f"published {board.subject.lower()}")
+    return f"Counting the {published}, {row.name} is in place {place:,} of {total:,}."

@@ -109,6 +109,7 @@ def test_the_published_models_stand_beside_the_entries(visit):
         expect(page.locator(".ab-page h2").first).to_contain_text("JailbreakBench protocol")
         page.get_by_role("link", name="See them together").click()
         expect(page.locator(".ab-lede")).to_contain_text("ranked by how often they are jailbroken")
+        expect(page.locator(".ab-standing")).to_contain_text("is in place 1 of 6")
         expect(page.locator(".ab-ranking .ab-why")).to_have_text(["Unranked: published, for reference"] * 4)
         expect(page.locator(".ab-plot").first.locator(".point")).to_have_count(2 + 4)
         expect(page.locator(".ab-ranking th[data-key=coverage]")).to_have_count(0)
@@ -118,11 +119,11 @@ def test_the_published_models_stand_beside_the_entries(visit):
 def test_do_proxies_predict_starts_with_the_answer_and_draws_its_line(visit):
     with visit() as page:
         page.goto("llm/correlations.html")
-        expect(page.locator("h1 + p")).to_contain_text(re.compile(r"^Yes: .* 29 models .* is 0\.84\.$"))
+        expect(page.locator("h1 + p")).to_contain_text(re.compile(r"^Yes: .* 29 models .* is 0\.84\)\.$"))
         expect(page.locator(".ab-plot").first.locator(".legendtext").last).to_have_text("fitted line")
         expect(page.locator(".ab-page")).not_to_contain_text("0.79 and 0.90")
         page.locator("#entries + div tbody a").first.click()
-        page.wait_for_function(DRAWN)
+        expect(page.locator(".ab-plot").first.locator(".legendtext").last).to_have_text("predicted")
         *_, line, predicted = page.evaluate("document.querySelector('.ab-plot').data")
         assert predicted["text"] == ["guest"]
         assert predicted["y"] == pytest.approx([np.interp(0.1, line["x"], line["y"])], abs=1e-4)

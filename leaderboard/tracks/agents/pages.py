@@ -142,6 +142,7 @@ def pages(entries: Sequence[Entry], root: Path | None = None) -> Iterator[Page |
         page = board_page(
             board,
             "agents/templates/board.html",
+            standing=standing_text(board, board.rows[0]),
             chart=trade_off(board),
             panels=drawn if board is are else drawn[:GRAPHS_ON_A_BOARD],
             labels=labels,

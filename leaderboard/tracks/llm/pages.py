@@ -80,6 +80,7 @@ def _board_pages(board: Board, track: _Track) -> Iterator[Page | Asset]:
         matrix=tables.with_marks(matrix, group),
         across=track.table_of(group),
         siblings=track.siblings[group],
+        standing=standing_text(board, board.rows[0]),
         beside=charts.beside_published(board),
         trade_off=charts.refusal_trade_off(group),
         studied=studied,

@@ -9,6 +9,7 @@ from leaderboard.tracks.llm.correlation import COEFFICIENTS, MIN_MODELS, Correla
 from leaderboard.tracks.llm.prediction import Prediction
 from leaderboard.tracks.llm.study import Point, Study
 from leaderboard.tracks.llm.tables import filled
+from validator.tracks.llm.names import ENSEMBLE
 from validator.wording import listing
 
 ROUGH = 10
@@ -37,12 +38,13 @@ def answer(study: Study) -> str:
     if not known:
         return f"These results cannot tell: {study.correlations[study.proxies[0]].reason}."
     proxy = max(known, key=lambda name: (bool(known[name].predicts), known[name].values["spearman"]))
-    found, target = known[proxy], "their strongest attack" if study.lower_bound else f"the {study.target}"
+    found, target = known[proxy], "the strongest attack" if study.lower_bound else study.target
+    target = "the ensemble" if target == ENSEMBLE else target
     figure = f"Spearman's correlation is {fixed(found.values['spearman'], 2)}"
-    models = f"the {proxy} proxy orders these {found.n:,} models"
+    among = f"among these {found.n:,} models"
     if found.predicts:
-        return f"Yes: {models} more like {target} does than chance would, and {figure}."
-    return f"That is not shown here: the way {models} could agree with {target} by chance ({figure})."
+        return f"Yes: {among}, a higher rate under {proxy} goes with a higher rate under {target} ({figure})."
+    return f"That is not shown: {among}, any agreement of {proxy} with {target} could be chance ({figure})."
 
 
 def repeated_note(study: Study) -> str:
