@@ -10,7 +10,7 @@ import click
 
 from advboard.cli.options import data_option
 from advboard.cli.output import say, show, show_table
-from benchmarks import defenses, llm_rows, memory, packing, proofs, scoring, site
+from benchmarks import defenses, llm_rows, memory, packing, proofs, scoring, site, transfer
 from benchmarks.measure import Row
 from validator.errors import BoardFailure, Refused
 
@@ -25,6 +25,7 @@ BENCHMARKS = {
     "onnx": defenses.interpreter,
     "proving-first": defenses.proving_first,
     "own-set": packing.own_set,
+    "transfer": transfer.transfer,
     "proofs": proofs.proofs,
 }
 

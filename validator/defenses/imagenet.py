@@ -10,8 +10,8 @@ from validator.defenses.resnet import resnet
 from validator.defenses.vision_transformer import ViT, ZeroShotSiglip
 from validator.defenses.zoo import Normalize
 
-CPU_BATCH = 10
-"""On a CPU, more images at a time take more memory, and are no quicker."""
+CPU_BATCH = 20
+"""On one thread, torch uses oneDNN for 1 x 1 convolutions only from 16 images up. Many more only take more memory."""
 
 NETS: Mapping[str, Callable[[Weights], nn.Module]] = {
     "resnet": lambda weights: resnet(weights["net"]),

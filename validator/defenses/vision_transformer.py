@@ -22,6 +22,19 @@ _SIGLIP_PARTS = (
 )
 
 
+class Dense(nn.Linear):
+    """A linear layer that runs on tokens (N, T, D) as a 1 x 1 convolution.
+
+    Torch gives convolutions to oneDNN and matrix products to MKL, which is half as fast on AMD's processors.
+    """
+
+    def forward(self, x: Tensor) -> Tensor:
+        if x.dim() != 3:
+            return super().forward(x)
+        as_image = x.unsqueeze(2).permute(0, 3, 1, 2)
+        return F.conv2d(as_image, self.weight[:, :, None, None], self.bias).permute(0, 2, 3, 1).squeeze(2)
+
+
 def _layer(state: State, name: str, epsilon: float = 0.0) -> nn.Module:
     """A layer norm, a linear layer or a patch embedding, as the shape of its weight says. No weight is copied."""
     weight, layer = state[f"{name}.weight"], nn.Module()
@@ -30,7 +43,7 @@ def _layer(state: State, name: str, epsilon: float = 0.0) -> nn.Module:
             case [width]:
                 layer = nn.LayerNorm(width, epsilon)
             case [width, features]:
-                layer = nn.Linear(features, width)
+                layer = Dense(features, width)
             case [width, channels, side, _]:
                 layer = nn.Conv2d(channels, width, side, stride=side)
     layer.load_state_dict({"weight": weight, "bias": state[f"{name}.bias"]}, assign=True)
