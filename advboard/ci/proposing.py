@@ -70,7 +70,7 @@ class Proposer:
         # An owner cannot fork their own repository.
         holder = about["owner"]["login"] if about["permissions"]["push"] else user
         pull = _open_pull(repository, holder, folder)
-        proposed = pull and _manifest_at(repository, pull["head"]["sha"], path)
+        proposed = _manifest_at(repository, pull["head"]["sha"], path) if pull else None
         return Proposer(
             repository, folder, user, holder, base, _manifest_at(repository, base["sha"], path), pull, proposed
         )

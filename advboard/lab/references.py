@@ -185,7 +185,7 @@ def find_unmade(entries: Sequence[Entry], root: Path) -> list[Checked]:
     return [checked for checked in found if checked.files is None]
 
 
-def board_tasks(root: Path) -> list[Task]:
+def board_tasks(root: Path) -> list[AttackTask]:
     """All that the pending entries need, in the same order on every machine.
 
     The first task of every image set comes before the second of any, so that one slow defense holds up no other.
@@ -214,7 +214,8 @@ def assembled(root: Path, shards: Path) -> Iterator[Path]:
 
 def leave_unmade(report: Report, shards: Path) -> None:
     """Say how far each reference attack that is not whole has come. Of the saved tasks, only theirs are kept."""
-    saved, needed = SavedWork(shards / PIECES, {}), set()
+    saved = SavedWork(shards / PIECES, {})
+    needed: set[str] = set()
     for checked in report.unmade:
         with report.attempt(checked.folder), tempfile.TemporaryDirectory(prefix="advboard-") as scratch:
             keys = _distinct(tasks_of(checked)).keys()

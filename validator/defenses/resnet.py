@@ -64,6 +64,7 @@ def resnet(saved: State) -> nn.Module:
     for stage in (1, 2, 3, 4):
         names = takewhile(lambda name: f"{name}.conv1.weight" in state, (f"layer{stage}.{at}" for at in count()))
         layers += [Block(state, name, 2 if stage > 1 and at == 0 else 1) for at, name in enumerate(names)]
-    head = nn.Linear(*reversed(state["fc.weight"].shape))
+    classes, features = state["fc.weight"].shape
+    head = nn.Linear(features, classes)
     head.load_state_dict({"weight": state["fc.weight"], "bias": state["fc.bias"]})
     return nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), head)

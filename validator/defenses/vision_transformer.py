@@ -67,8 +67,8 @@ class Block(nn.Module):
         tokens = tokens[:, rows] + self.mix(
             F.scaled_dot_product_attention(query, key, value).transpose(1, 2).flatten(2)
         )
-        tokens = tokens + self.down(self.activation(self.up(self.second_norm(tokens))))
-        return tokens
+        output: Tensor = tokens + self.down(self.activation(self.up(self.second_norm(tokens))))
+        return output
 
 
 def _blocks(state: State, stem: str, parts: Sequence[str], epsilon: float, activation: nn.Module) -> list[Block]:

@@ -46,7 +46,7 @@ def from_originals(dataset: Dataset) -> Images:
         paths = pool.map(partial(_original, dataset), range(dataset.count))
         for row, path in enumerate(tqdm(paths, f"The {dataset.name} images", dataset.count, disable=None)):
             with Image.open(path) as picture:
-                images[row] = picture.convert("RGB").resize(size, Image.Resampling.BICUBIC)
+                images[row] = np.asarray(picture.convert("RGB").resize(size, Image.Resampling.BICUBIC))
     if hash_array(images) != dataset.pixels_sha256:
         raise BoardFailure(f"This Pillow resizes the {dataset.name} images to other pixels than the suite's.")
     return images

@@ -285,7 +285,8 @@ def run_attack(
     about, chosen = find_method(method), _chosen(suite, defenses)
     settings = merged_settings((defense, methods.settings(method, defense)) for defense in chosen)
     source = Reference(method=method, seed=seed, settings=settings)
-    access, surrogates = about.access, []
+    access = about.access
+    surrogates: list[str] = []
     if suite.surrogate:
         access, surrogates = ("none", [NO_SURROGATE]) if access == "none" else ("transfer", [suite.surrogate])
     campaign = Campaign(suite, method, seed, choose_device(device), out, progress, surrogates=surrogates)

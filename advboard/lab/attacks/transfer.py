@@ -59,7 +59,8 @@ def _climb(recipe: Recipe, target: Target, scores: Callable[[Tensor], Tensor], i
         (slope,) = torch.autograd.grad(sign * F.cross_entropy(logits, classes[index], reduction="sum"), x)
         if recipe.kernel > 1:
             slope = smoothed(slope, recipe.kernel)
-        momentum = recipe.decay * momentum + F.normalize(slope, p=1, dim=(1, 2, 3), eps=torch.finfo(x.dtype).tiny)
+        length = slope.abs().sum((1, 2, 3), keepdim=True).clamp_min(torch.finfo(x.dtype).tiny)
+        momentum = recipe.decay * momentum + slope / length
         x = target.step(x.detach(), momentum, target.stride / recipe.steps, index)
     return target.whole(x, index)
 
