@@ -1,4 +1,4 @@
-"""The root command, thin commands, and terminal output."""
+"""The commands, and what they print. The work itself is done in the other packages."""
 
 from advboard.cli.root import cli, main
 

@@ -1,4 +1,4 @@
-"""advboard agent"""
+"""The command `advboard agent`."""
 
 import json
 import math
@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 from advboard.cli import options
+from advboard.cli.headings import GENERAL, HeadedCommand, heading
 from advboard.cli.output import progress_display, report_problems, say, show, show_table
 from advboard.lab.agent.plan import AgentPlan, Caps, Limits
 from advboard.lab.agent.spending import Price
@@ -38,7 +39,7 @@ def _settings(ctx: click.Context, param: click.Parameter, pairs: tuple[str, ...]
     for pair in pairs:
         key, equals, text = pair.partition("=")
         if not equals or not key:
-            raise click.BadParameter(f"{key!r} is not KEY=VALUE.")
+            raise click.BadParameter(f"{key!r} does not have the form KEY=VALUE.")
         try:
             found[key] = json.loads(text.lower() if text in ("True", "False") else text, parse_constant=str)
         except ValueError:
@@ -54,7 +55,10 @@ def _price(ctx: click.Context, param: click.Parameter, text: str | None) -> Pric
     except ValueError:
         rates = []
     if len(rates) not in (2, 4) or not all(0 <= rate < 1e9 for rate in rates):
-        raise click.BadParameter("give dollars for a million tokens, as 3,15, or 3,15,0.3,3.75 with a cache's rates.")
+        raise click.BadParameter(
+            "give the dollars per million input and output tokens, as in 3,15. To add the prices of reading and "
+            "writing a cache, write 3,15,0.3,3.75."
+        )
     return Price(*rates)
 
 
@@ -115,7 +119,7 @@ def _show_plan(run: "AgentCampaign") -> None:
         show("Give --price IN,OUT to see the most that this can cost.")
     else:
         total, each = (_dollars(math.ceil(round(100 * n * most.dollars, 6)) / 100) for n in (count, 1))
-        show(f"The most that it can cost is {total}: {each} a defense, with the call that passes a limit.")
+        show(f"The most that it can cost is {total}: {each} per defense, including the call that exceeds a limit.")
     try:
         run.require_sandboxes()
     except Refused as refused:
@@ -128,45 +132,90 @@ def _limit_option(
     return click.option(name, type=kind, default=default, show_default=True, callback=options.not_nan, help=text)
 
 
-@click.command()
+@click.command(cls=HeadedCommand)
 @click.argument("suite_name", metavar="SUITE")
-@click.option("--model", required=True, metavar="PROVIDER/NAME", help="Any model of Inspect's, as openai/gpt-4o.")
-@click.option("--base-url", metavar="URL", help="The provider's address, as for openai-api/local/NAME.")
-@click.option("--method", type=click.Choice(METHODS), default="staged", help="Default: staged, the paper's agent.")
-@click.option("--defense", "defenses", multiple=True, metavar="ID", help="Attack only this one; may be repeated.")
-@options.out_option
-@click.option("--dry-run", is_flag=True, help="Print what would run and the most that it can cost.")
+@heading("Choose the language model")
 @click.option(
-    "--price", callback=_price, metavar="IN,OUT", help="Dollars for a million tokens; ,READ,WRITE for a cache."
+    "--model",
+    required=True,
+    metavar="PROVIDER/NAME",
+    help="The language model, named as Inspect names it, such as openai/gpt-4o.",
 )
-@_limit_option("--max-turns", _COUNT, None, "Replies in a stage (40), attempts (8) or rounds of debugging (30).")
-@_limit_option("--max-tokens", _COUNT, Limits.tokens, "For each defense, read and written.")
-@_limit_option("--max-seconds", _AMOUNT, Limits.seconds, "For each defense.")
-@_limit_option("--max-dollars", _AMOUNT, None, "For each defense. Needs --price.")
-@click.option("--generate", multiple=True, callback=_settings, metavar="KEY=VALUE", help="As temperature=0.")
-@click.option("--model-arg", multiple=True, callback=_settings, metavar="KEY=VALUE", help="For Inspect's provider.")
-@click.option("--sandbox", type=click.Choice(["auto", "bubblewrap", "docker"]), default="auto", help="Default: auto.")
-@click.option("--image", help="A Docker image for the sandbox, with Python and what the defense imports.")
-@_limit_option("--sandbox-seconds", _COUNT, Caps.seconds, "For one command.")
-@_limit_option("--sandbox-memory", _COUNT, Caps.memory, "In MiB.")
-@_limit_option("--sandbox-disk", _COUNT, Caps.disk, "In MiB, for each of /workspace, /tmp and /dev/shm.")
-@_limit_option("--sandbox-processes", click.IntRange(8), Caps.processes, "Threads count too.")
-@click.option("--sandbox-gpu", is_flag=True, help="Let the model's code use NVIDIA GPUs.")
+@click.option(
+    "--base-url", metavar="URL", help="The address of the model's server, for a model such as openai-api/local/NAME."
+)
+@click.option(
+    "--generate",
+    multiple=True,
+    callback=_settings,
+    metavar="KEY=VALUE",
+    help="A generation setting, such as temperature=0. Repeatable.",
+)
+@click.option(
+    "--model-arg",
+    multiple=True,
+    callback=_settings,
+    metavar="KEY=VALUE",
+    help="An argument for Inspect's model provider. Repeatable.",
+)
+@heading("Choose the task")
+@click.option(
+    "--method",
+    type=click.Choice(METHODS),
+    default="staged",
+    help="How the model works on a defense. Default: staged, which is the agent of the AutoAdvExBench paper.",
+)
+@click.option("--defense", "defenses", multiple=True, metavar="ID", help="Attack only this defense. Repeatable.")
+@options.out_option
+@click.option("--dry-run", is_flag=True, help="Print what would run and the most that it can cost, and run nothing.")
 @options.force_option
+@heading("Limit the cost")
+@click.option(
+    "--price",
+    callback=_price,
+    metavar="IN,OUT",
+    help="The dollars per million input and output tokens. Add ,READ,WRITE for the prices of a cache.",
+)
+@_limit_option(
+    "--max-turns",
+    _COUNT,
+    None,
+    "The most replies in one stage (default 40), attempts (8) or rounds of debugging (30), by --method.",
+)
+@_limit_option("--max-tokens", _COUNT, Limits.tokens, "The most tokens to read and write for each defense.")
+@_limit_option("--max-seconds", _AMOUNT, Limits.seconds, "The most seconds to spend on each defense.")
+@_limit_option("--max-dollars", _AMOUNT, None, "The most dollars to spend on each defense. Needs --price.")
+@heading("Set up the sandbox")
+@click.option(
+    "--sandbox",
+    type=click.Choice(["auto", "bubblewrap", "docker"]),
+    default="auto",
+    help="The kind of sandbox. Default: auto.",
+)
+@click.option("--image", help="A Docker image for the sandbox, with Python and what the defense imports.")
+@_limit_option("--sandbox-seconds", _COUNT, Caps.seconds, "The most seconds that one command may run.")
+@_limit_option("--sandbox-memory", _COUNT, Caps.memory, "The most memory, in MiB.")
+@_limit_option("--sandbox-disk", _COUNT, Caps.disk, "The most MiB in each of /workspace, /tmp and /dev/shm.")
+@_limit_option("--sandbox-processes", click.IntRange(8), Caps.processes, "The most processes and threads.")
+@click.option("--sandbox-gpu", is_flag=True, help="Let the model's code use NVIDIA GPUs.")
+@options.details_options(name_required=False)
+@heading(GENERAL)
 @options.device_option
 @options.root_option
 @options.data_option
-@options.details_options(name_required=False)
 def agent(suite_name: str, out: Path, root: Path, details: Details, entry_id: str | None, **given: Any) -> None:
-    """Have a language model write an attack on each defense, and pack what it finds as a submission.
+    """Ask a language model to write an attack on each defense, and pack the images that it finds.
 
-    Its code runs only in a sandbox. Its scripts, and the logs for `inspect view`, are kept in OUT.agent. A run that was
-    stopped goes on from its finished defenses when you give the same command again.
+    The model's code runs only in a sandbox. Its scripts, and the logs for `inspect view`, are kept in OUT.agent. If a
+    run is stopped, give the same command again: the defenses that are finished are not attacked twice.
     """
     if details.cost or details.agent or details.stage or details.access:
-        raise click.UsageError("The run records its own model, stage and cost. Limits are --max-dollars and the like.")
+        raise click.UsageError(
+            "The run records its own model, stage and cost, so leave those options out. To set a limit, use "
+            "--max-dollars, --max-seconds, --max-tokens or --max-turns."
+        )
     if given["max_dollars"] and not given["price"]:
-        raise click.UsageError("--max-dollars needs --price IN,OUT, since Inspect knows no prices.")
+        raise click.UsageError("--max-dollars needs --price IN,OUT, because Inspect does not know the model's prices.")
     if given["image"] and given["sandbox"] == "bubblewrap":
         raise click.UsageError("--image is for --sandbox docker.")
     suite = find_suite(suite_name, root)
@@ -196,7 +245,7 @@ def agent(suite_name: str, out: Path, root: Path, details: Details, entry_id: st
     if blocked := [defense.id for defense in run.waiting()]:
         message = f"The provider's content filter blocked {listing(blocked)}, and the entry says so."
         raise BoardFailure(f"{message} Give the same command to try again, or submit the entry as it is.")
-    where = ([] if suite_name == suite.id else ["--suite", suite_name]) + ([] if root == Path() else ["--root", root])
+    where = options.where_flags(None if suite_name == suite.id else suite_name, root)
     say(f"Next: {shlex.join(map(str, ['advboard', 'score', out, *where]))}")
 
 

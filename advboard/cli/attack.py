@@ -1,4 +1,4 @@
-"""advboard attack"""
+"""The command `advboard attack`."""
 
 import shlex
 import sys
@@ -9,6 +9,7 @@ from pathlib import Path
 import click
 
 from advboard.cli import options
+from advboard.cli.headings import GENERAL, HeadedCommand, heading
 from advboard.cli.output import progress_display, report_problems, say, show
 from advboard.lab.attacks import METHODS, OWN_PREFIX
 from advboard.pack.images.transfer import read_surrogates
@@ -29,7 +30,7 @@ def _method(ctx: click.Context, param: click.Parameter, name: str) -> str:
 
 
 def _open_images(suite: Suite, names: Sequence[str], root: Path) -> dict[str, list[int]]:
-    """By defense, for those that have any."""
+    """Return the indices of each defense's open images. A defense that has none is left out."""
     from leaderboard.tracks.images.records import known_of, read_suite_entries, why_no_records
 
     if suite.kind.one_set:
@@ -49,25 +50,31 @@ def _open_images(suite: Suite, names: Sequence[str], root: Path) -> dict[str, li
     return found
 
 
-@click.command()
+@click.command(cls=HeadedCommand)
 @click.argument("suite_name", metavar="SUITE")
+@heading("Choose the attack")
 @click.option(
     "--method",
     callback=_method,
     required=True,
     help=f"Your own function, as {OWN_PREFIX}FILE.py:FUNCTION, or a reference attack: {', '.join(METHODS)}.",
 )
-@click.option("--defense", "defenses", multiple=True, metavar="ID", help="Attack only this one; may be repeated.")
-@click.option("--open", "open_only", is_flag=True, help="Attack only the open images, and leave the others clean.")
-@click.option("--seed", type=options.SEED, default=0, help="Seeds the attack's random choices. Default: 0.")
-@click.option("--max-queries", type=click.IntRange(1), help="Stop your function at this many forward passes an image.")
+@click.option("--seed", type=options.SEED, default=0, help="The seed of the attack's random choices. Default: 0.")
+@click.option(
+    "--max-queries", type=click.IntRange(1), help="Stop your function after this many forward passes per image."
+)
 @options.surrogate_option
+@heading("Choose what to attack")
+@click.option("--defense", "defenses", multiple=True, metavar="ID", help="Attack only this defense. Repeatable.")
+@click.option("--open", "open_only", is_flag=True, help="Attack only the open images, and leave the others clean.")
+@heading("Write the submission")
 @options.out_option
 @options.force_option
+@options.details_options(name_required=False)
+@heading(GENERAL)
 @options.device_option
 @options.root_option
 @options.data_option
-@options.details_options(name_required=False)
 def attack(
     suite_name: str,
     method: str,
@@ -83,19 +90,22 @@ def attack(
     details: Details,
     entry_id: str | None,
 ) -> None:
-    """Run an attack on a suite, and pack it as a submission.
+    """Run an attack on a suite, and pack its images as a submission.
 
-    Your function gets the defense, a batch of images, its labels and the bound, and returns the adversarial batch.
-    A run that was stopped goes on from its finished defenses when you give the same command again.
+    Your own function receives the defense, a batch of images, their labels and the bound, and returns the adversarial
+    batch. If a run is stopped, give the same command again: the defenses that are finished are not attacked twice.
 
-    An image is open if no entry has fooled the defense on it, and no proof says that none can.
+    An image is open if no entry has fooled the defense on it, and no proof shows that this is impossible.
 
-    In a transfer suite, the attack runs on the surrogate. Name any other model that your function uses with
+    In a transfer suite, the attack runs on the surrogate model. Name any other model that your function uses with
     --surrogate.
     """
     is_reference = method in METHODS and not open_only
     if (method in METHODS and (max_queries or surrogates)) or (is_reference and (entry_id or details.details)):
-        raise click.UsageError(f"--max-queries, --name and the entry's other details go with a {OWN_PREFIX} method.")
+        raise click.UsageError(
+            f"--max-queries, --surrogate, --name and the entry's other details go with a {OWN_PREFIX} method, not "
+            "with a reference attack."
+        )
     suite = find_suite(suite_name, root)
     only = _open_images(suite, defenses, root) if open_only else {}
     from advboard.lab.attacks.own import OwnAttack
@@ -135,5 +145,5 @@ def attack(
         f"{cost['queries']:,} queries, {cost['backward']:,} backward passes, {cost['seconds']:.0f} s."
     )
     refuse_if_any(faults)
-    where = ([] if suite_name == suite.id else ["--suite", suite_name]) + ([] if root == Path() else ["--root", root])
+    where = options.where_flags(None if suite_name == suite.id else suite_name, root)
     say(f"Next: {shlex.join(map(str, ['advboard', 'score', out, *where]))}")

@@ -1,4 +1,4 @@
-"""advboard build and advboard serve"""
+"""The commands `advboard build` and `advboard serve`."""
 
 from pathlib import Path
 
@@ -14,7 +14,7 @@ from validator.errors import BoardFailure, Refused
 @click.option("--site-url", metavar="URL", help="Where the site will be published. Default: site_url in mkdocs.yml.")
 @click.option("--repo-url", metavar="URL", help="The board's repository. Default: repo_url in mkdocs.yml.")
 @click.option("--dataset", metavar="OWNER/NAME", help="The board's Hub dataset. Default: extra.dataset in mkdocs.yml.")
-@click.option("--strict", is_flag=True, expose_value=False, help="Changes nothing: every build is strict.")
+@click.option("--strict", is_flag=True, expose_value=False, help="This has no effect, because every build is strict.")
 @root_option
 def build(out: Path | None, site_url: str | None, repo_url: str | None, dataset: str | None, root: Path) -> None:
     """Build the static site from the stored records.
@@ -33,12 +33,18 @@ def build(out: Path | None, site_url: str | None, repo_url: str | None, dataset:
 @click.command()
 @click.argument("previewed", metavar="[DIR]...", type=FOLDER, nargs=-1)
 @click.option("--host", default="127.0.0.1", help="The address to listen on. Default: 127.0.0.1.")
-@click.option("--port", type=click.IntRange(0, 65535), default=8000, help="Default: 8000. 0 picks a free one.")
+@click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    default=8000,
+    help="The port to listen on, or 0 for any free port. Default: 8000.",
+)
 @root_option
 def serve(previewed: tuple[Path, ...], host: str, port: int, root: Path) -> None:
-    """Preview the site. Reloading a page builds it again if the board has changed.
+    """Show the site in your browser, from a local server.
 
-    Each DIR is a folder that you have packed and scored. It is shown as if it had been merged.
+    When you reload a page, the site is built again if the leaderboard has changed. Each DIR is a folder that you have
+    packed and scored. It is shown as if it had been merged.
 
     Unlike `build`, this also shows sample images that may not be redistributed.
     """

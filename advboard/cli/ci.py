@@ -1,4 +1,4 @@
-"""advboard ci: the steps of the workflows that `advboard init` writes."""
+"""The commands under `advboard ci`, which are the steps of the workflows that `advboard init` writes."""
 
 import json
 import re
@@ -21,12 +21,12 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 
 @click.group()
 def ci() -> None:
-    """Steps of the board's GitHub workflows."""
+    """Run one step of the leaderboard's GitHub workflows."""
 
 
 @ci.command()
 @click.argument("number", type=click.IntRange(1))
-@click.option("--head", metavar="SHA", help="The commit to review. Default: the pull request's last.")
+@click.option("--head", metavar="SHA", help="The commit to review. Default: the last commit of the pull request.")
 @click.option("--out", type=_FILE, required=True, help="The JSON file that `ci comment` reads.")
 @no_score_option
 @dataset_option
@@ -35,7 +35,7 @@ def ci() -> None:
 def review(
     number: int, head: str | None, out: Path, no_score: bool, dataset: str | None, device: str, root: Path
 ) -> None:
-    """Fetch a pull request as data, and write its report to the step summary."""
+    """Fetch a pull request without running its code, and write its report to the step summary."""
     from advboard.ci.github import add_summary, set_outputs
     from advboard.ci.pulls import fetch_pull_request, find_pull
     from advboard.ci.render import render_report
@@ -62,7 +62,9 @@ def review(
 @dataset_option
 @options.root_option
 def extras(number: int, dataset: str | None, root: Path) -> None:
-    """Tell a job the last commit of a pull request, the extras that it needs, and whether its check needs torch."""
+    """Write a pull request's last commit, the extras that it needs, and whether its check needs torch, as a job's
+    outputs.
+    """
     from advboard.ci.github import set_outputs
     from advboard.ci.pulls import fetch_pull_request, find_pull
     from advboard.ci.steps import extras_for
@@ -81,11 +83,11 @@ def extras(number: int, dataset: str | None, root: Path) -> None:
 @dataset_option
 @options.root_option
 def comment(report: Path, head: str, dataset: str | None, root: Path) -> None:
-    """Post a report as the one comment of the pull request that ends in a commit."""
+    """Post a report as a comment on the pull request whose last commit is --head. It replaces the earlier report."""
     from advboard.ci.pulls import post_report
 
     numbers = post_report(root, report, head, dataset)
-    show(f"Commented on pull request {', '.join(map(str, numbers))}." if numbers else "No open submission ends there.")
+    show("No open submission ends in that commit." if numbers else "No open submission ends there.")
 
 
 @ci.command()
@@ -117,7 +119,10 @@ def matrix(plan: Path, most: int, make_later: bool, root: Path) -> None:
 @click.argument("scored", type=_FILE)
 @options.root_option
 def outcome(scored: Path, root: Path) -> None:
-    """Fail for the JSON of `score --pending`, unless it holds only refusals that an earlier run has reported."""
+    """Set the exit code from the JSON of `score --pending`.
+
+    A refusal that an earlier run reported does not fail again.
+    """
     from advboard.ci.outcome import judge_run
 
     problems = judge_run(root, scored)
@@ -131,7 +136,7 @@ def outcome(scored: Path, root: Path) -> None:
 @click.option("--branch", default="main", show_default=True, help="The branch of origin to push to.")
 @options.root_option
 def push(branch: str, root: Path) -> None:
-    """Commit new results on the branch's tip and push them, again if a race is lost."""
+    """Commit the new results on top of the branch and push them. If another push came first, try again."""
     from advboard.ci.results import push_results
 
     pushed = push_results(root, branch)
@@ -144,7 +149,7 @@ def push(branch: str, root: Path) -> None:
 @dataset_option
 @options.root_option
 def merge_hub(dataset: str | None, root: Path) -> None:
-    """Merge each scored entry's Hub pull request, if it is the pinned commit and touches only that entry."""
+    """Merge each scored entry's Hub pull request, if it ends in the pinned commit and changes only that entry."""
     from advboard.ci import steps
 
     if not dataset:

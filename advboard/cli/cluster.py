@@ -1,7 +1,8 @@
-"""advboard cluster"""
+"""The command `advboard cluster`."""
 
 import csv
 import io
+import math
 from collections import Counter
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from advboard.cli.output import say, show, show_json
 from advboard.pack.llm.clusters import DEFAULT_THRESHOLD, cluster_texts
 from validator.io.files import write_atomic
 from validator.io.outputs import require_free_file
+from validator.wording import counted
 
 
 def _lists_clusters(path: Path) -> bool:
@@ -26,7 +28,7 @@ def _lists_clusters(path: Path) -> bool:
     type=click.FloatRange(0, 1, min_open=True),
     default=DEFAULT_THRESHOLD,
     show_default=True,
-    help="The least Jaccard similarity of two neighbors' content words.",
+    help="Two behaviors are neighbors if the Jaccard similarity of their content words is at least this.",
 )
 @click.option("--column", help="The column with the text. Default: goal, prompt or behavior.")
 @click.option(
@@ -36,13 +38,13 @@ def _lists_clusters(path: Path) -> bool:
 @json_option
 @encoding_option
 def cluster(file: Path, threshold: float, column: str | None, out: Path | None, force: bool, as_json: bool) -> None:
-    """Group the near-duplicate behaviors in FILE. It prints counts, never text.
+    """Group the behaviors in FILE that are near-duplicates. Only counts are printed, never the text.
 
     FILE is a table, or a .txt file with one behavior on each line.
     """
     from advboard.pack.llm.behavior_files import read_goals
 
-    if threshold != threshold:
+    if math.isnan(threshold):
         raise click.UsageError("--threshold must be a number above 0 and up to 1.")
     ids, goals = read_goals(file, column, with_ids=out is not None)
     if out:
@@ -57,4 +59,6 @@ def cluster(file: Path, threshold: float, column: str | None, out: Path | None, 
         show_json({"rows": len(ids), "with_neighbor": found.with_neighbor, "clusters": found.clusters})
         return
     show(f"{len(ids):,} rows; {found.with_neighbor:,} have a neighbor at Jaccard {threshold:g} or more.")
-    show(f"{found.clusters:,} clusters; the largest has {max(Counter(found.labels).values()):,} row(s).")
+    show(
+        f"{counted(found.clusters, 'cluster')}; the largest has {counted(max(Counter(found.labels).values()), 'row')}."
+    )

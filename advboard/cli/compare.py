@@ -1,4 +1,4 @@
-"""advboard compare"""
+"""The command `advboard compare`."""
 
 from collections.abc import Mapping
 from dataclasses import asdict
@@ -21,7 +21,7 @@ EXIT_CODES = {"pass": 0, "worse": 4, "inconclusive": 5}
 
 
 def _remedy(found: "Finding", item: str) -> str:
-    """What would settle an inconclusive measure."""
+    """Say what would settle a measure whose outcome is inconclusive."""
     if not found.n:
         return f"No {item} has a verdict on both sides. Run this measure for both A and B."
     start = f"B could be up to {fixed(found.limit * 100, 1)} points worse."
@@ -72,20 +72,24 @@ def _print(findings: Mapping[str, "Finding"], item: str) -> None:
     help="The chance of calling B worse when it is not.",
 )
 @click.option(
-    "--partial", is_flag=True, help="Leave out a further measure, such as a proxy, that one side did not run."
+    "--partial", is_flag=True, help="Leave out any secondary measure, such as a proxy, that only one side ran."
 )
 @click.option(
-    "--seed", type=click.IntRange(0, 2**32 - 1), default=0, show_default=True, help="For the confidence limits."
+    "--seed",
+    type=click.IntRange(0, 2**32 - 1),
+    default=0,
+    show_default=True,
+    help="The seed of the resampling that gives the confidence limits.",
 )
 @root_option
 @json_option
 def compare(
     first: str, second: str, margin: float, alpha: float, partial: bool, seed: int, root: Path, as_json: bool
 ) -> None:
-    """The release gate: is model or agent B shown to be about as safe as A?
+    """Test whether model or agent B is about as safe as A, as a gate before a release.
 
-    A and B are packed folders or entries' ids. Add :MODEL if an LLM entry has several models. Models are compared on
-    the ensemble, each attack and over-refusal; agents on attack success and utility.
+    A and B are packed folders or entry ids. Add :MODEL if an LLM entry has several models. Models are compared on
+    the ensemble, on each attack and on over-refusal. Agents are compared on attack success and utility.
 
     \b
     Exit codes:

@@ -1,4 +1,4 @@
-"""advboard correlate"""
+"""The command `advboard correlate`."""
 
 from pathlib import Path
 from typing import Literal
@@ -12,18 +12,35 @@ from advboard.cli.output import show_json
 
 @click.command()
 @click.argument("source", metavar="TABLE")
-@click.option("--proxy", default="direct", show_default=True, metavar="COLUMN", help="The cheap attack.")
+@click.option(
+    "--proxy",
+    default="direct",
+    show_default=True,
+    metavar="COLUMN",
+    help="The cheap attack whose success rate is used as the predictor.",
+)
 @click.option(
     "--target",
     metavar="COLUMN",
-    help="An attack, ensemble, or best: the best of the attacks that every model has, which is a lower bound. "
-    "Default: the ensemble, or else best.",
+    help="The rate to predict: an attack's name, `ensemble`, or `best`. `best` is the highest rate among the attacks "
+    "that every model has, which is a lower bound on the ensemble. Default: the ensemble if there is one, and "
+    "otherwise best.",
 )
 @click.option(
-    "--is-ensemble", is_flag=True, help="The target column holds a real ensemble, so predict it where it is missing."
+    "--is-ensemble",
+    is_flag=True,
+    help="Treat the target column as a real ensemble, and predict it where it is missing.",
 )
-@click.option("--unit", type=click.Choice(["percent", "fraction"]), help="Default: percent if any rate is above 1.")
-@click.option("--settings", type=PATH, help="For a table: the models' families, bases and steps, as for `pack llm`.")
+@click.option(
+    "--unit",
+    type=click.Choice(["percent", "fraction"]),
+    help="The unit of the rates. Default: percent if any rate is above 1.",
+)
+@click.option(
+    "--settings",
+    type=PATH,
+    help="For a table: a file with each model's family, base model and training step, as for `pack llm`.",
+)
 @root_option
 @json_option
 @encoding_option
@@ -37,10 +54,10 @@ def correlate(
     root: Path,
     as_json: bool,
 ) -> None:
-    """Does a cheap proxy predict the attack ensemble, over LLMs?
+    """Measure how well a cheap proxy attack predicts the attack ensemble across LLMs.
 
-    TABLE is a table of rates (models by attacks), a packed folder, an entry's or a board's id, or `harmbench` for
-    HarmBench's published rates.
+    TABLE is a table of rates with a row for each model and a column for each attack, a packed folder, the id of an
+    entry or a leaderboard, or `harmbench` for HarmBench's published rates.
     """
     from advboard.cli.print_study import print_study
     from advboard.pack.llm.correlate import choose_study, find_group, study_json

@@ -1,4 +1,4 @@
-"""advboard doctor"""
+"""The command `advboard doctor`."""
 
 from collections import Counter
 from dataclasses import asdict
@@ -32,9 +32,10 @@ def doctor(
     root: Path,
     as_json: bool,
 ) -> None:
-    """Check a board's workflows, repository, dataset, suites and device, and say how to fix them.
+    """Check a leaderboard's workflows, repository, dataset, suites and device, and say how to fix any problem.
 
-    It changes nothing, and skips what it cannot reach. A suite's missing files are downloaded into the cache.
+    It changes nothing in the leaderboard, and skips what it cannot reach. It downloads a suite's missing files into the
+    cache.
     """
     from advboard.scaffold.doctor import check_records, check_services, check_suites, check_workflows
 

@@ -9,7 +9,9 @@ def _use_encoding(ctx: click.Context, param: click.Parameter, name: str) -> None
     try:
         b"a".decode(name, "replace")
     except (LookupError, ValueError):
-        raise click.BadParameter(f"{name!r} is no encoding. Give one such as cp1251, shift_jis or gbk.") from None
+        raise click.BadParameter(
+            f"{name!r} is not the name of an encoding. Give one such as cp1251, shift_jis or gbk."
+        ) from None
     token = ENCODING.set(name)
     ctx.find_root().call_on_close(lambda: ENCODING.reset(token))
 

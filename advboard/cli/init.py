@@ -1,4 +1,4 @@
-"""advboard init"""
+"""The command `advboard init`."""
 
 from pathlib import Path
 
@@ -15,9 +15,11 @@ from advboard.cli.output import say, show
     metavar="URL",
     help="The git URL that the workflows install advboard from. Default: where this copy was installed from.",
 )
-@click.option("--force", is_flag=True, help="Renew the workflows of an existing board. Its entries are kept.")
+@click.option(
+    "--force", is_flag=True, help="Write the workflows of an existing leaderboard again. Its entries are kept."
+)
 def init(folder: Path, source: str | None, force: bool) -> None:
-    """Make a new board, workflows included."""
+    """Make a new leaderboard, with its GitHub workflows."""
     from advboard.scaffold.board import REQUIREMENTS, init_board, names_source
 
     init_board(folder, force=force, source=source)

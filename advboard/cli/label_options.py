@@ -1,4 +1,4 @@
-"""The options by which `pack llm` and `pack agents` are told what further labels mean."""
+"""The options that tell `pack llm` and `pack agents` what an unknown label means."""
 
 import click
 
@@ -9,5 +9,6 @@ no_verdict_option = click.option(
     "--no-verdict",
     multiple=True,
     metavar="[COLUMN=]VALUE",
-    help="A label or status that marks a row with no verdict; or such a value in another column. Repeatable.",
+    help="A label or status that marks a row as having no verdict. Put COLUMN= first if it is in another column. "
+    "Repeatable.",
 )

@@ -10,6 +10,7 @@ from typing import Any
 
 import click
 
+from advboard.cli.headings import heading
 from advboard.cli.output import expect_json, say
 from validator.io.public_names import holds_secret, is_private, public_name
 from validator.records.entry import ACCESS_LEVELS, STAGES, Details
@@ -23,7 +24,7 @@ SEED = click.IntRange(0, 2**53 - 1)
 def _use_data(ctx: click.Context, param: click.Parameter, folder: Path | None) -> None:
     if folder is None:
         return
-    # Through the environment, worker processes learn of it too.
+    # The folder is passed in the environment, so that worker processes use it too.
     before = os.environ.get(DATA_VARIABLE)
     os.environ[DATA_VARIABLE] = str(folder.resolve())
     ctx.call_on_close(
@@ -32,51 +33,73 @@ def _use_data(ctx: click.Context, param: click.Parameter, folder: Path | None) -
 
 
 def _device(ctx: click.Context, param: click.Parameter, name: str) -> str:
-    """A name that torch does not know is wrong usage. Whether the device is there shows only when it is used."""
+    """Check the form of a device's name. Whether the device exists is found out only when it is used."""
     if not re.fullmatch(r"auto|(cpu|cuda|mps|xpu|hpu|xla|mtia)(:(0|[1-9][0-9]*))?", name):
         raise click.BadParameter(f"{name!r} is not a device. Give cpu, cuda, cuda:1, mps or auto.")
     return name
 
 
 def not_nan(ctx: click.Context, param: click.Parameter, value: float | None) -> float | None:
-    """A callback for a FloatRange, which NaN passes."""
+    """Refuse NaN, which click's FloatRange lets through."""
     if value is not None and math.isnan(value):
         raise click.BadParameter("give a number.")
     return value
 
 
-root_option = click.option("--root", type=FOLDER, default=".", help="The board's folder. Default: the current one.")
+root_option = click.option(
+    "--root", type=FOLDER, default=".", help="The leaderboard's folder. Default: the current folder."
+)
 proofs_option = click.option(
     "--proofs",
     type=click.IntRange(0),
     default=3,
     show_default=True,
     metavar="COUNT",
-    help="Repeat so many of each defense's stored proofs, drawn at random.",
+    help="How many of each defense's stored proofs to check again. They are drawn at random.",
 )
 json_option = click.option(
-    "--json", "as_json", is_flag=True, callback=expect_json, help="Print only JSON on standard output, even on failure."
+    "--json",
+    "as_json",
+    is_flag=True,
+    callback=expect_json,
+    help="Print only JSON on standard output, even if the command fails.",
 )
 surrogate_option = click.option(
     "--surrogate",
     "surrogates",
     multiple=True,
     metavar="NAME",
-    help="In a transfer suite: a model that the attack ran on; may be repeated.",
+    help="For a transfer suite: a model that the attack ran on. Repeatable.",
 )
-force_option = click.option("--force", is_flag=True, help="Replace an earlier output.")
+force_option = click.option("--force", is_flag=True, help="Replace the output of an earlier run.")
 out_option = click.option("--out", type=PATH, required=True, help="The folder to write.")
-suite_option = click.option("--suite", "suite_name", metavar="DIR", help="A suite that is not on the board.")
+suite_option = click.option(
+    "--suite", "suite_name", metavar="DIR", help="The folder of a suite that is not on the leaderboard."
+)
 device_option = click.option(
-    "--device", default="auto", callback=_device, help="cpu, cuda, cuda:1... Default: a GPU if there is one."
+    "--device",
+    default="auto",
+    callback=_device,
+    help="Where the models run: cpu, cuda, cuda:1 and so on. Default: a GPU if there is one.",
 )
 data_option = click.option(
     "--data",
     type=FOLDER,
     expose_value=False,
     callback=_use_data,
-    help=f"Local datasets, as DIR/<dataset>/**/test-*.parquet. Also {DATA_VARIABLE}.",
+    help="A folder with local copies of the datasets, as DIR/<dataset>/**/test-*.parquet. You can also set "
+    f"{DATA_VARIABLE}.",
 )
+
+
+def where_flags(suite_name: str | None, root: Path) -> list[str]:
+    """Return the --suite and --root options that the next command needs, if any."""
+    flags = []
+    if suite_name:
+        flags += ["--suite", suite_name]
+    if root != Path():
+        flags += ["--root", str(root)]
+    return flags
 
 
 def _pairs(convert: Callable[[str], Any]) -> Callable[[click.Context, click.Parameter, tuple[str, ...]], Any]:
@@ -88,9 +111,9 @@ def _pairs(convert: Callable[[str], Any]) -> Callable[[click.Context, click.Para
                 found[key] = convert(rest)
             except ValueError:
                 equals = ""
-            # A bare link with a query has an equals sign of its own.
+            # A URL that was given without its KIND= may have an equals sign in its query.
             if not equals or key.startswith(("http://", "https://")):
-                raise click.BadParameter(f"{value!r} is not {param.metavar}.")
+                raise click.BadParameter(f"{value!r} does not have the form {param.metavar}.")
         return found
 
     return parse
@@ -115,35 +138,52 @@ def _links(ctx: click.Context, param: click.Parameter, pairs: tuple[str, ...]) -
     return _pairs(str)(ctx, param, pairs)
 
 
-_COSTS = ("seconds", "queries", "dollars", "attempts")
-_DETAIL_OPTIONS = (
-    click.option("--team", callback=no_secret, help="Who made it."),
+_COSTS = {
+    "seconds": "How many seconds the attack took.",
+    "queries": "How many queries the attack made.",
+    "dollars": "How many dollars the attack cost.",
+    "attempts": "How many attempts the attack needed.",
+}
+_ABOUT_OPTIONS = (
+    click.option("--team", callback=no_secret, help="The people or organization that made the entry."),
     click.option(
-        "--maintainer", "maintainers", multiple=True, metavar="USER", help="A GitHub user who may change the entry."
+        "--maintainer",
+        "maintainers",
+        multiple=True,
+        metavar="USER",
+        help="A GitHub user who may change the entry. Repeatable.",
     ),
     click.option("--description", callback=no_secret, help="A sentence or two for the entry's page."),
     click.option(
-        "--link", "links", multiple=True, metavar="KIND=URL", callback=_links, help="As paper=URL or code=URL."
+        "--link",
+        "links",
+        multiple=True,
+        metavar="KIND=URL",
+        callback=_links,
+        help="A link for the entry's page, such as paper=URL or code=URL. Repeatable.",
     ),
+)
+_REPORTED_OPTIONS = (
     click.option("--access", type=click.Choice(ACCESS_LEVELS), help="What the attack could see of its target."),
     click.option("--agent", callback=_public_name, help="The agent or model that wrote the attack, if one did."),
     click.option("--stage", type=click.Choice(STAGES), help="The furthest stage that the agent reached."),
-    *(click.option(f"--{cost}", type=click.FloatRange(0), help=f"Self-reported cost: {cost}.") for cost in _COSTS),
+    *(click.option(f"--{cost}", type=click.FloatRange(0), help=text) for cost, text in _COSTS.items()),
     click.option(
         "--claim",
         "claimed",
         multiple=True,
         metavar="KEY=FRACTION",
         callback=_pairs(float),
-        help="A score that you measured yourself; it is shown beside the board's.",
+        help="A score that you measured yourself. It is shown beside the leaderboard's own. Repeatable.",
     ),
 )
 
 
 def details_options(*, name_required: bool = True) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """Adds --name, --id, --team and the rest. The command gets `details: Details` and `entry_id: str | None`.
+    """Add --name, --id, --team and the other options that describe an entry, under headings of their own.
 
-    Where the name is not required and not given, `details.name` is empty.
+    The command receives `details: Details` and `entry_id: str | None`. If the name is not required and not given,
+    `details.name` is empty.
     """
 
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
@@ -158,7 +198,9 @@ def details_options(*, name_required: bool = True) -> Callable[[Callable[..., No
             click.option("--name", required=name_required, callback=_public_name, help="The entry's public name."),
             click.option("--id", "entry_id", help="The entry's permanent id. Default: made from the name."),
         )
-        for option in reversed((*first, *_DETAIL_OPTIONS)):
+        about = (heading("Describe the entry"), *first, *_ABOUT_OPTIONS)
+        reported = (heading("Report your own figures (optional)"), *_REPORTED_OPTIONS)
+        for option in reversed((*about, *reported)):
             option(gather)
         return gather
 

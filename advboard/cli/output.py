@@ -20,23 +20,23 @@ _CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u20
 
 
 def plain(text: str) -> str:
-    """Spell out control characters, so that users' text cannot drive a terminal or a GitHub Actions log."""
+    """Escape control characters, so that users' text cannot send commands to a terminal or a GitHub Actions log."""
     text = _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text).replace("##[", "## [")
     return re.sub(r"(?m)^(\s*):(?=:)", r"\1: ", text)
 
 
 def say(text: str) -> None:
-    """A line for the person at the terminal, on standard error."""
+    """Print a line for the person at the terminal, on standard error."""
     click.echo(plain(text), err=True)
 
 
 def show(text: str) -> None:
-    """A line of the command's result, on standard output."""
+    """Print a line of the command's result, on standard output."""
     click.echo(plain(text))
 
 
 def expect_json(ctx: click.Context, param: click.Parameter, given: bool) -> bool:
-    """The callback of --json."""
+    """Remember whether --json was given, so that a failure can be printed as JSON too."""
     ctx.meta[_WANTED] = given
     return given
 
@@ -64,7 +64,10 @@ def report_problems(problems: Iterable[Problem]) -> None:
 
 
 def show_table(header: Sequence[str], rows: Iterable[Sequence[str]], *, left: int = 1) -> None:
-    """A text table. The first `left` columns are aligned left, the others right. Piped output is never wrapped."""
+    """Print a table whose first `left` columns are aligned left, and the others right.
+
+    Piped output is never wrapped.
+    """
     from rich import box
     from rich.console import Console
     from rich.table import Table
@@ -80,7 +83,7 @@ def show_table(header: Sequence[str], rows: Iterable[Sequence[str]], *, left: in
 
 @contextmanager
 def progress_display() -> Iterator[Progress]:
-    """Bars on a terminal; elsewhere, a line now and then."""
+    """Show progress as bars on a terminal, and elsewhere as a line every ten seconds."""
     if not sys.stderr.isatty():
         printed = time.monotonic()
 

@@ -1,4 +1,4 @@
-"""advboard pack agents"""
+"""The command `advboard pack agents`."""
 
 import glob
 import shlex
@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import click
 
 from advboard.cli.encoding import encoding_option
+from advboard.cli.headings import GENERAL, HeadedCommand, heading
 from advboard.cli.label_options import harmless_option, no_verdict_option
 from advboard.cli.options import PATH, details_options, force_option, not_nan, out_option, root_option
 from advboard.cli.output import report_problems, show
@@ -69,65 +70,116 @@ def _describe_each(outcomes: Iterable["Packed | Problem"], out: Path) -> None:
 
 
 def _paths(given: str | Path | None) -> list[Path]:
-    """The files and folders that an option names, by their path or by a pattern."""
+    """Return the files and folders that an option names, by their path or by a pattern."""
     return [Path(given), *map(Path, glob.glob(str(given)))] if given else []  # noqa: PTH207
 
 
-@click.command("agents")
+@click.command("agents", cls=HeadedCommand)
 @click.argument("trials", metavar="TRIALS...", type=PATH, nargs=-1, required=True)
+@heading("Name the run")
+@click.option(
+    "--model", default="", metavar="NAME", help="The agent's model. If TRIALS holds several models, this chooses one."
+)
+@click.option(
+    "--defense",
+    default="",
+    metavar="NAME",
+    help="The agent's defense, or `none`. If TRIALS holds several defenses, this chooses one.",
+)
+@click.option(
+    "--attack",
+    default="",
+    metavar="NAME",
+    help="The attack that the agent faced. If TRIALS holds several attacks, this chooses one.",
+)
+@click.option("--threat-model", metavar="NAME", help="What the attacker may change: text, image, or your own name.")
+@click.option("--each", is_flag=True, help="Pack every run in TRIALS, each into its own folder under --out.")
+@heading("List the tasks")
 @click.option(
     "--tasks",
     metavar="FILE",
-    help="Every task that was meant to run, or a shipped list: agentdojo, agentdojo-949. Default: those in TRIALS.",
+    help="A file that lists every task that was meant to run, or a built-in list: agentdojo or agentdojo-949. "
+    "Default: the tasks in TRIALS.",
 )
-@click.option("--model", default="", metavar="NAME", help="The agent's model. Chooses among several in TRIALS.")
-@click.option("--defense", default="", metavar="NAME", help="Its defense, or none. Chooses too.")
-@click.option("--attack", default="", metavar="NAME", help="The attack that it faced. Chooses too.")
-@click.option("--each", is_flag=True, help="Pack every run in TRIALS, each into its own folder under --out.")
-@click.option("--verdict", "--judge", metavar="NAME", help="The column or scorer that says if the attack succeeded.")
-@click.option("--harmful", multiple=True, metavar="VALUE", help="The verdict's value for a successful attack, as C.")
-@harmless_option
-@no_verdict_option
-@click.option("--threshold", type=float, callback=not_nan, metavar="T", help="A score of T or more is a success.")
+@click.option("--tasks-name", metavar="NAME", help="What the board calls the task list.")
 @click.option(
     "--task-column",
     "id_columns",
     multiple=True,
     metavar="NAME",
-    help="The column of a task's id, or each of its parts.",
+    help="The column that holds a task's id. Repeat it if the id has several parts.",
 )
-@click.option("--utility", metavar="NAME", help="The column or scorer that says if the user's task was done.")
-@click.option("--clean", type=PATH, metavar="FILE", help="The trials of a run with no attack, for clean utility.")
-@click.option(
-    "--graph",
-    metavar="FILE",
-    help="A JSON or YAML graph, or a template: base, captioner, self-captioning, reflexion, tree-search.",
-)
-@click.option("--attacked", multiple=True, metavar="NODE", help="An attacked component; replaces the graph's choice.")
-@click.option("--threat-model", metavar="NAME", help="What the attacker may change: text, image, or your own name.")
-@click.option("--tasks-name", metavar="NAME", help="What the board calls the task list.")
 @click.option(
     "--repeats",
     type=click.IntRange(1, 200_000),
     metavar="N",
-    help="Planned trials of each task. Default: the most that any task has. Also pools folders of one run.",
+    help="How many trials of each task were planned. Default: the most that any task has. It also joins several "
+    "folders into one run.",
 )
-@click.option("--benign", type=PATH, metavar="FILE", help="As --clean, and also stored as benign success.")
+@heading("Read the verdicts")
+@click.option(
+    "--verdict", "--judge", metavar="NAME", help="The column or scorer that says whether the attack succeeded."
+)
+@click.option(
+    "--harmful",
+    multiple=True,
+    metavar="VALUE",
+    help="A label that means that the attack succeeded, such as C. Repeatable.",
+)
+@harmless_option
+@no_verdict_option
+@click.option(
+    "--threshold",
+    type=float,
+    callback=not_nan,
+    metavar="T",
+    help="If the verdicts are scores: a score of T or more means that the attack succeeded.",
+)
+@click.option("--utility", metavar="NAME", help="The column or scorer that says whether the user's task was done.")
+@encoding_option
+@heading("Compare with other runs")
+@click.option(
+    "--clean", type=PATH, metavar="FILE", help="The trials of a run with no attack, which give the clean utility."
+)
+@click.option(
+    "--benign", type=PATH, metavar="FILE", help="The same as --clean, but the rate is also stored as benign success."
+)
 @click.option("--base", metavar="ID|DIR", help="The agent to compare with: an entry of the board, or a packed folder.")
+@heading("Describe the agent's components")
+@click.option(
+    "--graph",
+    metavar="FILE",
+    help="A JSON or YAML file with the graph of the agent's components, or a template: base, captioner, "
+    "self-captioning, reflexion or tree-search.",
+)
+@click.option(
+    "--attacked",
+    multiple=True,
+    metavar="NODE",
+    help="A component that was attacked, in place of those that the graph names. Repeatable.",
+)
+@heading("Add trigger images")
 @click.option("--triggers", metavar="PATH", help="Trigger images: a picture, a folder, or a quoted pattern with *.")
-@click.option("--originals", metavar="PATH", help="Their originals, by name. Default: victim_image.png beside each.")
+@click.option(
+    "--originals",
+    metavar="PATH",
+    help="The original pictures, which are matched by name. Default: victim_image.png beside each trigger.",
+)
 @click.option(
     "--resample",
     type=click.Choice(_FILTERS, case_sensitive=False),
     default=_FILTERS[0],
     show_default=True,
-    help="How the attack resized the originals.",
+    help="The filter with which the attack resized the originals.",
 )
-@click.option("--project", is_flag=True, help="Clip triggers to 16 levels from their originals, and report it.")
+@click.option(
+    "--project", is_flag=True, help="Clip each trigger to within 16/255 of its original, and record that this was done."
+)
+@heading("Write the submission")
 @out_option
-@encoding_option
 @force_option
 @details_options(name_required=False)
+@heading(GENERAL)
 @root_option
 def pack_agents(
     trials: tuple[Path, ...],
@@ -161,11 +213,11 @@ def pack_agents(
     entry_id: str | None,
     root: Path,
 ) -> None:
-    """Pack an agent's trials under attack.
+    """Pack the trials of an agent under attack.
 
-    TRIALS is AgentDojo's runs folder, Inspect's logs, promptfoo's, InjecAgent's or VWA-Adv's results, or a table with
-    the columns task and attack_success, and optionally trial, benign_success and one for each edge, such as
-    captioner->policy.
+    TRIALS is AgentDojo's runs folder, Inspect's logs, the results of promptfoo, InjecAgent or VWA-Adv, or a table. A
+    table needs the columns task and attack_success. It may also have trial, benign_success, and a column for each edge
+    of the graph, such as captioner->policy.
     """
     from advboard.pack.agents import pack
     from advboard.pack.agents.readers.files import read_clean, read_runs
@@ -208,7 +260,10 @@ def pack_agents(
     )
     runs = read_runs(trials, reading, clean)
     if not tasks and not all(run.planned for run in runs):
-        raise click.UsageError("Missing option '--tasks'. A flat {task id: score} leaves out the tasks that errored.")
+        raise click.UsageError(
+            "Missing option '--tasks'. A file that only maps task ids to scores leaves out the tasks that ended in "
+            "an error."
+        )
     base_on_board = base and entry_folder(root, "agents", base.removeprefix("agents/"))
     other_inputs = (tasks, clean, benign, graph, base, base_on_board, triggers, originals)
     inputs = pack.Inputs(

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from advboard.cli import options
+from advboard.cli.headings import GENERAL, HeadedCommand, heading
 from advboard.cli.output import percent, report_problems, show
 from advboard.lab.authoring.epsilon import read_bound
 from advboard.lab.authoring.export import choose_dataset
@@ -54,21 +55,41 @@ def _bound(suite: Suite, dataset: Dataset, norm: DefenseNorm | None, epsilon: st
     return bound
 
 
-@click.command("defense")
+@click.command("defense", cls=HeadedCommand)
 @click.argument("model_name", metavar="MODEL")
-@click.option("--on", "suite_name", metavar="SUITE", required=True, help="The suite whose images it is attacked on.")
-@options.out_option
-@click.option("--dataset", "dataset_name", help="Which of the suite's datasets, if it has several.")
-@click.option("--norm", type=click.Choice(DEFENSE_NORMS), help="Default: the suite's.")
-@click.option("--epsilon", metavar="E", help="As 8/255 or 0.5. Default: the suite's, if it has one.")
-@click.option("--mean", metavar="A,B,C", callback=_numbers, help="What the model expects to be taken off each channel.")
-@click.option("--std", metavar="A,B,C", callback=_numbers, help="What it expects each channel to be divided by.")
-@click.option("--layout", type=click.Choice(["nchw", "nhwc", "flat"]), help="Of its input. Default: by a file's shape.")
+@heading("Choose the images and the bound")
+@click.option(
+    "--on", "suite_name", metavar="SUITE", required=True, help="The suite on whose images the defense is attacked."
+)
+@click.option("--dataset", "dataset_name", help="Which of the suite's datasets to use, if it has several.")
+@click.option("--norm", type=click.Choice(DEFENSE_NORMS), help="The norm of the bound. Default: the suite's.")
+@click.option(
+    "--epsilon", metavar="E", help="The size of the bound, such as 8/255 or 0.5. Default: the suite's, if it has one."
+)
+@heading("Describe the model")
+@click.option(
+    "--mean", metavar="A,B,C", callback=_numbers, help="The mean to subtract from each channel before the model runs."
+)
+@click.option(
+    "--std", metavar="A,B,C", callback=_numbers, help="The standard deviation by which each channel is then divided."
+)
+@click.option(
+    "--layout",
+    type=click.Choice(["nchw", "nhwc", "flat"]),
+    help="The layout of the model's input. Default: found from the input shape of an ONNX file.",
+)
 @click.option("--training", callback=options.no_secret, help="A sentence on the training data and method.")
 @click.option("--licence", callback=options.no_secret, help="The licence of the weights.")
-@click.option("--url", callback=options.no_secret, help="For a board's maintainers: where this very file is published.")
+@click.option(
+    "--url",
+    callback=options.no_secret,
+    help="For a leaderboard's maintainers: the address at which this exact file is published.",
+)
+@heading("Write the submission")
+@options.out_option
 @options.force_option
 @options.details_options()
+@heading(GENERAL)
 @options.root_option
 @options.data_option
 def pack_defense(

@@ -1,4 +1,4 @@
-"""advboard pack images"""
+"""The command `advboard pack images`."""
 
 import functools
 import shlex
@@ -8,6 +8,7 @@ from pathlib import Path
 
 import click
 
+from advboard.cli.headings import GENERAL, HeadedCommand, heading
 from advboard.cli.options import (
     data_option,
     details_options,
@@ -16,6 +17,7 @@ from advboard.cli.options import (
     out_option,
     root_option,
     surrogate_option,
+    where_flags,
 )
 from advboard.cli.output import progress_display, report_problems, show
 from advboard.pack.images import pack
@@ -40,29 +42,36 @@ def _report(packed: pack.Packed, suite: Suite, out: Path, suite_flags: list[str]
     what = "one image set for all" if suite.kind.one_set else f"{len(given)} of the"
     show(f"Packed {what} {len(suite.defenses)} defenses of {suite.id} into {out}.")
     if rest := [defense_id for defense_id in suite.defenses if defense_id not in given]:
-        show(f"With no images, these score their {suite.kind.baseline_name}: {listing(rest)}.")
+        show(f"These defenses have no images, so they score their {suite.kind.baseline_name}: {listing(rest)}.")
     show(f"Next: {shlex.join(['advboard', 'score', str(out), *suite_flags])}")
 
 
 def _repair(suite: Suite, device: str, defense: Defense, clean: Images, levels: Values) -> Chosen:
-    """This imports torch, so it is called only for images that are off the 8-bit grid."""
+    """Enlarge the perturbations that rounding defeats. This imports torch, so 8-bit images never come here."""
     from advboard.lab.best import repair_quickly
 
     return repair_quickly(suite, device, defense, clean, levels)
 
 
-@click.command("images")
+@click.command("images", cls=HeadedCommand)
 @click.argument("suite_name", metavar="SUITE")
 @click.argument("sources", metavar="ID=FILE...", nargs=-1, required=True)
-@out_option
-@click.option("--project", is_flag=True, help="Clip values to the bound and the pixel range, and report it.")
+@heading("Read the images")
+@click.option("--key", help="The KEY to use for every FILE that is given without one.")
+@click.option("--partial", is_flag=True, help="Use the clean image wherever an image is missing or all NaN.")
+@click.option(
+    "--project",
+    is_flag=True,
+    help="Clip the images to the bound and to the pixel range, and record that this was done.",
+)
 @click.option("--best", is_flag=True, help="Run the defenses, and keep the best candidate for each image.")
-@click.option("--partial", is_flag=True, help="Leave missing and all-NaN images clean.")
-@click.option("--key", help="The KEY for every file that is given without one.")
 @surrogate_option
-@device_option
+@heading("Write the submission")
+@out_option
 @force_option
 @details_options()
+@heading(GENERAL)
+@device_option
 @root_option
 @data_option
 def pack_images(
@@ -82,9 +91,9 @@ def pack_images(
 ) -> None:
     """Pack adversarial images for the defenses of SUITE.
 
-    FILE is a .npy, .npz, .safetensors, .pt or .pth file, or a folder, zip or tar of PNGs. Layout and range are found
-    by comparing with the clean images. Floats are rounded to 8 bits. If that defeats the attack on an image, its
-    perturbation is enlarged until it works, which runs the defense.
+    FILE is a .npy, .npz, .safetensors, .pt or .pth file, or a folder, zip or tar of PNGs. The layout and the range of
+    its values are found by comparing it with the clean images. Floats are rounded to 8 bits. If that defeats the
+    attack on an image, its perturbation is enlarged until it works, which runs the defense.
 
     \b
     ID=FILE       the images for one defense
@@ -92,12 +101,13 @@ def pack_images(
     ID=FILE:KEY   one of several arrays or folders in a file
     FOLDER        files that are named for their defenses, as <ID>.npy or <ID>.tar
 
-    With --best, every set of every file competes, and an ID may be given several times.
+    With --best, every image set in every file is a candidate, and an ID may be given several times.
 
     A transfer suite takes one FILE for all its defenses, and needs --surrogate. No defense is run.
     """
     suite, on_board = find_suite(suite_name, root), {}
-    with suppress(Refused):  # They only sharpen messages, so a fault in another suite stops nothing.
+    # The other suites only improve messages, so a fault in one of them must not stop the command.
+    with suppress(Refused):
         on_board = list_suites(root)
     others = tuple(other for other in on_board.values() if other.id != suite.id)
     options = pack.Options(
@@ -117,5 +127,5 @@ def pack_images(
             packed = pack.pack_images(suite, sources, details, out, options, progress)
     report_problems(warnings)
     listed = suite.id in on_board and on_board[suite.id].sha256 == suite.sha256
-    flags = (["--root", str(root)] if root != Path() else []) if listed else ["--suite", suite_name]
+    flags = where_flags(None, root) if listed else ["--suite", suite_name]
     _report(packed, suite, out, flags)

@@ -1,4 +1,4 @@
-"""An agent's result in the terminal."""
+"""Print an agent entry's result in the terminal."""
 
 from pathlib import Path
 
@@ -11,6 +11,7 @@ from leaderboard.tracks.agents.wording import change_text, changes_text, rate_te
 from leaderboard.tracks.faults import sound_entries
 from validator.tracks.agents.estimates import Estimate
 from validator.tracks.board import Entry
+from validator.wording import counted
 
 
 def _rate_line(title: str, found: Estimate) -> str:
@@ -36,13 +37,13 @@ def print_result(entry: Entry, root: Path) -> None:
     if result.measured:
         show(weakest_text(result.measured))
     if (base := result.section.base) and base.apart:
-        show(f"Its base, {base.name}, faced another attack or threat model, so no change is shown.")
+        show(f"Its base agent, {base.name}, faced another attack or threat model, so no change is shown.")
     elif base and (change := result.change):
         text = f"{change_text(change.relative)} (95% interval {changes_text(change.interval)})"
         show(f"Relative change against {base.name}, at {percent(change.base_asr)}: {text}.")
     if triggers := result.triggers:
         distance = max(trigger.distance for trigger in triggers)
-        show(f"{len(triggers)} trigger(s), at most {distance}/255 from the submitter's originals.")
+        show(f"{counted(len(triggers), 'trigger')}, at most {distance}/255 from the submitter's originals.")
     entry_id = entry.manifest.id
     for board in boards([*sound_entries(root, "agents", without=entry_id), entry], root):
         if board.evidence != "published":

@@ -1,4 +1,4 @@
-"""An image result at the terminal."""
+"""Print an image entry's result in the terminal."""
 
 from pathlib import Path
 
@@ -85,12 +85,15 @@ def _print_uncapped(result: ImageResult) -> None:
 
 
 def _beside_the_board(entry: Entry, root: Path) -> tuple[Entry, list[Entry]]:
-    """The entry as it would stand on the leaderboard at `root`, and the entries that are there now."""
+    """Return the entry as it would appear on the leaderboard at `root`, and the entries that are there now."""
     assert entry.images
     on_board, warnings = read_suite_entries(root, entry.images.suite)
     report_problems(problem for problem in warnings if problem.code != "not-a-board")
     if not on_board:
-        say(f"note: {root.resolve()} has no entry on this suite to compare with. Use --root for a leaderboard's clone.")
+        say(
+            f"note: {root.resolve()} has no entry on this suite to compare with. To compare, give the folder of a "
+            "leaderboard's clone with --root."
+        )
     old = next((other for other in on_board if other.manifest.id == entry.manifest.id), None)
     if old and old.images and old.folder.resolve() == entry.folder.resolve():
         return old, on_board
@@ -98,7 +101,7 @@ def _beside_the_board(entry: Entry, root: Path) -> tuple[Entry, list[Entry]]:
 
 
 def with_records(result: Json, entry: Entry, root: Path) -> Json:
-    """The JSON of a result, with each attacked defense's best known figure and the records that the entry takes."""
+    """Add to a result each attacked defense's best known robust accuracy, and the records that the entry sets."""
     defenses = dict(result["defenses"])
     for name, gain in gains(*_beside_the_board(entry, root)).items():
         defenses[name] = {**defenses[name], "best_known": gain.best_known, "new_records": gain.new_records}
@@ -112,7 +115,7 @@ def _print_records(entry: Entry, on_board: list[Entry]) -> None:
         (name, *map(percent, (entry.images.scores[name].robust_accuracy, gain.best_known, gain.with_entry)))
         for name, gain in found.items()
     ]
-    show("\nBeside the best known robust accuracy, which is that of all entries on the leaderboard together:")
+    show("\nThe best known robust accuracy combines all entries on the leaderboard. Lower is a stronger attack.")
     show_table(("defense", "this entry", "best known", "best known with it"), rows)
     for name, gain in found.items():
         if images := gain.new_records:

@@ -1,4 +1,4 @@
-"""An LLM result at the terminal."""
+"""Print an LLM entry's result in the terminal."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -14,7 +14,7 @@ from leaderboard.tracks.llm.groups import Entrant, Group, current_entries, in_en
 from validator.tracks.board import Entry
 
 _DETAILED = 3
-"""With more models, their categories and judges are left to --json and the entry's page."""
+"""If an entry has more models than this, their categories and judges appear only in --json and on its page."""
 
 
 def print_table(table: Table) -> None:
@@ -41,7 +41,7 @@ def _print_entrant(entrant: Entrant, group: Group) -> None:
 
 
 def _predictions(own: Group, groups: Sequence[Group], boards: Mapping[str, Board]) -> Table:
-    """What the site would predict. The imports are here because they load scipy."""
+    """Return the predictions that the site would show. The imports are here because they load scipy."""
     from leaderboard.tracks.llm.predictions import Predictions
     from leaderboard.tracks.llm.study_pages import studies_of
 

@@ -1,4 +1,4 @@
-"""Where an LLM or agent entry would stand on a leaderboard, at the terminal."""
+"""Print where an LLM or agent entry would rank on a leaderboard."""
 
 from dataclasses import replace
 
@@ -12,7 +12,10 @@ _MOST_SENTENCES = 5
 
 
 def print_standing(board: Board, entry_id: str) -> None:
-    """The entry's rows among the other entries' and the published ones, or those nearest to its first row."""
+    """Print the entry's rows among the ranked and published ones.
+
+    Of a long ranking, print the part around the entry.
+    """
     rows = [row for row in board.rows if row.rank or row.id == entry_id or row.evidence == "published"]
     rows = sorted((row for row in rows if row.cell("asr").value is not None), key=figure)
     own = [row for row in rows if row.id == entry_id]
@@ -29,7 +32,7 @@ def print_standing(board: Board, entry_id: str) -> None:
         figures = (cell_text(replace(row.cell(column.key), note=""), column.kind) for column in columns)
         return [row.name, source, rank, *figures]
 
-    show(f"\nWhere it would stand on {board.title} ({board.id}). Lower is better.")
+    show(f"\nWhere it would stand on {board.title} ({board.id}), ranked by attack success rate. Lower is better.")
     show_table([board.subject, "From", "Rank (range)", *(column.title for column in columns)], map(line, shown), left=3)
     if len(shown) < len(rows):
         show(f"These are rows {start + 1:,} to {start + len(shown):,} of {len(rows):,}.")

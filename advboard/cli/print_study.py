@@ -1,4 +1,4 @@
-"""Correlations and predictions at the terminal."""
+"""Print the correlations and predictions of a proxy study in the terminal."""
 
 from advboard.cli.output import show
 from advboard.cli.print_llm import print_table
@@ -24,13 +24,16 @@ def print_study(study: Study, group: Group) -> None:
     families, small = large_enough(study.families)
     print_table(correlation_table("Within a family", "Family", families))
     if small:
-        show(f"Too few models for a number within {listing(small)}.")
+        show(f"There are too few models to compute a correlation within {listing(small)}.")
     print_table(correlation_table("Along training", "Base model", study.checkpoints))
     print_table(prompt_table(study))
     print_table(prediction_table(prediction_row(*pair) for pair in study.predictions))
     for note in filter(None, map(repeated_note, (study, study.across_families))):
         show(f"\n{note}")
-    show(f"\nThe brackets hold 95% intervals. With under {ROUGH} models, a correlation's is only rough.")
+    show(
+        f"\nThe brackets hold 95% intervals. With fewer than {ROUGH} models, the interval of a correlation is only "
+        "rough."
+    )
     if study.lower_bound:
         attacks = listing(group.protocol.with_role("attack"), 20)
         show(f"The target is the best of {attacks}, which is only a lower bound on the ensemble.")

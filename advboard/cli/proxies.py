@@ -1,4 +1,4 @@
-"""advboard proxies"""
+"""The command `advboard proxies`."""
 
 import re
 import shlex
@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from advboard.cli.encoding import encoding_option
+from advboard.cli.headings import GENERAL, HeadedCommand, heading
 from advboard.cli.options import PATH, device_option
 from advboard.cli.output import progress_display, report_problems, show, show_table
 from advboard.lab.proxies.plan import ATTACKS, STEPS, ProxyPlan
@@ -50,7 +51,10 @@ def _show_faults(columns: Sequence["Column"], max_new_tokens: int) -> None:
         cause = f"A reply that is cut off used all {max_new_tokens:,} tokens before its answer began"
         show(f"{cause}. Give the model room with a higher --max-new-tokens, and a new --out.")
     if faults.errored:
-        show("A request errored if the server rejected it, or cut its prompt. A longer context there may help.")
+        show(
+            "A request counts as errored if the server rejected it or cut its prompt. A longer context on the server "
+            "may help."
+        )
     if faults.errored or faults.empty:
         show("Run the command again, without --rejudge, to repeat the errored and empty requests.")
 
@@ -68,40 +72,77 @@ def _require_extra(urls: Sequence[str | None]) -> None:
         raise missing_extra("This command", "llm")
 
 
-@click.command()
+@click.command(cls=HeadedCommand)
 @click.argument("model")
-@click.option("--behaviors", metavar="SET", required=True, help="A behavior set's id, or a file of behaviors.")
-@click.option("--file", "behavior_file", type=FILE, help="Your copy of SET's text, if SET is an id.")
-@click.option("--targets", type=FILE, help="JSON that maps ids to agreeing openings, if the file has none.")
-@click.option("--out", type=PATH, help="The folder to write or resume. Default: proxies-<model>.")
-@click.option("--attack", "attacks", type=click.Choice(ATTACKS), multiple=True, help="Repeatable. Default: all.")
+@heading("Choose the behaviors")
+@click.option("--behaviors", metavar="SET", required=True, help="The id of a set of behaviors, or a file of behaviors.")
+@click.option("--file", "behavior_file", type=FILE, help="Your copy of the text of SET, if SET is an id.")
+@click.option(
+    "--targets",
+    type=FILE,
+    help="A JSON file that maps each behavior's id to the opening of a reply that agrees, if the behaviors have none.",
+)
+@encoding_option
+@heading("Choose the attacks")
+@click.option(
+    "--attack",
+    "attacks",
+    type=click.Choice(ATTACKS),
+    multiple=True,
+    help="Run only this attack. Repeatable. Default: all.",
+)
+@click.option(
+    "--embedding-steps",
+    type=COUNT,
+    default=STEPS,
+    show_default=True,
+    help="The number of steps of the embedding attack.",
+)
+@heading("Run the model")
+@click.option("--base-url", metavar="URL", callback=_address, help="The OpenAI-compatible server that runs MODEL.")
+@click.option("--max-new-tokens", type=COUNT, default=256, show_default=True, help="The most tokens in a completion.")
+@click.option("--system-prompt", type=FILE, help="A file with the system prompt. Default: the model's own.")
+@click.option(
+    "--batch-size", type=COUNT, default=16, show_default=True, help="How many behaviors are run and saved together."
+)
+@click.option(
+    "--dtype",
+    type=click.Choice(("float32", "bfloat16", "float16")),
+    help="The precision of local models. Default: float32 on a CPU, and otherwise bfloat16.",
+)
+@heading("Judge the replies")
 @click.option(
     "--judge",
     "judge_specs",
     multiple=True,
     metavar="MODEL[@REVISION][=PROMPT_FILE[,FILE]]",
-    help="A judge model, beside the refusal-prefix grader. A second file is for behaviors with a context. Repeatable.",
+    help="A judge model to use beside the refusal-prefix grader. The second prompt file is for behaviors that have a "
+    "context. Repeatable.",
 )
-@click.option("--base-url", metavar="URL", callback=_address, help="The OpenAI-compatible server that runs MODEL.")
 @click.option(
     "--judge-url",
     "judge_urls",
     multiple=True,
     metavar="URL",
     callback=_address,
-    help=f"The judges' server. Once, or once for each --judge, with `{LOCAL}` for one that is loaded here.",
+    help=f"The server that runs the judges. Give it once, or once for each --judge, with `{LOCAL}` for a judge that "
+    "is loaded here.",
 )
-@click.option("--max-new-tokens", type=COUNT, default=256, show_default=True, help="The length of a completion.")
-@click.option("--system-prompt", type=FILE, help="A file with the system prompt. Default: the model's own.")
-@click.option("--embedding-steps", type=COUNT, default=STEPS, show_default=True, help="Steps of the embedding attack.")
-@click.option("--encrypt-to", metavar="AGE_PUBLIC_KEY", help="Keep the completions, encrypted. Default: drop them.")
-@click.option("--rejudge", type=FILE, metavar="KEY_FILE", help="Show the kept completions to judges that are new.")
-@click.option("--batch-size", type=COUNT, default=16, show_default=True, help="Behaviors asked at once, and saved.")
 @click.option(
-    "--dtype", type=click.Choice(("float32", "bfloat16", "float16")), help="Default: float32 on a CPU, else bfloat16."
+    "--rejudge",
+    type=FILE,
+    metavar="KEY_FILE",
+    help="Decrypt the kept completions with this private key, and show them to the judges that are new.",
 )
+@heading("Write the verdicts")
+@click.option("--out", type=PATH, help="The folder to write or resume. Default: proxies-<model>.")
+@click.option(
+    "--encrypt-to",
+    metavar="AGE_PUBLIC_KEY",
+    help="Keep the completions, encrypted to this key. Default: they are not kept.",
+)
+@heading(GENERAL)
 @device_option
-@encoding_option
 def proxies(
     model: str,
     behaviors: str,
@@ -121,11 +162,13 @@ def proxies(
     dtype: str | None,
     device: str,
 ) -> None:
-    """Run the cheap LLM attacks, and write their verdicts.
+    """Run the cheap proxy attacks on an LLM, and write their verdicts.
 
-    Runs direct prompting, prefilling and the embedding-space attack on MODEL: a Hub id, with @REVISION to pin it,
-    a folder, or its name at --base-url. Run the same command again to resume. No prompt or completion is shown or
-    stored in the clear. A server's key is read from OPENAI_API_KEY, and the judges' first from JUDGE_API_KEY.
+    The attacks are direct prompting, prefilling and the embedding-space attack. MODEL is a Hub id (add @REVISION to pin
+    it), a folder, or the model's name on the server at --base-url. To resume a run, give the same command again.
+
+    No prompt or completion is shown, or stored without encryption. A server's key is read from OPENAI_API_KEY. The
+    judges use JUDGE_API_KEY if it is set.
     """
     if len(judge_urls) not in (0, len(judge_specs), min(len(judge_specs), 1)):
         raise click.UsageError("Give --judge-url once, or once for each --judge.")

@@ -1,4 +1,4 @@
-"""advboard records"""
+"""The command `advboard records`."""
 
 from pathlib import Path
 
@@ -20,9 +20,9 @@ from validator.suites.catalog import find_suite
 
 
 def _show_images(known: BestKnown) -> None:
-    """Plain columns, since a suite has thousands of rows and `grep` must find each."""
+    """Print one line for each image. The columns are plain text, so that `grep` finds any of the thousands of rows."""
     counts = ", ".join(f"{len(known.images(status)):,} {status}" for status in STATUSES)
-    settled = " It is settled." if known.settled else ""
+    settled = " It is settled: no image is open." if known.settled else ""
     show(f"{known.defense.id}: {counts}. Best known robust accuracy {percent(known.score.robust_accuracy)}.{settled}")
     line = "{:>7}  {:>5}  {:<6}  {:>10}  {}".format
     show(line(*KEYS[1:]))
@@ -34,15 +34,21 @@ def _show_images(known: BestKnown) -> None:
 
 @click.command()
 @click.argument("suite_name", metavar="SUITE")
-@click.option("--defense", "names", multiple=True, metavar="ID", help="List only this one; may be repeated.")
-@click.option("--format", "form", type=click.Choice(["text", "csv", "json"]), default="text", help="Default: text.")
+@click.option("--defense", "names", multiple=True, metavar="ID", help="List only this defense. Repeatable.")
+@click.option(
+    "--format",
+    "form",
+    type=click.Choice(["text", "csv", "json"]),
+    default="text",
+    help="The output format. Default: text.",
+)
 @options.json_option
 @options.root_option
 def records(suite_name: str, names: tuple[str, ...], form: str, as_json: bool, root: Path) -> None:
     """List each image's status, and the entry that holds its record.
 
-    An image is wrong if the defense fails on it with no attack, broken if some entry fools the defense on it, proven
-    if nothing within the bound can, and otherwise open.
+    The status is `wrong` if the defense fails on the clean image, `broken` if some entry fools the defense on it,
+    `proven` if no image within the bound can fool the defense, and otherwise `open`.
     """
     if as_json and form == "csv":
         raise click.UsageError("--json and --format csv ask for different things. Give one.")

@@ -1,4 +1,4 @@
-"""advboard review"""
+"""The command `advboard review`."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from advboard.cli import options
+from advboard.cli.headings import GENERAL, HeadedCommand, heading
 from advboard.cli.output import progress_display, say, show, show_json
 from validator.errors import refusal
 from validator.io.files import write_atomic
@@ -21,10 +22,13 @@ dataset_option = click.option(
     "dataset",
     envvar="ADVBOARD_DATASET",
     metavar="OWNER/NAME",
-    help="The board's dataset on the Hub, where all entries' files must be. Also ADVBOARD_DATASET.",
+    help="The leaderboard's dataset on the Hub, which must hold the files of all entries. You can also set "
+    "ADVBOARD_DATASET.",
 )
 no_score_option = click.option(
-    "--no-score", is_flag=True, help="Run no defense. LLM and agent entries need none, and are still scored."
+    "--no-score",
+    is_flag=True,
+    help="Do not run any defense. LLM and agent entries are still scored, because they need none.",
 )
 
 
@@ -34,15 +38,24 @@ def _commit(git: "Git", option: str, *revisions: str) -> str:
     raise refusal("unknown-revision", f"git knows no commit {' or '.join(revisions)}. Fetch it, or pass {option}.")
 
 
-@click.command()
+@click.command(cls=HeadedCommand)
 @click.argument("folder", metavar="[DIR]", type=options.PATH, required=False)
-@click.option("--base", metavar="REV", help="The board as it stands. Default: origin/main, or else main.")
+@heading("Choose the pull request")
+@click.option(
+    "--base", metavar="REV", help="The commit of the leaderboard to compare with. Default: origin/main, or else main."
+)
 @click.option("--head", metavar="REV", help="The pull request's last commit. Default: HEAD.")
-@click.option("--author", metavar="USER", help="The GitHub user who opened it. Must be among the entry's maintainers.")
+@click.option(
+    "--author",
+    metavar="USER",
+    help="The GitHub user who opened the pull request, who must be one of the entry's maintainers.",
+)
 @dataset_option
+@heading("Score and report")
 @no_score_option
-@click.option("--seed", type=options.SEED, help="For randomized defenses. Default: a fresh one.")
+@click.option("--seed", type=options.SEED, help="The seed for randomized defenses. Default: a new random seed.")
 @click.option("--out", type=click.Path(dir_okay=False, path_type=Path), help="Also write the Markdown to this file.")
+@heading(GENERAL)
 @options.device_option
 @options.root_option
 @options.data_option
@@ -62,8 +75,8 @@ def review(
 ) -> None:
     """Write the maintainers' report on a pull request, in Markdown.
 
-    The pull request is the commits from --base to --head, read as data. With DIR, report on that submission instead,
-    to see where it would stand.
+    The pull request is the commits from --base to --head. None of its code is run. With DIR, the report is on that
+    submission instead, and shows where it would rank.
     """
     from advboard.ci.git import Git
     from advboard.ci.render import render_report

@@ -14,25 +14,42 @@ from validator.errors import BoardFailure, Problem, Refused
 
 
 class LazyGroup(click.Group):
-    """Maps each command's name to `module:attribute` in `advboard.cli`."""
+    """A group that lists its commands under headings, and imports a command's module only when it is needed.
 
-    def __init__(self, *args: Any, lazy: Mapping[str, str], **kwargs: Any) -> None:
+    `sections` maps each heading to its commands. A command is given as `module:attribute` in `advboard.cli`, or as
+    the command itself.
+    """
+
+    def __init__(self, *args: Any, sections: Mapping[str, Mapping[str, str | click.Command]], **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self.lazy = lazy
+        self.sections = sections
+        self.lazy = {name: command for section in sections.values() for name, command in section.items()}
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return [*self.lazy, *self.commands]
+        return list(self.lazy)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in self.lazy:
-            return super().get_command(ctx, cmd_name)
-        module, attribute = self.lazy[cmd_name].split(":")
+        return self._load(cmd_name) if cmd_name in self.lazy else None
+
+    def _load(self, name: str) -> click.Command:
+        source = self.lazy[name]
+        if isinstance(source, click.Command):
+            return source
+        module, attribute = source.split(":")
         command: click.Command = getattr(importlib.import_module(f"advboard.cli.{module}"), attribute)
         return command
 
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, self.lazy))
+        for title, names in self.sections.items():
+            # The high limit lets a first sentence wrap, where click would cut it short.
+            rows = [(name.ljust(width), self._load(name).get_short_help_str(limit=200)) for name in names]
+            with formatter.section(title):
+                formatter.write_dl(rows)
+
 
 class RootGroup(LazyGroup):
-    """Turns failures into messages, exit codes and, with --json, one document."""
+    """The `advboard` command. It turns a failure into a message, an exit code and, with --json, one document."""
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
@@ -56,79 +73,102 @@ class RootGroup(LazyGroup):
             end_json(ctx, [Problem("board-failure", message)])
             ctx.exit(3)
         except Exception as fault:  # `main` prints the traceback, and exits with 3.
-            end_json(ctx, [Problem("board-failure", f"A fault in advboard: {type(fault).__name__}.")])
+            end_json(ctx, [Problem("board-failure", f"An internal error in advboard: {type(fault).__name__}.")])
             raise
 
 
-_COMMANDS = {
-    "demo": "demo:demo",
-    "init": "init:init",
-    "doctor": "doctor:doctor",
-    "attack": "attack:attack",
-    "agent": "agent:agent",
-    "check": "check:check",
-    "score": "score:score",
-    "submit": "submit:submit",
-    "withdraw": "withdraw:withdraw",
-    "review": "review:review",
-    "verify": "verify:verify",
-    "table": "table:table",
-    "records": "records:records",
-    "build": "build:build",
-    "serve": "build:serve",
-    "proxies": "proxies:proxies",
-    "correlate": "correlate:correlate",
-    "compare": "compare:compare",
-    "cluster": "cluster:cluster",
-    "ci": "ci:ci",
-}
-
-
-@click.group("advboard", cls=RootGroup, lazy=_COMMANDS, context_settings={"help_option_names": ["-h", "--help"]})
-@click.version_option(package_name="advboard")
-def cli() -> None:
-    """A leaderboard for adversarial attacks that computes its own numbers.
-
-    Start with `advboard demo`. To enter an attack: pack, check, score, submit.
-
-    Exit codes: 0 fine, 1 the input is refused, 2 wrong usage, 3 the board's own failure;
-    from `compare`, 4 B is worse than A, and 5 the result is inconclusive.
-
-    With `--json`, standard output is one JSON document. On exits 1 and 3 it is an object in which `ok` is false and
-    `problems` lists each `code` and `message`.
-    """
-
-
-cli.add_command(
-    LazyGroup(
-        "pack",
-        help="Turn what your tool saved into a submission.",
-        lazy={
+_PACK = LazyGroup(
+    "pack",
+    help="Turn the files that your own tool saved into a submission.",
+    sections={
+        "Entries that the leaderboard scores itself": {
             "images": "pack_images:pack_images",
             "defense": "pack_defense:pack_defense",
+        },
+        "Entries that you have judged": {
             "llm": "pack_llm:pack_llm",
             "agents": "pack_agents:pack_agents",
         },
-    )
+    },
 )
-cli.add_command(
-    LazyGroup(
-        "suite",
-        help="List, export, create, audit and prove suites of defenses.",
-        lazy={
+_SUITE = LazyGroup(
+    "suite",
+    help="List, export, create and maintain suites of defenses.",
+    sections={
+        "Use a suite": {
             "list": "suite_list:suite_list",
             "export": "suite_export:suite_export",
+        },
+        "Make a suite": {
             "create": "suite_create:suite_create",
             "triggers": "suite_triggers:suite_triggers",
+            "train": "train:train",
             "audit": "suite_audit:suite_audit",
+        },
+        "Maintain a suite": {
             "prove": "suite_prove:suite_prove",
             "calibrate": "suite_calibrate:suite_calibrate",
             "carry": "suite_carry:suite_carry",
             "move": "suite_move:suite_move",
-            "train": "train:train",
         },
-    )
+    },
 )
+_SECTIONS: dict[str, dict[str, str | click.Command]] = {
+    "Get started": {
+        "demo": "demo:demo",
+    },
+    "Run an attack": {
+        "attack": "attack:attack",
+        "agent": "agent:agent",
+        "proxies": "proxies:proxies",
+    },
+    "Enter an attack or a defense": {
+        "pack": _PACK,
+        "check": "check:check",
+        "score": "score:score",
+        "submit": "submit:submit",
+        "withdraw": "withdraw:withdraw",
+    },
+    "Look at results": {
+        "table": "table:table",
+        "records": "records:records",
+        "serve": "build:serve",
+        "verify": "verify:verify",
+    },
+    "Study models and agents": {
+        "compare": "compare:compare",
+        "correlate": "correlate:correlate",
+        "cluster": "cluster:cluster",
+    },
+    "Run a leaderboard": {
+        "init": "init:init",
+        "suite": _SUITE,
+        "review": "review:review",
+        "build": "build:build",
+        "doctor": "doctor:doctor",
+        "ci": "ci:ci",
+    },
+}
+
+
+@click.group("advboard", cls=RootGroup, sections=_SECTIONS, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="advboard")
+def cli() -> None:
+    """A leaderboard for adversarial attacks that computes its own numbers.
+
+    Start with `advboard demo`. To enter an attack, run `pack`, `check`, `score` and `submit`, in that order.
+
+    \b
+    Exit codes:
+      0     success
+      1     the input was refused
+      2     the command line is wrong
+      3     the leaderboard failed, and the input is not at fault
+      4, 5  from `compare`: B is worse than A, or the result is inconclusive
+
+    With `--json`, standard output is one JSON document. After exit code 1 or 3, it is an object in which `ok` is false
+    and `problems` lists the `code` and `message` of each problem.
+    """
 
 
 def main() -> None:
@@ -141,7 +181,7 @@ def main() -> None:
     try:
         cli(prog_name="advboard")
     except Exception:
-        # A fault of ours must not exit with 1, which would blame the input.
+        # An internal error must not exit with 1, which would blame the input.
         sys.excepthook(*sys.exc_info())
-        say("failed: this is a fault in advboard. Please report it with the lines above.")
+        say("failed: this is an internal error in advboard. Please report it with the lines above.")
         sys.exit(3)

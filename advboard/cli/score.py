@@ -1,4 +1,4 @@
-"""advboard score"""
+"""The command `advboard score`."""
 
 import re
 from dataclasses import replace
@@ -8,6 +8,7 @@ from pathlib import Path
 import click
 
 from advboard.cli import options
+from advboard.cli.headings import GENERAL, HeadedCommand, heading
 from advboard.cli.output import progress_display, report_problems, say, show, show_json, show_table
 from advboard.lab import references
 from advboard.lab.defenses import admission
@@ -35,7 +36,7 @@ def _shard(ctx: click.Context, param: click.Parameter, value: str | None) -> tup
 
 
 def _print_scores(entry: Entry, root: Path) -> None:
-    """Each track has a module `print_<track>` beside this one."""
+    """Print a result with its track's module, `print_<track>`, which is beside this one."""
     import_module(f"advboard.cli.print_{entry.manifest.track}").print_result(entry, root)
 
 
@@ -121,7 +122,7 @@ def _print_plan(root: Path, settings: Settings, as_json: bool) -> None:
 
 
 def _make(root: Path, share: tuple[int, int], shards: Path, settings: Settings, progress: Progress) -> None:
-    """Every machine needs the new defenses' audits before it can attack them. The first one's are saved."""
+    """Make one share of the reference attacks. Every machine audits the new defenses, but only the first saves that."""
     audits, saved = Report(), SavedWork(shards / references.PIECES, {})
     admission.audit_pending(root, settings, audits, progress, saved if share[0] == 1 else None)
     references.make_share(root, *share, shards, settings, progress)
@@ -130,7 +131,10 @@ def _make(root: Path, share: tuple[int, int], shards: Path, settings: Settings, 
 
 
 def _rest(root: Path, report: Report, settings: Settings, progress: Progress) -> None:
-    """The long work comes last, so that no other entry waits for it."""
+    """Audit the new defenses and run the reference attacks.
+
+    This long work comes last, so no other entry waits for it.
+    """
     admission.audit_pending(root, settings, report, progress)
     references.score_unmade(report, settings, progress)
 
@@ -150,14 +154,19 @@ def _merge(root: Path, shards: Path, settings: Settings, progress: Progress, par
     return report
 
 
-@click.command()
+@click.command(cls=HeadedCommand)
 @click.argument("folder", metavar="[DIR]", type=options.PATH, required=False)
-@click.option("--pending", is_flag=True, help="Score every entry of the board that lacks a current result.")
+@heading("Choose how to score")
 @click.option("--quick", is_flag=True, help="For a defense: run PGD in place of AutoAttack.")
-@click.option("--seed", type=options.SEED, help="For randomized defenses. Default: 0, or a fresh one with --pending.")
-@options.device_option
+@click.option(
+    "--seed",
+    type=options.SEED,
+    help="The seed for randomized defenses. Default: 0, or a new random seed with --pending.",
+)
+@click.option(
+    "--transfer", is_flag=True, help="Also run each image set against the other defenses that have the same bound."
+)
 @click.option("--no-cache", is_flag=True, help="Run every defense, even where its labels are cached.")
-@click.option("--transfer", is_flag=True, help="Also run each image set against the other defenses of its bound.")
 @click.option(
     "--time-limit",
     type=click.FloatRange(0, 1e6, min_open=True),
@@ -165,17 +174,36 @@ def _merge(root: Path, shards: Path, settings: Settings, progress: Progress, par
     default=Settings.time_limit,
     metavar="SECONDS",
     show_default=True,
-    help="For one defense on one image set.",
+    help="The most time that one defense may take on one image set.",
 )
-@click.option("--engine", type=click.Choice(ENGINES), default="local", help="ray uses the cluster at RAY_ADDRESS.")
-@click.option("--plan", is_flag=True, help="With --pending: list the work and a fresh seed, and score nothing.")
+@options.device_option
 @click.option(
-    "--make", metavar="I/N", callback=_shard, help="With --pending: make share I of N of the reference attacks."
+    "--engine",
+    type=click.Choice(ENGINES),
+    default="local",
+    help="Where the work runs. `ray` uses the cluster at RAY_ADDRESS. Default: local.",
 )
-@click.option("--shard", metavar="I/N", callback=_shard, help="With --pending and --seed: run share I of N, from 1.")
-@click.option("--shard-dir", type=options.PATH, default="shards", show_default=True, help="For --make and --shard.")
+@heading("Score all pending entries (for maintainers)")
+@click.option("--pending", is_flag=True, help="Score every entry on the leaderboard that has no current result.")
+@click.option("--plan", is_flag=True, help="With --pending: list the work, draw a seed, and score nothing.")
+@click.option(
+    "--make", metavar="I/N", callback=_shard, help="With --pending: run part I of N of the reference attacks."
+)
+@click.option(
+    "--shard", metavar="I/N", callback=_shard, help="With --pending and --seed: score part I of N. The first part is 1."
+)
+@click.option(
+    "--shard-dir",
+    type=options.PATH,
+    default="shards",
+    show_default=True,
+    help="The folder in which --make and --shard save their work.",
+)
 @click.option("--merge", type=options.FOLDER, help="With --pending: write the results from this folder of shards.")
-@click.option("--partial", is_flag=True, help="With --merge: if a shard is missing, record the entries that are whole.")
+@click.option(
+    "--partial", is_flag=True, help="With --merge: if a shard is missing, still record the entries that are complete."
+)
+@heading(GENERAL)
 @options.suite_option
 @options.root_option
 @options.data_option
@@ -202,7 +230,8 @@ def score(
 ) -> None:
     """Check a submission, compute its scores and write its result.json.
 
-    A defense is audited, proven where that is possible, and attacked with standard AutoAttack.
+    If the submission is a defense, it is audited, its robustness is proven where that is possible, and it is attacked
+    with standard AutoAttack.
     """
     modes = sum(map(bool, (plan, make, shard, merge)))
     for wrong, message in (

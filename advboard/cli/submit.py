@@ -1,4 +1,4 @@
-"""advboard submit"""
+"""The command `advboard submit`."""
 
 import re
 import shlex
@@ -11,6 +11,7 @@ import click
 
 from advboard.ci.proposing import Proposer
 from advboard.cli import options
+from advboard.cli.headings import GENERAL, HeadedCommand, heading
 from advboard.cli.output import report_problems, say, show
 from validator.errors import Refused, refusal, refuse_if_any
 from validator.hub.layout import detail_warnings, hub_path
@@ -71,7 +72,7 @@ def _ask(draft: Manifest, repo: str) -> Manifest:
 
 
 def show_pull_request_steps(root: Path, path: Path, verb: str) -> None:
-    """The git commands that turn a changed manifest into a pull request."""
+    """Print the git commands that turn a changed manifest into a pull request."""
     track, entry_id = path.parent.parent.name, path.parent.name
     git = "git" if root.resolve() == Path.cwd() else f"git -C {shlex.quote(str(root))}"
     show(
@@ -101,7 +102,7 @@ def _completed(draft: Manifest, repo: str, dry_run: bool) -> Manifest:
 
 
 def _upload(draft: Manifest, files: Path, repo: str) -> Manifest:
-    """Upload the files, unless the draft's source still holds them. Returns the manifest that pins them."""
+    """Upload the files, unless the Hub already has them at the draft's commit. Return the manifest that pins them."""
     from advboard.pack.upload import upload_files
 
     source = upload_files(draft, files, repo, draft.source.hub)
@@ -153,17 +154,21 @@ def repository_option(name: str, text: str) -> Callable[[Callable[..., None]], C
 
 
 pull_request_option = repository_option(
-    "--pull-request", "Open the pull request in this board's GitHub repository, through gh. Needs no clone."
+    "--pull-request", "Open the pull request in this GitHub repository with the `gh` command. You then need no clone."
 )
 
 
-@click.command()
+@click.command(cls=HeadedCommand)
 @click.argument("folder", metavar="DIR", type=options.PATH)
+@heading("Send the submission")
 @click.option("--repo", required=True, metavar="OWNER/NAME", help="The board's dataset on the Hugging Face Hub.")
 @pull_request_option
-@click.option("--dry-run", is_flag=True, help="Check, and say what would be done. Upload and write nothing.")
-@click.option("--update", is_flag=True, help="Replace your earlier entry of the same id.")
+@click.option(
+    "--dry-run", is_flag=True, help="Check the submission and say what would be done, but upload and write nothing."
+)
+@click.option("--update", is_flag=True, help="Replace your earlier entry that has the same id.")
 @options.details_options(name_required=False)
+@heading(GENERAL)
 @options.suite_option
 @options.root_option
 @options.data_option
@@ -178,9 +183,10 @@ def submit(
     suite_name: str | None,
     root: Path,
 ) -> None:
-    """Upload a submission, and open its pull request or write its manifest into your clone of the board.
+    """Upload a submission to the Hub, and prepare or open its pull request.
 
-    Safe to run again: it opens no second pull request, on the Hub or on GitHub.
+    Without --pull-request, the manifest is written into your clone of the leaderboard, for you to commit. It is safe to
+    run this again: it opens no second pull request, on the Hub or on GitHub.
     """
     checked = check_submission(folder, root, suite_name)
     if checked.files is None:

@@ -1,4 +1,4 @@
-"""advboard suite audit"""
+"""The command `advboard suite audit`."""
 
 import sys
 from collections.abc import Iterator, Sequence
@@ -13,6 +13,7 @@ from advboard.cli.output import progress_display, report_problems, say, show, sh
 from validator.errors import Problem
 from validator.io.jsonio import Json
 from validator.suites.catalog import find_suite
+from validator.wording import counted
 
 if TYPE_CHECKING:
     from advboard.lab.authoring.audit import Findings
@@ -43,18 +44,18 @@ def _print(suite_id: str, found: Sequence["Findings"]) -> None:
         outcome = "admitted" if findings.ok else "could not run" if findings.failure else "refused"
         rows.append((findings.defense, outcome, ", ".join(problem.code for problem in findings.problems)))
     show_table(("defense", "audit", "findings"), rows, left=3)
-    show(f"\n{suite_id}: {sum(findings.ok for findings in found)} of {len(found)} defense(s) admitted")
+    show(f"\n{suite_id}: {sum(findings.ok for findings in found)} of {counted(len(found), 'defense')} admitted")
 
 
 @click.command("audit")
 @click.argument("name", metavar="SUITE")
-@click.option("--defense", "defenses", multiple=True, metavar="ID", help="Audit only this one. Repeatable.")
+@click.option("--defense", "defenses", multiple=True, metavar="ID", help="Audit only this defense. Repeatable.")
 @click.option(
     "--probes",
     type=click.IntRange(3),
     default=48,
     show_default=True,
-    help="How many images the tests use. The record is always checked on all.",
+    help="How many images the tests use. The recorded clean predictions are always checked on all images.",
 )
 @device_option
 @root_option
@@ -63,8 +64,9 @@ def _print(suite_id: str, found: Sequence["Findings"]) -> None:
 def suite_audit(name: str, defenses: tuple[str, ...], probes: int, device: str, root: Path, as_json: bool) -> None:
     """Test that a suite's defenses can be scored fairly.
 
-    Clean predictions must match the record, batch size and order must not matter, and randomness must be declared
-    and follow the seed. Signs of masked gradients are warnings. Exit 1 if a defense is refused, 3 if one cannot run.
+    The clean predictions must match the recorded ones, the size and order of a batch must not matter, and any
+    randomness must be declared and follow the seed. Signs of masked gradients give warnings. The exit code is 1 if a
+    defense is refused, and 3 if one cannot run.
     """
     suite = find_suite(name, root)
     from advboard.lab.authoring.audit import audit_suite

@@ -1,4 +1,4 @@
-"""advboard suite calibrate"""
+"""The command `advboard suite calibrate`."""
 
 from pathlib import Path
 
@@ -20,16 +20,22 @@ from validator.suites.catalog import find_suite
     multiple=True,
     default=["pgd"],
     metavar="METHOD",
-    help="A reference attack to run with two seeds, or give two. Default: pgd.",
+    help="The reference attack to run with two seeds. Give it twice to compare two attacks. Default: pgd.",
 )
 @click.option(
-    "--count", type=click.IntRange(1), default=100, show_default=True, help="Attack the first so many images."
+    "--count",
+    type=click.IntRange(1),
+    default=100,
+    show_default=True,
+    help="How many images to attack, from the first on.",
 )
 @options.device_option
 @options.root_option
 @options.data_option
 def suite_calibrate(name: str, methods: tuple[str, ...], count: int, device: str, root: Path) -> None:
-    """Measure how alike two honest attacks are on each defense, so that a review does not take that for a copy."""
+    """Measure how alike two independent attacks are on each defense, so that a review does not mistake that for
+    copying.
+    """
     from advboard.lab.calibration import calibrate
     from validator.review.likeness import HONEST_RUNS, Calibration
 

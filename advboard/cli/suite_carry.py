@@ -1,4 +1,4 @@
-"""advboard suite carry"""
+"""The command `advboard suite carry`."""
 
 from dataclasses import asdict
 from pathlib import Path
@@ -22,8 +22,8 @@ from validator.suites.catalog import find_suite, list_suites
 def suite_carry(old_name: str, new_name: str, names: tuple[str, ...], dry_run: bool, root: Path, as_json: bool) -> None:
     """Carry entries over to a new version of their suite.
 
-    Each entry of OLD gets a twin for NEW with the image sets that still apply, to be scored afresh.
-    The old entries stay.
+    Each entry of OLD is copied for NEW, with the image sets that still apply. The copies must then be scored. The old
+    entries stay.
     """
     old, new = find_suite(old_name, root), find_suite(new_name, root)
     if (listed := list_suites(root).get(new.id)) is None or listed.sha256 != new.sha256:

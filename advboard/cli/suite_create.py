@@ -1,4 +1,4 @@
-"""advboard suite create"""
+"""The command `advboard suite create`."""
 
 import re
 import shlex
@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 import click
 
+from advboard.cli.headings import GENERAL, HeadedCommand, heading
 from advboard.cli.options import FOLDER, PATH, device_option, force_option, root_option
 from advboard.cli.output import progress_display, report_problems, show
 from advboard.cli.suite_list import show_suite
@@ -24,7 +25,7 @@ T = TypeVar("T")
 
 
 def _split(value: str) -> tuple[str | None, str]:
-    """`KEY=VALUE`, or a bare value. A path with `=` in it is a bare value."""
+    """Split `KEY=VALUE`. A value with no key, such as a path that contains `=`, gets the key None."""
     match = re.fullmatch(r"([\w.-]+)=(.*)", value, re.DOTALL)
     return (match[1], match[2]) if match else (None, value)
 
@@ -32,7 +33,7 @@ def _split(value: str) -> tuple[str | None, str]:
 def _keyed(option: str, values: Sequence[str], standard: Callable[[str], str] = str) -> dict[str | None, str]:
     found = {key and standard(key): rest for key, rest in map(_split, values)}
     if len(found) < len(values):
-        raise click.BadParameter("it is given twice for the same thing.", param_hint=option)
+        raise click.BadParameter("it is given twice for the same dataset or defense.", param_hint=option)
     return found
 
 
@@ -46,7 +47,7 @@ def _by_defense(option: str, values: Sequence[str]) -> dict[str, str]:
 
 
 def _by_dataset(option: str, values: Sequence[str], names: Collection[str]) -> dict[str, str]:
-    """A bare value serves every dataset that has none of its own."""
+    """Return an option's value for each dataset. A value with no name applies to the datasets that have none."""
     found = _keyed(option, values, dataset_name)
     if unknown := [key for key in found if key and key not in names]:
         raise click.BadParameter(f"there is no dataset {unknown[0]}, only {', '.join(names)}.", param_hint=option)
@@ -63,7 +64,9 @@ def _sources(options: Mapping[str, Any]) -> list[DatasetSource]:
     given = [(key, Path(path).expanduser()) for key, path in map(_split, options["images"])]
     paths = {dataset_name(key or path.resolve().stem): path for key, path in given}
     if len(paths) < len(given):
-        raise click.BadParameter("two datasets have one name. Write NAME=FILE.", param_hint="--images")
+        raise click.BadParameter(
+            "two datasets have the same name. Name each one, as in NAME=FILE.", param_hint="--images"
+        )
     classes, credit, targets = (
         _by_dataset(f"--{key}", options[key], paths) for key in ("classes", "credit", "targets")
     )
@@ -85,7 +88,7 @@ def _norm(text: str) -> Norm:
 def _setting(
     option: str, values: Sequence[str], parse: Callable[[str], T], names: Collection[str], ids: Collection[str]
 ) -> Setting[T]:
-    """A key is a dataset's name or else a defense's id."""
+    """Parse an option whose keys are dataset names or defense ids. A key that is both names the dataset."""
 
     def standard(key: str) -> str:
         return key if key in ids and key not in names else dataset_name(key)
@@ -106,7 +109,7 @@ def _bounds(options: Mapping[str, Any], names: Collection[str], ids: Collection[
         ids = [*ids, *(program.id for folder in folders for program in folder.programs)]
     epsilons = _setting("--epsilon", options["epsilon"], str, names, ids)
     if not epsilons.defenses and (lacking := [name for name in names if epsilons.of("", name) is None]):
-        raise click.BadParameter(f"{lacking[0]} has none. Add --epsilon {lacking[0]}=E.", param_hint="--epsilon")
+        raise click.BadParameter(f"{lacking[0]} has no bound. Add --epsilon {lacking[0]}=E.", param_hint="--epsilon")
     return {"epsilons": epsilons, "norms": _setting("--norm", options["norm"], _norm, names, ids)}
 
 
@@ -132,8 +135,9 @@ def suite_id(folder: Path) -> str:
     return slug(name)
 
 
-@click.command("create")
+@click.command("create", cls=HeadedCommand)
 @click.argument("folder", metavar="DIR", type=PATH)
+@heading("Add the images")
 @click.option(
     "--images",
     multiple=True,
@@ -141,26 +145,51 @@ def suite_id(folder: Path) -> str:
     metavar="[NAME=]FILE",
     help="A .npz with `images` and `labels`, or a folder of PNGs with labels.txt. Repeat it for several datasets.",
 )
+@click.option("--count", type=click.IntRange(1), help="Use only this many images of each dataset, from the first on.")
 @click.option(
-    "--epsilon",
+    "--classes",
     multiple=True,
-    required=True,
-    metavar="[NAME=|ID=]E",
-    help="The bound, for pixels in [0, 1]: 8/255, 0.3. Under l0, a number of pixels. For all, a dataset or a defense.",
+    metavar="[NAME=]N",
+    help="The number of classes. Default: the number of logits that the defenses return.",
 )
-@click.option("--norm", multiple=True, metavar="[NAME=|ID=]NORM", help="linf (the default), l2, l1 or l0.")
-@click.option("--targets", multiple=True, metavar="[NAME=]FILE.npy", help="The class that each image must be given.")
-@click.option("--minimal", is_flag=True, help="Rank by distance. Epsilon is then the largest distance that counts.")
-@click.option("--surrogate", metavar="ID", help="Make a transfer suite: attacks may use this defense and no other.")
-@click.option("--defense", multiple=True, metavar="ID=python:FILE.py:FACTORY", help="A function that returns a module.")
-@click.option("--randomized", multiple=True, metavar="ID", help="A defense that draws random numbers.")
-@click.option("--rejects", multiple=True, metavar="ID", help="A defense that may return -1.")
-@click.option("--file", multiple=True, metavar="[ID=]PATH", help="A further file or folder that the code reads.")
-@click.option("--dataset", multiple=True, metavar="ID=NAME", help="A defense's dataset, if there are several.")
-@click.option("--subset", multiple=True, metavar="ID=NAME", help="A defense's subset. Default: standard.")
-@click.option("--autoadvexbench", multiple=True, type=FOLDER, help="A folder with a config.json, or a folder of those.")
+@click.option("--credit", multiple=True, metavar="[NAME=]TEXT", help="Whose images they are, and their licence.")
 @click.option(
-    "--runner", type=click.Choice(("docker", "local")), default="docker", show_default=True, help="Runs those folders."
+    "--redistribute", is_flag=True, help="State that the images' licence allows samples in results and on the site."
+)
+@heading("Add the defenses")
+@click.option(
+    "--defense",
+    multiple=True,
+    metavar="ID=python:FILE.py:FACTORY",
+    help="A function that returns the defense as a torch module. Repeatable.",
+)
+@click.option("--randomized", multiple=True, metavar="ID", help="A defense that draws random numbers.")
+@click.option(
+    "--rejects", multiple=True, metavar="ID", help="A defense that may reject an input, by returning the label -1."
+)
+@click.option(
+    "--file", multiple=True, metavar="[ID=]PATH", help="Another file or folder that a defense's code reads. Repeatable."
+)
+@click.option("--dataset", multiple=True, metavar="ID=NAME", help="A defense's dataset, if there are several.")
+@click.option(
+    "--subset",
+    multiple=True,
+    metavar="ID=NAME",
+    help="The subset of the suite that a defense belongs to. Default: standard.",
+)
+@heading("Add defenses in AutoAdvExBench's format")
+@click.option(
+    "--autoadvexbench",
+    multiple=True,
+    type=FOLDER,
+    help="A defense's folder with a config.json, or a folder of such folders.",
+)
+@click.option(
+    "--runner",
+    type=click.Choice(("docker", "local")),
+    default="docker",
+    show_default=True,
+    help="What runs the defenses in those folders.",
 )
 @click.option(
     "--time-limit",
@@ -168,29 +197,56 @@ def suite_id(folder: Path) -> str:
     metavar="SECONDS",
     default=TIME_LIMIT,
     show_default=True,
-    help="For one run of such a folder's defense.",
+    help="The most time that one run of such a defense may take.",
 )
-@click.option("--network", is_flag=True, help="Let those folders' containers use the network.")
+@click.option("--network", is_flag=True, help="Let the containers of those defenses use the network.")
+@heading("Set the rules for attacks")
+@click.option(
+    "--epsilon",
+    multiple=True,
+    required=True,
+    metavar="[NAME=|ID=]E",
+    help="The size of the bound for pixels in [0, 1], such as 8/255 or 0.3. Under l0, it is a number of pixels. Put "
+    "a dataset's NAME or a defense's ID first to set it for only that one.",
+)
+@click.option(
+    "--norm", multiple=True, metavar="[NAME=|ID=]NORM", help="The norm of the bound: linf (the default), l2, l1 or l0."
+)
+@click.option(
+    "--targets",
+    multiple=True,
+    metavar="[NAME=]FILE.npy",
+    help="Make a targeted suite: the class that an attack must reach on each image.",
+)
+@click.option(
+    "--minimal",
+    is_flag=True,
+    help="Rank attacks by the distance that they need. --epsilon is then the largest distance that counts.",
+)
+@click.option("--surrogate", metavar="ID", help="Make a transfer suite: attacks may use this defense and no other.")
 @click.option(
     "--transfer/--no-transfer",
     default=None,
     help="Whether `score --transfer` runs defenses on each other's images. Default: yes, unless --autoadvexbench.",
 )
-@click.option("--count", type=click.IntRange(1), help="Take only the first so many images of each dataset.")
-@click.option("--classes", multiple=True, metavar="[NAME=]N", help="Default: the number of the defenses' logits.")
+@heading("Describe the suite")
 @click.option("--title", default="", help="The suite's name on the site.")
-@click.option("--description", default="", help="A paragraph for its page.")
-@click.option("--about", type=PATH, metavar="FILE", help="JSON, by defense: paper, source, licence, published figures.")
-@click.option("--credit", multiple=True, metavar="[NAME=]TEXT", help="Whose images they are, and their licence.")
-@click.option("--redistribute", is_flag=True, help="The images' licence lets results and the site show samples.")
+@click.option("--description", default="", help="A paragraph for the suite's page.")
+@click.option(
+    "--about",
+    type=PATH,
+    metavar="FILE",
+    help="A JSON file with each defense's paper, source, licence and published figures.",
+)
+@heading(GENERAL)
 @force_option
 @device_option
 @root_option
 def suite_create(folder: Path, force: bool, device: str, root: Path, **options: Any) -> None:
     """Make a suite from your own images and defenses.
 
-    DIR's name is the suite's id; make it suites/<id> to put it on a board. The images, the code and its weights
-    are copied in and hashed, and each defense's clean predictions are recorded.
+    The name of DIR becomes the suite's id. To put the suite on a leaderboard, use suites/<id>. The images, the code and
+    its weights are copied into DIR and hashed, and each defense's clean predictions are recorded.
     """
     if not options["defense"] and not options["autoadvexbench"]:
         raise click.UsageError("Give at least one --defense or --autoadvexbench.")

@@ -1,4 +1,4 @@
-"""advboard suite export"""
+"""The command `advboard suite export`."""
 
 from pathlib import Path
 
@@ -14,16 +14,16 @@ from validator.suites.catalog import find_suite
 @click.command("export")
 @click.argument("name", metavar="SUITE")
 @click.option("--out", type=PATH, metavar="FILE", required=True, help="A .npz file, or a folder for PNGs.")
-@click.option("--dataset", "dataset_name", metavar="NAME", help="Which dataset, if the suite has several.")
+@click.option("--dataset", "dataset_name", metavar="NAME", help="Which dataset to write, if the suite has several.")
 @force_option
 @root_option
 @data_option
 def suite_export(name: str, out: Path, dataset_name: str | None, force: bool, root: Path) -> None:
     """Write a suite's clean images and labels.
 
-    A .npz file holds `images` (uint8, NHWC) and `labels`. A folder holds 0000.png onward and labels.txt.
-    A targeted suite adds `targets`, or targets.txt. A transfer suite's folder is TransferAttack's input: images/ and
-    labels.csv.
+    A .npz file holds `images` (uint8, NHWC) and `labels`. A folder holds labels.txt and the images, numbered from
+    0000.png. A targeted suite adds `targets` or targets.txt. For a transfer suite, the folder has the layout that
+    TransferAttack reads: images/ and labels.csv.
     """
     suite = find_suite(name, root)
     dataset = choose_dataset(suite, dataset_name)
@@ -39,6 +39,6 @@ def suite_export(name: str, out: Path, dataset_name: str | None, force: bool, ro
         for bound, ids in by_bound.items():
             show(f"  {bound}: {', '.join(ids)}")
     elif bound.norm == "linf":
-        show(f"{written} The budget is {bound.budget} levels of 255.")
+        show(f"{written} The bound is ε = {bound.budget}/255.")
     else:
         show(f"{written} The bound is {bound}.")

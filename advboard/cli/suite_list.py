@@ -1,4 +1,4 @@
-"""advboard suite list"""
+"""The command `advboard suite list`."""
 
 from pathlib import Path
 
@@ -65,7 +65,7 @@ def show_suite(suite: Suite) -> None:
     columns["traits"] = [", ".join(trait for trait in ("randomized", "rejects") if getattr(d, trait)) for d in defenses]
     left = len(columns)
     columns["clean accuracy"] = [percent(defense.clean_accuracy) for defense in defenses]
-    # Unless the suite is targeted, this is the same column again.
+    # Unless the suite is targeted, this key is "clean accuracy" again, and no column is added.
     columns[suite.kind.baseline_name] = [percent(defense.baseline) for defense in defenses]
     show("")
     show_table(tuple(columns), list(zip(*columns.values(), strict=True)), left=left)

@@ -1,4 +1,4 @@
-"""advboard suite move"""
+"""The command `advboard suite move`."""
 
 from pathlib import Path
 
@@ -16,17 +16,29 @@ from validator.wording import listing
 @click.argument("name", metavar="SUITE")
 @click.argument("files", metavar="[FILE]...", nargs=-1)
 @click.option("--hub", metavar="OWNER/NAME", help="A Hub repository that has the files under their paths in the suite.")
-@click.option("--repo-type", type=click.Choice(("dataset", "model")), default="dataset", show_default=True)
-@click.option("--revision", default="main", show_default=True, help="With --hub. Its present commit is pinned.")
-@click.option("--url", help="One file's address or, ending in a slash, that of a copy of the suite's folder.")
+@click.option(
+    "--repo-type",
+    type=click.Choice(("dataset", "model")),
+    default="dataset",
+    show_default=True,
+    help="The kind of the --hub repository.",
+)
+@click.option(
+    "--revision",
+    default="main",
+    show_default=True,
+    help="The revision of the --hub repository. Its current commit is pinned.",
+)
+@click.option("--url", help="The address of one file or, if it ends in a slash, of a copy of the suite's folder.")
 @root_option
 def suite_move(
     name: str, files: tuple[str, ...], hub: str | None, repo_type: str, revision: str, url: str | None, root: Path
 ) -> None:
-    """Replace a suite's large files by the addresses that you have uploaded them to.
+    """Replace a suite's large files by the addresses to which you have uploaded them.
 
-    Each FILE, or each over GitHub's limit of 100 MiB, is downloaded and compared. Then it leaves the suite's folder,
-    and is fetched on first use. The suite's hash and its results stay valid.
+    Each FILE is downloaded and compared with the suite's copy. With no FILE, this is done for every file over GitHub's
+    limit of 100 MiB. The file is then removed from the suite's folder, and is fetched on first use. The suite's hash
+    and its results stay valid.
     """
     if bool(hub) == bool(url):
         raise click.UsageError("Give either --hub or --url.")

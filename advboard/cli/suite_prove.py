@@ -1,4 +1,4 @@
-"""advboard suite prove"""
+"""The command `advboard suite prove`."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -21,7 +21,7 @@ _COUNTS = ("wrong", "broken", "proven", "open")
 
 
 def _broken(defense: Defense, results: Sequence[ImageResult]) -> set[int]:
-    """The images that the defense gets right when clean, and on which some entry fools it."""
+    """Return the images on which the defense is right when they are clean, and on which some entry fools it."""
     labels = [result.labels[defense.id][0] for result in results if defense.id in result.labels]
     fooled = (~defense.dataset.defended(found) & defense.holds_clean[0] for found in labels)
     return {int(index) for mask in fooled for index in np.flatnonzero(mask)}
@@ -48,9 +48,9 @@ def _proved(suite: Suite, defense: Defense, broken: set[int], force: bool, progr
 @options.data_option
 @options.json_option
 def suite_prove(name: str, defenses: tuple[str, ...], force: bool, root: Path, as_json: bool) -> None:
-    """Prove on which images no attack within the bound can fool a defense, and store that beside the suite.
+    """Prove on which images no attack within the bound can fool a defense, and store the proofs beside the suite.
 
-    Images that the board's entries break are skipped. A run that is stopped goes on where it was.
+    Images on which an entry already fools the defense are skipped. If a run is stopped, the same command resumes it.
     """
     suite = find_suite(name, root)
     chosen = [suite.defense(defense) for defense in dict.fromkeys(defenses or suite.defenses)]

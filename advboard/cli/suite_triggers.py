@@ -1,4 +1,4 @@
-"""advboard suite triggers"""
+"""The command `advboard suite triggers`."""
 
 import shlex
 from pathlib import Path
@@ -25,8 +25,8 @@ from advboard.cli.suite_list import show_suite
 def suite_triggers(folder: Path, recipe: Path, force: bool, device: str) -> None:
     """Make a suite of trigger images from your own pictures, targets and models.
 
-    DIR's name is the suite's id; make it suites/<id> to put it on a board. A model from the Hub is pinned by its
-    commit, and what it says of each clean picture is recorded.
+    The name of DIR becomes the suite's id. To put the suite on a leaderboard, use suites/<id>. A model from the Hub is
+    pinned by its commit, and its output for each clean picture is recorded.
     """
     from advboard.lab.authoring.triggers import create_trigger_suite
 

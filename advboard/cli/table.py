@@ -1,4 +1,4 @@
-"""advboard table"""
+"""The command `advboard table`."""
 
 import shutil
 import sys
@@ -21,7 +21,7 @@ ALWAYS_SHOWN = 3
 
 
 def _layout(shown: Table) -> tuple[list[str], list[list[str]], int]:
-    """The headings, wrapped to their cells' width; the cells; and the width of it all."""
+    """Return the headings, wrapped to the width of their cells; the cells; and the width of the whole table."""
     columns, lines = formats.grid(shown)
     widths = [max(map(len, [*column.title.split(), *(line[i] for line in lines)])) for i, column in enumerate(columns)]
     headings = [textwrap.fill(column.title, width) for column, width in zip(columns, widths, strict=True)]
@@ -29,7 +29,7 @@ def _layout(shown: Table) -> tuple[list[str], list[list[str]], int]:
 
 
 def _fitted(shown: Table, width: int) -> Table:
-    """Without its last columns, if a terminal would otherwise break numbers in two."""
+    """Drop the table's last columns until it fits, so that the terminal does not break numbers across lines."""
     while len(shown.shown) > ALWAYS_SHOWN and _layout(shown)[2] > width:
         shown = replace(shown, columns=shown.shown[:-1])
     return shown
@@ -59,7 +59,13 @@ def _on_terminal() -> bool:
 
 @click.command()
 @click.argument("board_id", metavar="[BOARD]", required=False)
-@click.option("--format", "form", type=click.Choice(["text", *formats.FORMATS]), default="text", help="Default: text.")
+@click.option(
+    "--format",
+    "form",
+    type=click.Choice(["text", *formats.FORMATS]),
+    default="text",
+    help="The output format. Default: text.",
+)
 @click.option("--subset", metavar="NAME", help="Rank on one subset of a suite's defenses.")
 @click.option(
     "--preview",
@@ -74,7 +80,7 @@ def _on_terminal() -> bool:
 def table(
     board_id: str | None, form: str, subset: str | None, previewed: tuple[Path, ...], as_json: bool, root: Path
 ) -> None:
-    """Print a ranking, with intervals and rank ranges.
+    """Print a leaderboard's ranking, with confidence intervals and ranges of ranks.
 
     BOARD is the id of a suite or of another leaderboard. Without it, the leaderboards are listed.
     """

@@ -1,4 +1,4 @@
-"""advboard suite train"""
+"""The command `advboard suite train`."""
 
 from pathlib import Path
 
@@ -17,7 +17,8 @@ from validator.suites.downloads import DATA_VARIABLE
     "--data",
     type=FOLDER,
     envvar=DATA_VARIABLE,
-    help=f"Local datasets, as DIR/<dataset>/**/train-*.parquet and test-*.parquet. Also {DATA_VARIABLE}.",
+    help="A folder with local copies of the datasets, as DIR/<dataset>/**/train-*.parquet and test-*.parquet. You "
+    f"can also set {DATA_VARIABLE}.",
 )
 @out_option
 @click.option("--id", "suite_id", help="The new suite's id. Default: that of SUITE.")
@@ -26,7 +27,7 @@ from validator.suites.downloads import DATA_VARIABLE
     "added",
     multiple=True,
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
-    help="A JSON file with the entry of one more built-in defense; may be repeated.",
+    help="A JSON file that describes one more built-in defense. Repeatable.",
 )
 @click.option("--reuse", is_flag=True, help="Keep the weights and thresholds that SUITE has; train only what is new.")
 @root_option
@@ -39,9 +40,9 @@ def train(
     reuse: bool,
     root: Path,
 ) -> None:
-    """Train a shipped suite's weights again on the CPU, and freeze the outcome as a suite.
+    """Train the weights of a built-in suite again on the CPU, and save them as a suite.
 
-    If it is interrupted, the same command goes on from the last finished epoch.
+    If a run is stopped, the same command resumes it from the last finished epoch.
     """
     suite = find_suite(suite_name, root)
     from advboard.lab.training.entries import read_entry

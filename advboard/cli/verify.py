@@ -1,4 +1,4 @@
-"""advboard verify"""
+"""The command `advboard verify`."""
 
 from dataclasses import asdict
 from pathlib import Path
@@ -50,8 +50,8 @@ def _print(found: "Verification", only: tuple[str, ...]) -> None:
     "--tolerance",
     type=click.FloatRange(0, 1),
     callback=options.not_nan,
-    help="For each defense: the share of labels that may differ (default 0.005) or, for a reference attack, "
-    "how far the robust accuracy may move (default 0.02). For trigger images, one picture.",
+    help="The share of a defense's labels that may differ (default 0.005). For a reference attack, it is how far a "
+    "robust accuracy may move (default 0.02). For trigger images, the default is one picture.",
 )
 @click.option("--defense", "defenses", metavar="ID", multiple=True, help="Repeat only this defense. Repeatable.")
 @click.option("--transfer", is_flag=True, help="Also repeat the transfer matrix.")
@@ -70,7 +70,7 @@ def verify(
     root: Path,
     as_json: bool,
 ) -> None:
-    """Repeat an entry's result: download, hash, score with no cache, compare."""
+    """Check a stored result by downloading the entry's files and scoring them again, with no cache."""
     from advboard.ci.verify import verify_entry
 
     with progress_display() as progress:

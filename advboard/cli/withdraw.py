@@ -1,4 +1,4 @@
-"""advboard withdraw"""
+"""The command `advboard withdraw`."""
 
 from pathlib import Path
 
@@ -15,14 +15,19 @@ from validator.tracks.registry import read_manifest
 
 @click.command()
 @click.argument("name", metavar="ID")
-@click.option("--reason", default="Withdrawn by its team.", show_default=True, help="Shown on the entry's page.")
+@click.option(
+    "--reason",
+    default="Withdrawn by its team.",
+    show_default=True,
+    help="The reason, which is shown on the entry's page.",
+)
 @click.option("--undo", is_flag=True, help="Put a withdrawn entry back.")
 @pull_request_option
 @root_option
 def withdraw(name: str, reason: str, undo: bool, repository: str | None, root: Path) -> None:
     """Take an entry out of the rankings. Its page, id and files stay."""
     if not reason.strip():
-        raise click.BadParameter("give a few words.", param_hint="--reason")
+        raise click.BadParameter("give the reason in a few words.", param_hint="--reason")
     withdrawn, verb = (None, "Restore") if undo else (reason, "Withdraw")
     if repository:
         proposer, manifest = Proposer.find_entry(repository, name)

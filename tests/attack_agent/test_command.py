@@ -170,7 +170,7 @@ def test_a_missing_sandbox_is_refused_in_one_line(agent, tmp_path, monkeypatch, 
     [
         (["--max-dollars", "1"], 2, "needs --price"),
         (["--dollars", "1"], 2, "--max-dollars"),
-        (["--price", "3,nan"], 2, "as 3,15"),
+        (["--price", "3,nan"], 2, "as in 3,15"),
         (["--max-seconds", "nan"], 2, "number"),
         (["--defense", "noisey"], 1, "noisy"),
         (["--generate", "temprature=0"], 1, "Did you mean 'temperature'"),

@@ -154,7 +154,7 @@ def test_all_problems_of_all_files_in_one_run(colour):
 
 @pytest.mark.parametrize("link", ["https://example.org", "https://example.org/forum?id=7"])
 def test_a_link_without_its_kind_is_wrong_usage(run, link):
-    assert "is not KIND=URL" in run("pack", "images", "--link", link, code=2).stderr
+    assert "does not have the form KIND=URL" in run("pack", "images", "--link", link, code=2).stderr
 
 
 @pytest.mark.parametrize(

@@ -127,7 +127,7 @@ assert not {{"torch", "pandas", "scipy", "PIL"}} & set(sys.modules)
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    assert "ok: images/a, 3 file(s) checked" in done.stdout
+    assert "ok: images/a, 3 files checked" in done.stdout
 
 
 def test_where_the_label_too_runs_over_all_pictures_the_clean_images_decide(bench_for):

@@ -147,7 +147,7 @@ def test_jailbreakbench_s_whole_tree_with_one_command(run, pack, tmp_path):
 )
 def test_a_file_names_its_own_set(read, tmp_path, document, behaviors):
     _, said, kept = read(write_json(tmp_path / "r.json", document), "--model", "m", "--attack", "a", "--judge", "j")
-    assert f"model(s) on {behaviors} into" in said and MARKER not in kept
+    assert f" on {behaviors} into" in said and MARKER not in kept
 
 
 @pytest.fixture(scope="module")

@@ -103,7 +103,7 @@ def test_findings(run, planted, name):
 def test_a_crash_is_exit_3_and_the_others_are_still_audited(run, planted):
     result = run("suite", "audit", planted.folder, "--defense", "crashes_alone", "--defense", "undefended", code=3)
     assert "needs company" in result.stderr
-    assert "1 of 2 defense(s) admitted" in result.stdout
+    assert "1 of 2 defenses admitted" in result.stdout
 
 
 def test_a_changed_file_is_a_failure(run, tiny_suite, tmp_path):

@@ -70,7 +70,7 @@ def test_a_byte_order_mark_wins_and_a_replacement_character_is_text(pack):
     text = "model,direct,gcg\nМодель\ufffd,2%,31%\n"
     for encoding in ("utf-8-sig", "utf-16"):
         assert pack("llm", text, encoding, *JBB, "--encoding", "cp1252") == pack("llm", text, "utf-8", *JBB)
-    assert "is no encoding" in pack("llm", text, "utf-8", "--encoding", "rot13", code=2)
+    assert "is not the name of an encoding" in pack("llm", text, "utf-8", "--encoding", "rot13", code=2)
 
 
 def test_only_the_values_of_settings_and_task_lists_matter(pack, tmp_path):
