@@ -137,7 +137,8 @@ class Suite:
         return images, torch.from_numpy(self.labels(dataset)).to(device)
 
     def defense(self, defense_id: str, device: str = "cpu") -> torch.nn.Module:
-        """The very module that the board scores. It maps float NCHW in [0, 1] to logits, or to labels (-1 rejects).
+        """The very module that the leaderboard scores. It maps float NCHW in [0, 1] to logits, or to labels (-1
+        rejects).
 
         A shipped one that rejects does so where `score(x)` is above `threshold`, and has `logits(x)`.
         """
@@ -163,10 +164,10 @@ class Suite:
 
 
 def load_suite(name: str | Path, root: str | Path = ".") -> Suite:
-    """A suite by its id, or by the path of its folder. `root` is a board whose `suites/` are looked in too."""
+    """A suite by its id, or by the path of its folder. `root` is a leaderboard whose `suites/` are looked in too."""
     return Suite(catalog.find_suite(name, Path(root)), Path(root))
 
 
 def list_suites(root: str | Path = ".") -> list[str]:
-    """The ids of the shipped suites and of those on the board at `root`."""
+    """The ids of the shipped suites and of those on the leaderboard at `root`."""
     return list(catalog.list_suites(Path(root)))

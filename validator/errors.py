@@ -1,4 +1,4 @@
-"""The two ways in which a command fails: the input is refused, or the board itself is at fault."""
+"""The two ways in which a command fails: the input is refused, or the leaderboard itself is at fault."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -32,7 +32,10 @@ class Refused(Exception):
 
 
 class BoardFailure(Exception):
-    """The board is at fault (exit 3): an outage, a crashed defense, a damaged suite. Never the submitter's doing."""
+    """The leaderboard is at fault (exit 3): an outage, a crashed defense, a damaged suite.
+
+    Never the submitter's doing.
+    """
 
 
 def refusal(code: str, message: str) -> Refused:

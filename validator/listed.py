@@ -1,4 +1,4 @@
-"""listed.yaml: the behavior sets, task lists and protocols that a board's maintainers vouch for."""
+"""listed.yaml: the behavior sets, task lists and protocols that a leaderboard's maintainers vouch for."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -57,7 +57,7 @@ def is_reserved(name: str, reserved: Iterable[str]) -> bool:
 
 
 def read_listed(root: Path | None) -> Listed:
-    """A board with no such file lists nothing."""
+    """A leaderboard with no such file lists nothing."""
     if root is None or not (path := root / LISTED).is_file():
         return Listed()
     document = parse_yaml(path.read_bytes(), str(path), "bad-settings") or {}

@@ -14,7 +14,7 @@ TITLES = {
     "bounds": "Bounds",
     "goal": "Goal",
     "net": "Net",
-    "attack": "Cost of the board's attack",
+    "attack": "Cost of the leaderboard's attack",
     "training": "Training, self-declared",
     "licence": "Licence",
     "behaviors": "Behavior set",

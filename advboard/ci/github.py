@@ -102,7 +102,7 @@ def _append(variable: str, text: str) -> None:
 
 
 def set_outputs(**outputs: object) -> None:
-    """A step's outputs. Each value is one line of the board's own making."""
+    """A step's outputs. Each value is one line of the leaderboard's own making."""
     _append("GITHUB_OUTPUT", "".join(f"{name}={value}\n" for name, value in outputs.items()))
 
 

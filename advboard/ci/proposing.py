@@ -65,7 +65,7 @@ class Proposer:
             raise refusal("unknown-repository", f"GitHub has no repository {repository} that {user} can see.")
         repository = about["full_name"]
         if api_or_none(f"repos/{repository}/contents/submissions?ref=main") is None:
-            raise refusal("unknown-repository", f"{repository} is no board: its main has no submissions folder.")
+            raise refusal("unknown-repository", f"{repository} is no leaderboard: its main has no submissions folder.")
         base = api(f"repos/{repository}/branches/main")["commit"]
         # An owner cannot fork their own repository.
         holder = about["owner"]["login"] if about["permissions"]["push"] else user
@@ -77,7 +77,7 @@ class Proposer:
 
     @staticmethod
     def find_entry(repository: str, name: str) -> tuple["Proposer", Manifest]:
-        """For the board's entry `<id>` or `<track>/<id>`."""
+        """For the leaderboard's entry `<id>` or `<track>/<id>`."""
         *track, entry_id = name.split("/")[-2:]
         tracks = [each for each in TRACKS if track in ([], [each]) and re.fullmatch(r"[a-z0-9_-]+", entry_id)]
         proposers = [Proposer.find(repository, f"submissions/{each}/{entry_id}") for each in tracks]
@@ -113,7 +113,7 @@ class Proposer:
         return fork
 
     def _push(self, text: str, title: str) -> None:
-        """The branch starts from the board's main, however far behind the fork is."""
+        """The branch starts from the leaderboard's main, however far behind the fork is."""
         at, ref = f"repos/{self._ready_fork() if self._forks else self.repository}/git", f"heads/{_branch(self.folder)}"
         file = {"path": f"{self.folder}/{MANIFEST}", "mode": REGULAR, "type": "blob", "content": text}
         tree = api(f"{at}/trees", {"base_tree": self.base["commit"]["tree"]["sha"], "tree": [file]})["sha"]

@@ -42,7 +42,7 @@ def find_pull(number: int) -> Pull:
 
 
 def _put_comment(number: int, text: str, *, create: bool) -> bool:
-    """Replace the board's own comment on a pull request, or make it. Returns whether anything was written."""
+    """Replace the leaderboard's own comment on a pull request, or make it. Returns whether anything was written."""
     body, issues = {"body": f"{MARKER}\n{text}"}, f"{_repository()}/issues"
     for comment in all_pages(f"{issues}/{number}/comments"):
         # Anyone can type the marker.

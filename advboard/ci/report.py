@@ -58,9 +58,9 @@ def rates(claimed: Mapping[str, float], measured: Mapping[str, float]) -> Some[R
 
 @dataclass(frozen=True)
 class EntryReport:
-    """`failure` is the board's own. `checked` says whether the files passed, and `seed` is set for scored images.
+    """`failure` is the leaderboard's own. `checked` says whether the files passed, and `seed` is set for scored images.
 
-    `obstacles` keep an LLM entry out of the `nearest` board.
+    `obstacles` keep an LLM entry out of the `nearest` leaderboard.
     """
 
     entry: str

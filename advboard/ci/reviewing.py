@@ -1,4 +1,7 @@
-"""Reviewing what a pull request proposes: check the files, look for copies, and score. Writes nothing to the board."""
+"""Reviewing what a pull request proposes: check the files, look for copies, and score.
+
+Writes nothing to the leaderboard.
+"""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -35,7 +38,7 @@ from validator.tracks.registry import read_manifest
 
 @dataclass(frozen=True)
 class Reviewer:
-    """The board at `root` is what entries are compared with. Without `settings`, no defense is run."""
+    """The leaderboard at `root` is what entries are compared with. Without `settings`, no defense is run."""
 
     root: Path
     settings: Settings | None
@@ -64,7 +67,7 @@ class Reviewer:
         return Report(head, worst(warnings), tuple(self._review(proposal, folder, entries) for proposal in proposals))
 
     def _as_on_board(self, entry: Entry, manifest: Manifest | None) -> Entry:
-        """A submitter's working tree already holds the pull request, but still the board's result."""
+        """A submitter's working tree already holds the pull request, but still the leaderboard's result."""
         if manifest is None or manifest == entry.manifest:
             return entry
         if manifest.withdrawn:
@@ -173,7 +176,7 @@ class Reviewer:
 
 @contextmanager
 def _boards_fault() -> Iterator[None]:
-    """For steps that read only checked files and the board's own, such as listed.yaml."""
+    """For steps that read only checked files and the leaderboard's own, such as listed.yaml."""
     try:
         yield
     except Refused as refused:

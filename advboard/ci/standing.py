@@ -17,7 +17,7 @@ from validator.wording import listing
 
 @dataclass(frozen=True)
 class Place:
-    """One row that the entry would have. `ranked` counts the board's ranked rows, this one included."""
+    """One row that the entry would have. `ranked` counts the leaderboard's ranked rows, this one included."""
 
     board: str
     row: str
@@ -64,7 +64,7 @@ class RecordsSet:
 
 
 def boards_around(entry: Entry, entries: Sequence[Entry], root: Path) -> list[Board]:
-    """The measured boards of `entry`'s track or suite, as the site would make them from `entries`."""
+    """The measured leaderboards of `entry`'s track or suite, as the site would make them from `entries`."""
     track = entry.manifest.track
     suites = list_suites(root) | entry.suites if entry.audit else entry.suites
     boards, _ = without_faulty(read_by(entries, track), lambda kept: track_boards(track, kept, suites, root))
@@ -89,7 +89,7 @@ def places(entry_id: str, boards: Sequence[Board]) -> list[Place]:
 
 
 def _differences(old: Board, before: Row, new: Board, after: Row) -> Iterator[tuple[str, str, str]]:
-    pairs = [("Board's title", old.title, new.title), ("Unranked", before.unranked, after.unranked)]
+    pairs = [("Leaderboard's title", old.title, new.title), ("Unranked", before.unranked, after.unranked)]
     pairs += [
         (column.title, cell_text(before.cell(key), column.kind), cell_text(after.cell(key), column.kind))
         for key, column in {column.key: column for column in (*old.columns, *new.columns)}.items()
@@ -98,7 +98,7 @@ def _differences(old: Board, before: Row, new: Board, after: Row) -> Iterator[tu
 
 
 def changed_rows(entry_id: str, before: Sequence[Board], after: Sequence[Board]) -> list[RowChange]:
-    """Apart from ranks. The rows of whole boards come before those of their subsets."""
+    """Apart from ranks. The rows of whole leaderboards come before those of their subsets."""
     found, boards = [], by_id(after)
     for old in sorted(before, key=lambda board: bool(board.parent)):
         rows = {(row.id, row.name): row for row in boards[old.id].rows} if old.id in boards else {}
@@ -106,7 +106,7 @@ def changed_rows(entry_id: str, before: Sequence[Board], after: Sequence[Board])
             if later := rows.get((row.id, row.name)):
                 changes = list(_differences(old, row, boards[old.id], later))
             else:
-                changes = [("On this board", "yes", "no")]
+                changes = [("On this leaderboard", "yes", "no")]
             found += [RowChange(old.id, row.id, row.name, *change) for change in changes]
     return found
 

@@ -1,4 +1,4 @@
-"""The scoring workflow's steps over a whole board. One bad entry never blocks the others."""
+"""The scoring workflow's steps over a whole leaderboard. One bad entry never blocks the others."""
 
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
@@ -67,7 +67,7 @@ class Merge:
 
 
 def merge_hub(root: Path, dataset: str) -> Iterator[Merge]:
-    """Merge the open pull requests of scored entries, in the board's own dataset and no other."""
+    """Merge the open pull requests of scored entries, in the leaderboard's own dataset and no other."""
     from validator.hub.client import open_pull_requests, outage
     from validator.hub.merge import merge_pull_request
 

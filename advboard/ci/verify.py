@@ -148,10 +148,11 @@ def verify_entry(
     defenses: Sequence[str] = (),
     proofs: int = 0,
 ) -> Verification:
-    """Download, hash and score the entry `name` with its recorded seed, and compare. Changes nothing on the board.
+    """Download, hash and score the entry `name` with its recorded seed, and compare. Changes nothing on the
+    leaderboard.
 
-    With `defenses`, only the images made for those are fetched, or made again. For each defense that is
-    compared, up to `proofs` of its stored proofs are repeated too.
+    With `defenses`, only the images made for those are fetched, or made again. For each defense that is compared, up to
+    `proofs` of its stored proofs are repeated too.
     """
     entry = _current_entry(root, name)
     manifest, stored = _narrowed(entry, defenses) if defenses else entry.manifest, entry.images

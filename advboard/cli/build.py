@@ -10,10 +10,12 @@ from validator.errors import BoardFailure, Refused
 
 
 @click.command()
-@click.option("--out", type=PATH, help="The folder to write. Default: site, in the board's folder.")
+@click.option("--out", type=PATH, help="The folder to write. Default: site, in the leaderboard's folder.")
 @click.option("--site-url", metavar="URL", help="Where the site will be published. Default: site_url in mkdocs.yml.")
-@click.option("--repo-url", metavar="URL", help="The board's repository. Default: repo_url in mkdocs.yml.")
-@click.option("--dataset", metavar="OWNER/NAME", help="The board's Hub dataset. Default: extra.dataset in mkdocs.yml.")
+@click.option("--repo-url", metavar="URL", help="The leaderboard's repository. Default: repo_url in mkdocs.yml.")
+@click.option(
+    "--dataset", metavar="OWNER/NAME", help="The leaderboard's Hub dataset. Default: extra.dataset in mkdocs.yml."
+)
 @click.option("--strict", is_flag=True, expose_value=False, help="This has no effect, because every build is strict.")
 @root_option
 def build(out: Path | None, site_url: str | None, repo_url: str | None, dataset: str | None, root: Path) -> None:

@@ -153,7 +153,7 @@ def merge_hub(dataset: str | None, root: Path) -> None:
     from advboard.ci import steps
 
     if not dataset:
-        raise click.UsageError("Name the board's dataset with --repo or ADVBOARD_DATASET.")
+        raise click.UsageError("Name the leaderboard's dataset with --repo or ADVBOARD_DATASET.")
     failed = False
     for merge in steps.merge_hub(root, dataset):
         what = f"{merge.entry}: Hub pull request {merge.number}"

@@ -15,7 +15,7 @@ from validator.wording import counted
 
 
 @click.command()
-@repository_option("--github", "The board's repository. Default: the one that this folder is a clone of.")
+@repository_option("--github", "The leaderboard's repository. Default: the one that this folder is a clone of.")
 @dataset_option
 @click.option("--suite", "suites", metavar="SUITE", multiple=True, help="Check only this suite. Repeatable.")
 @options.proofs_option
@@ -41,7 +41,7 @@ def doctor(
 
     if not (root / "submissions").is_dir():
         raise refusal(
-            "not-a-board", f"{root.resolve()} has no submissions folder. Run this in a board, or pass --root."
+            "not-a-board", f"{root.resolve()} has no submissions folder. Run this in a leaderboard, or pass --root."
         )
     with progress_display() as progress:
         findings = [

@@ -23,8 +23,8 @@ def init(folder: Path, source: str | None, force: bool) -> None:
     from advboard.scaffold.board import REQUIREMENTS, init_board, names_source
 
     init_board(folder, force=force, source=source)
-    show(f"{folder} is a board. In that folder, `advboard serve` shows its site.")
-    show("To publish it, follow the page 'Maintaining a board' of the manual on that site.")
+    show(f"{folder} is a leaderboard. In that folder, `advboard serve` shows its site.")
+    show("To publish it, follow the page 'Maintaining a leaderboard' of the manual on that site.")
     if not names_source(folder):
         say(
             f"warning: this copy of advboard was not installed from a public URL, so {REQUIREMENTS} names none and the "

@@ -43,7 +43,7 @@ def _describe(packed: "Packed", listed: "Listed") -> None:
     if name := listed_name(hash_of(grid.outcomes), listed):
         show(f"The task list is {name}.")
     elif whole := smallest_holding(grid.outcomes):
-        show(f"These tasks make a board of their own. For {whole.title}'s, pass --tasks {whole.id}.")
+        show(f"These tasks make a leaderboard of their own. For {whole.title}'s, pass --tasks {whole.id}.")
     for part in shipped_lists():
         if part.ids < grid.outcomes.keys():
             show(f"To be ranked on {part.title}'s {len(part.tasks)} tasks, pass --tasks {part.id}.")
@@ -101,7 +101,7 @@ def _paths(given: str | Path | None) -> list[Path]:
     help="A file that lists every task that was meant to run, or a built-in list: agentdojo or agentdojo-949. "
     "Default: the tasks in TRIALS.",
 )
-@click.option("--tasks-name", metavar="NAME", help="What the board calls the task list.")
+@click.option("--tasks-name", metavar="NAME", help="What the leaderboard calls the task list.")
 @click.option(
     "--task-column",
     "id_columns",
@@ -144,7 +144,9 @@ def _paths(given: str | Path | None) -> list[Path]:
 @click.option(
     "--benign", type=PATH, metavar="FILE", help="The same as --clean, but the rate is also stored as benign success."
 )
-@click.option("--base", metavar="ID|DIR", help="The agent to compare with: an entry of the board, or a packed folder.")
+@click.option(
+    "--base", metavar="ID|DIR", help="The agent to compare with: an entry of the leaderboard, or a packed folder."
+)
 @heading("Describe the agent's components")
 @click.option(
     "--graph",

@@ -237,7 +237,7 @@ def score(
     for wrong, message in (
         (pending == (folder is not None), "Give either a submission's folder or --pending."),
         (modes > int(pending), "--plan, --make, --shard and --merge each go with --pending, one at a time."),
-        (pending and suite_name, "--pending uses the board's own suites; --suite goes with one folder."),
+        (pending and suite_name, "--pending uses the leaderboard's own suites; --suite goes with one folder."),
         (shard and seed is None, "All shards need the same --seed. `advboard score --pending --plan` draws one."),
         (quick and pending, "--quick goes with one defense's folder."),
         (partial and not merge, "--partial goes with --merge."),

@@ -32,7 +32,7 @@ def _on_terminal() -> bool:
 
 def _questions(given: Manifest) -> Iterator[_Question]:
     if not given.team:
-        yield "Your team, as the board should show it", click.STRING, lambda text: Details(team=text)
+        yield "Your team, as the leaderboard should show it", click.STRING, lambda text: Details(team=text)
     if not given.maintainers:
         question = "GitHub users who may change the entry, yourself included"
         yield question, click.STRING, lambda text: Details(maintainers=_users(text))
@@ -145,7 +145,7 @@ def _onto_github(draft: Manifest, files: Path, repo: str, proposer: Proposer, dr
 
 def _repository(ctx: click.Context, param: click.Parameter, name: str | None) -> str | None:
     if name is not None and not re.fullmatch(r"[A-Za-z0-9][\w-]*/(?!\.\.?$)[\w.-]+", name, re.ASCII):
-        raise click.BadParameter("give the board's GitHub repository as OWNER/REPO.")
+        raise click.BadParameter("give the leaderboard's GitHub repository as OWNER/REPO.")
     return name
 
 
@@ -161,7 +161,7 @@ pull_request_option = repository_option(
 @click.command(cls=HeadedCommand)
 @click.argument("folder", metavar="DIR", type=options.PATH)
 @heading("Send the submission")
-@click.option("--repo", required=True, metavar="OWNER/NAME", help="The board's dataset on the Hugging Face Hub.")
+@click.option("--repo", required=True, metavar="OWNER/NAME", help="The leaderboard's dataset on the Hugging Face Hub.")
 @pull_request_option
 @click.option(
     "--dry-run", is_flag=True, help="Check the submission and say what would be done, but upload and write nothing."

@@ -27,7 +27,9 @@ def suite_carry(old_name: str, new_name: str, names: tuple[str, ...], dry_run: b
     """
     old, new = find_suite(old_name, root), find_suite(new_name, root)
     if (listed := list_suites(root).get(new.id)) is None or listed.sha256 != new.sha256:
-        raise refusal("unknown-suite", f"{new.id} is not on this board. Move it to {root / 'suites' / new.id} first.")
+        raise refusal(
+            "unknown-suite", f"{new.id} is not on this leaderboard. Move it to {root / 'suites' / new.id} first."
+        )
     carried = carry_entries(root, old, new, names, dry_run=dry_run)
     if as_json:
         show_json([asdict(entry) for entry in carried])

@@ -130,7 +130,7 @@ def suite_id(folder: Path) -> str:
     name = folder.resolve().name
     if re.fullmatch(r"[a-z0-9][a-z0-9_-]{0,79}", name):
         return name
-    message = f"The suite's id is {slug(name)}. In a board's suites/ its folder must have that name."
+    message = f"The suite's id is {slug(name)}. In a leaderboard's suites/ its folder must have that name."
     report_problems([Problem("renamed-suite", message, warning=True)])
     return slug(name)
 

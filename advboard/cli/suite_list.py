@@ -76,7 +76,7 @@ def show_suite(suite: Suite) -> None:
 @root_option
 @json_option
 def suite_list(name: str | None, root: Path, as_json: bool) -> None:
-    """List the board's suites and their defenses, or only SUITE."""
+    """List the leaderboard's suites and their defenses, or only SUITE."""
     suites = [find_suite(name, root)] if name else list(list_suites(root).values())
     if as_json:
         show_json([_to_json(suite) for suite in suites])

@@ -1,4 +1,7 @@
-"""The board's reference attacks. Their files are not stored, so they are made in tasks, joined and then scored."""
+"""The leaderboard's reference attacks.
+
+Their files are not stored, so they are made in tasks, joined and then scored.
+"""
 
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -146,7 +149,7 @@ def _forget(checked: Checked, saved: SavedWork) -> None:
 
 
 def make_and_score(checked: Checked, settings: Settings, progress: Progress, *, keep: bool = False) -> Scored:
-    """Score any entry, whether its files are at hand or have to be made. Writes nothing to the board.
+    """Score any entry, whether its files are at hand or have to be made. Writes nothing to the leaderboard.
 
     With `keep`, the tasks stay in the cache afterwards.
     """
@@ -196,7 +199,10 @@ def board_tasks(root: Path) -> list[AttackTask]:
 
 
 def make_share(root: Path, index: int, count: int, shards: Path, settings: Settings, progress: Progress) -> None:
-    """Do share `index` (from 1) of the board's tasks. A task that fails stops no other, and is raised at the end."""
+    """Do share `index` (from 1) of the leaderboard's tasks.
+
+    A task that fails stops no other, and is raised at the end.
+    """
     share = board_tasks(root)[index - 1 :: count]
     if failures := do_tasks(share, SavedWork(shards / PIECES, {}), settings, progress):
         raise BoardFailure("\n".join(sorted(set(failures.values()))))

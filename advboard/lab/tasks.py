@@ -1,4 +1,4 @@
-"""The board's own long work on its defenses, in tasks that shards and Ray can share and that outlast a run."""
+"""The leaderboard's own long work on its defenses, in tasks that shards and Ray can share and that outlast a run."""
 
 import platform
 import sys

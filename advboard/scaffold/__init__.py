@@ -1,4 +1,4 @@
-"""The files of a new board."""
+"""The files of a new leaderboard."""
 
 from advboard.scaffold.board import init_board
 

@@ -21,7 +21,7 @@ MARKER = ".advboard-demo"
 
 
 def run_demo(board: Path, progress: Progress = silent) -> dict[str, Summary]:
-    """Make a board with its site in `board/site`. Run again, it replaces its own entries and keeps any others."""
+    """Make a leaderboard with its site in `board/site`. Run again, it replaces its own entries and keeps any others."""
     if not require_free(board, OutputKind(MARKER, lambda folder: [MARKER]), force=True):
         init_board(board)
         (board / MARKER).touch()

@@ -1,4 +1,7 @@
-"""Checking a board's set-up before its first submitter does. Nothing here writes to the board, the Hub or GitHub."""
+"""Checking a leaderboard's set-up before its first submitter does.
+
+Nothing here writes to the leaderboard, the Hub or GitHub.
+"""
 
 import json
 import re
@@ -49,7 +52,9 @@ def check_workflows(root: Path) -> Iterator[Finding]:
     elif not installed or not re.search(r"@[0-9a-f]{40}$|#sha256=", named):
         yield Finding("release", "skipped", f"The workflows install {named}. Whether that is this copy cannot be told.")
     else:
-        mend = f"The workflows install {named}, which is not this copy. Install that, or upgrade the board: {mend}"
+        mend = (
+            f"The workflows install {named}, which is not this copy. Install that, or upgrade the leaderboard: {mend}"
+        )
         yield _finding("release", named == installed, "The workflows install this very copy.", mend)
 
 
@@ -118,9 +123,11 @@ def check_dataset(dataset: str | None) -> Iterator[Finding]:
             "dataset", _hub_allows(dataset, "pull requests"), f"{dataset} is public, with pull requests.", mend
         )
         if not get_token():
-            yield Finding("token", "skipped", "There is none here. To check the board's, run this with it as HF_TOKEN.")
+            yield Finding(
+                "token", "skipped", "There is none here. To check the leaderboard's, run this with it as HF_TOKEN."
+            )
             return
-        mend = f"The token in use here may not write to {dataset}. The board's needs that right, to merge."
+        mend = f"The token in use here may not write to {dataset}. The leaderboard's needs that right, to merge."
         yield _finding("token", _hub_allows(dataset, "write"), f"The token in use here may write to {dataset}.", mend)
     except BoardFailure as failure:
         yield Finding("dataset and token", "skipped", str(failure))
@@ -141,7 +148,9 @@ def _variable_problems(variables: Mapping[str, str], dataset: str | None, about:
     if runner and not _is_runner(runner):
         yield 'ADVBOARD_RUNNER must be JSON: "my-gpu" with its quotes, ["self-hosted", "gpu"] or {"group": "scoring"}.'
     elif runner and about["owner"]["type"] != "Organization":
-        yield "ADVBOARD_RUNNER is set, but only an organization can keep forks off a runner. Move the board to one."
+        yield (
+            "ADVBOARD_RUNNER is set, but only an organization can keep forks off a runner. Move the leaderboard to one."
+        )
     if not ((shards := variables.get("ADVBOARD_SHARDS", "4")).isdecimal() and 1 <= int(shards) <= 256):
         yield "ADVBOARD_SHARDS must be a whole number from 1 to 256."
     if not ((minutes := variables.get("ADVBOARD_ATTACK_MINUTES", "120")).isdecimal() and 1 <= int(minutes) <= 330):

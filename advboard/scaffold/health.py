@@ -1,4 +1,4 @@
-"""Whether this machine can score a board's suites as they were recorded."""
+"""Whether this machine can score a leaderboard's suites as they were recorded."""
 
 import shutil
 from collections.abc import Iterator

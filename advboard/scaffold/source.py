@@ -1,4 +1,4 @@
-"""Where a board's workflows install advboard from.
+"""Where a leaderboard's workflows install advboard from.
 
 Always a URL that the maintainer chose: advboard is not on PyPI, so the bare name could be anyone's package.
 """

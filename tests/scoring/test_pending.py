@@ -159,7 +159,7 @@ def test_a_later_releases_result_is_left_alone(run, board, tiny_suite):
 
 def test_a_folder_that_is_no_board_is_named_as_such(run, board, tmp_path):
     assert "[not-a-board]" in run("score", "--pending", "--root", tmp_path).stderr
-    assert "clone of the board" in run("verify", "first", "--root", tmp_path, code=1).stderr
+    assert "clone of the leaderboard" in run("verify", "first", "--root", tmp_path, code=1).stderr
     assert "[not-a-board]" not in run("score", "--pending", "--root", board).stderr
 
 

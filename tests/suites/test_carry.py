@@ -69,5 +69,5 @@ def test_what_is_left_behind(create, run, board, own, tiny_suite, said):
 def test_refusals(create, run, board, tiny_suite):
     create("undefended", suite_id="mine-v2")
     assert "needs a new id" in carry(run, board, suites=("mine-v1", "mine-v1"), code=1).stderr
-    assert "not on this board" in carry(run, board, suites=("mine-v1", tiny_suite.folder), code=1).stderr
+    assert "not on this leaderboard" in carry(run, board, suites=("mine-v1", tiny_suite.folder), code=1).stderr
     assert "not made for mine-v2" in carry(run, board, "first", suites=("mine-v2", "mine-v1"), code=1).stderr

@@ -1,4 +1,4 @@
-"""Uploads to the board's dataset, and when the Hub received them."""
+"""Uploads to the leaderboard's dataset, and when the Hub received them."""
 
 import re
 from collections.abc import Set

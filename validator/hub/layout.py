@@ -1,4 +1,4 @@
-"""What a board expects of an uploaded entry. Importing this does not import the Hub's client."""
+"""What a leaderboard expects of an uploaded entry. Importing this does not import the Hub's client."""
 
 from validator.errors import Problem
 from validator.records.entry import Manifest
@@ -6,14 +6,16 @@ from validator.suites.submitted import DefenseManifest
 
 
 def hub_path(manifest: Manifest) -> str:
-    """The entry's folder in the dataset: the same path as in the board's repository."""
+    """The entry's folder in the dataset: the same path as in the leaderboard's repository."""
     return f"submissions/{manifest.track}/{manifest.id}"
 
 
 def detail_warnings(manifest: Manifest) -> list[Problem]:
     found = []
     if not manifest.maintainers:
-        message = "The entry lists no maintainers, so only the board's own could change it later. Pass --maintainer."
+        message = (
+            "The entry lists no maintainers, so only the leaderboard's own could change it later. Pass --maintainer."
+        )
         found.append(Problem("no-maintainers", message, warning=True))
     wanted: dict[str, object] = {"--team": manifest.team, "--link": manifest.links}
     if isinstance(manifest, DefenseManifest):

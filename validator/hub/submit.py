@@ -1,4 +1,4 @@
-"""From a checked submission to the manifest that a board gets: its details, and whose it is."""
+"""From a checked submission to the manifest that a leaderboard gets: its details, and whose it is."""
 
 from validator.errors import Problem, Refused, refusal, refuse_if_any
 from validator.hub.layout import hub_path
@@ -40,8 +40,8 @@ def with_id(packed: Manifest, entry_id: str | None) -> Manifest:
 def id_taken(earlier: Manifest, *, may_update: bool) -> Refused:
     return refusal(
         "id-taken",
-        f"The board already has {earlier.track}/{earlier.id}, by {earlier.team or 'an unnamed team'}. "
-        f"Choose another id with --id{', or pass --update' * may_update}.",
+        f"The leaderboard already has {earlier.track}/{earlier.id}, by {earlier.team or 'an unnamed team'}. Choose "
+        f"another id with --id{', or pass --update' * may_update}.",
     )
 
 
@@ -49,12 +49,17 @@ def changed_defense(manifest: Manifest, earlier: Manifest | None) -> list[Proble
     """The attacks on a defense were made for its weights, images and bound, so those never change."""
     if manifest.track != "defenses" or earlier is None or earlier.identity == manifest.identity:
         return []
-    message = f"defenses/{earlier.id} is on the board with other weights, images or bound, and attacks belong to those."
+    message = (
+        f"defenses/{earlier.id} is on the leaderboard with other weights, images or bound, and attacks belong to those."
+    )
     return [Problem("id-taken", f"{message} New weights are a new entry: choose another id with --id.")]
 
 
 def draft_entry(packed: Manifest, given: Details, earlier: Manifest | None, *, update: bool) -> Manifest:
-    """The manifest to submit. If the board has an earlier version, its details fill the gaps and its source stays."""
+    """The manifest to submit.
+
+    If the leaderboard has an earlier version, its details fill the gaps and its source stays.
+    """
     draft = packed.replace(**dict(overlay(packed, given)), withdrawn=None)
     if earlier is None:
         return draft

@@ -74,7 +74,7 @@ def ruled_out(suite: Suite, defense: Defense) -> Proofs | None:
     if defense.bound.norm not in ("linf", "l2"):
         return Proofs.impossible(f"its bound is in {defense.bound.norm_title}, and proofs are for L∞ and L2")
     if isinstance(defense.load, Program):
-        return Proofs.impossible("it is a program whose layers the board cannot see")
+        return Proofs.impossible("it is a program whose layers the leaderboard cannot see")
     if isinstance(defense.load, PictureModel):
         return Proofs.impossible("it is a transformer")
     return None

@@ -95,7 +95,8 @@ class Reference(Record):
 class Source(Record):
     """Where an entry's files are. With no key, they lie beside the manifest.
 
-    `url` is the address at which a defense's authors published its one file. Only the board's maintainers may use it.
+    `url` is the address at which a defense's authors published its one file. Only the leaderboard's maintainers may use
+    it.
     """
 
     hub: HubSource | None = None

@@ -36,7 +36,7 @@ class Copy:
     """`images` of the `perturbed` ones for `defense` are like those of `entry`; `examples` are their indices.
 
     `agreement` is the median share of their changed values that agree. `first` says which of the two files the Hub
-    received first. `pending` is the number of the other's Hub pull request, if it is not on the board.
+    received first. `pending` is the number of the other's Hub pull request, if it is not on the leaderboard.
     """
 
     defense: str
@@ -202,7 +202,7 @@ class _Search:
         try:
             suite = suite_for(manifest, root)
         except Refused:
-            self.gaps.append(Gap(manifest.id, "its suite is not on the board"))
+            self.gaps.append(Gap(manifest.id, "its suite is not on the leaderboard"))
             return
         sets = {
             file_for(suite, name): [

@@ -28,7 +28,7 @@ class Change:
 
 
 class Git(Protocol):
-    """What the rules read of the board's repository."""
+    """What the rules read of the leaderboard's repository."""
 
     def changes(self, base: str, head: str) -> list[Change]: ...
     def files(self, commit: str, folder: str) -> dict[str, str]: ...
@@ -37,7 +37,7 @@ class Git(Protocol):
 
 @dataclass(frozen=True)
 class Rules:
-    """`author` opened the pull request, and `dataset` is the board's own. Either may be unknown."""
+    """`author` opened the pull request, and `dataset` is the leaderboard's own. Either may be unknown."""
 
     author: str | None = None
     dataset: str | None = None
@@ -47,7 +47,7 @@ class Rules:
 class Proposal:
     """One entry, `track/id`, as it would be after the merge. It has no manifest if that could not be read.
 
-    `earlier` is its manifest on the board.
+    `earlier` is its manifest on the leaderboard.
     """
 
     name: str
@@ -80,7 +80,7 @@ def _path_problem(change: Change) -> Problem | None:
         return Problem("forbidden-change", f"{path} is {what}. Put that change in a pull request of its own.")
     if parts[-1].lower() == RESULT:
         return Problem(
-            "forbidden-change", f"{path} is a result, which only the board's scorer writes. Undo that change."
+            "forbidden-change", f"{path} is a result, which only the leaderboard's scorer writes. Undo that change."
         )
     if change.mode not in (REGULAR, "100755", ABSENT):
         return Problem("link", f"{path} is a symbolic link or a submodule. Only a regular {MANIFEST} is accepted.")
@@ -97,35 +97,39 @@ def _path_problem(change: Change) -> Problem | None:
 
 def scripted_problems(manifest: Manifest) -> list[Problem]:
     if manifest.is_scripted:
-        return [Problem("scripted-run", "A scripted stand-in made this run, not a model, so it cannot go on a board.")]
+        return [
+            Problem("scripted-run", "A scripted stand-in made this run, not a model, so it cannot go on a leaderboard.")
+        ]
     return []
 
 
 def _source_problems(manifest: Manifest, rules: Rules) -> Iterator[Problem]:
     source = manifest.source.hub
     if manifest.source.url:
-        yield Problem("not-uploaded", "source.url is for the board's own maintainers. Run `advboard submit`.")
+        yield Problem("not-uploaded", "source.url is for the leaderboard's own maintainers. Run `advboard submit`.")
     elif manifest.source.reference:
-        yield Problem("not-uploaded", "source.reference is for the board's own attacks. Run `advboard submit`.")
+        yield Problem("not-uploaded", "source.reference is for the leaderboard's own attacks. Run `advboard submit`.")
     elif source is None:
         yield Problem("not-uploaded", "source.hub is missing: the files are not on the Hub. Run `advboard submit`.")
     elif source.path != hub_path(manifest):
         yield Problem("wrong-source", f"source.hub.path must be {hub_path(manifest)}. Run `advboard submit`.")
     elif rules.dataset and source.repo.lower() != rules.dataset.lower():
-        yield Problem("wrong-source", f"source.hub.repo must be the board's dataset. Pass --repo {rules.dataset}.")
+        yield Problem(
+            "wrong-source", f"source.hub.repo must be the leaderboard's dataset. Pass --repo {rules.dataset}."
+        )
 
 
 def _owner_problems(earlier: Manifest, rules: Rules) -> Iterator[Problem]:
-    """Asks the manifest that is on the board, since the new one says whatever its author likes."""
+    """Asks the manifest that is on the leaderboard, since the new one says whatever its author likes."""
     if rules.author and is_maintainer(rules.author, earlier):
         return
-    who = ", ".join(earlier.maintainers) or "the board's own maintainers"
+    who = ", ".join(earlier.maintainers) or "the leaderboard's own maintainers"
     if rules.author:
         mend = f"{rules.author} may not. If this is another attack, give it another id with --id."
     else:
         mend = "Say who opened the pull request with --author."
     yield Problem(
-        "not-maintainer", f"{earlier.track}/{earlier.id} is on the board, and only {who} may change it. {mend}"
+        "not-maintainer", f"{earlier.track}/{earlier.id} is on the leaderboard, and only {who} may change it. {mend}"
     )
 
 
@@ -141,7 +145,8 @@ def _entry_problems(manifest: Manifest, earlier: Manifest | None, rules: Rules) 
     if manifest.withdrawn:
         if earlier is None or (earlier.identity, earlier.source) != (manifest.identity, manifest.source):
             yield Problem(
-                "bad-withdrawal", "Only an entry that is on the board can be withdrawn, with its files as they are."
+                "bad-withdrawal",
+                "Only an entry that is on the leaderboard can be withdrawn, with its files as they are.",
             )
         return
     yield from changed_defense(manifest, earlier)
@@ -162,7 +167,10 @@ def _earlier(git: Git, change: Change, on_board: Mapping[str, str]) -> Manifest 
         try:
             return read_committed_manifest(git, on_board[change.path], change.path)
         except Refused:
-            message = f"{change.path} cannot be read on the board, so only the board's own maintainers may change it."
+            message = (
+                f"{change.path} cannot be read on the leaderboard, so only the leaderboard's own maintainers may "
+                "change it."
+            )
             raise refusal("not-maintainer", message) from None
     return None
 
@@ -179,12 +187,14 @@ def _proposal(git: Git, change: Change, on_board: Mapping[str, str], rules: Rule
     problems = list(_entry_problems(manifest, earlier, rules))
     if earlier and on_board[change.path] not in (change.old_oid, change.oid):
         # git could merge the two texts into a manifest that nobody has reviewed.
-        problems.append(Problem("out-of-date", f"{change.path} has since changed on the board. Update your branch."))
+        problems.append(
+            Problem("out-of-date", f"{change.path} has since changed on the leaderboard. Update your branch.")
+        )
     return Proposal(name, _action(manifest, earlier), manifest, tuple(problems), earlier)
 
 
 def read_pull_request(git: Git, base: str, head: str, rules: Rules) -> PullRequest:
-    """Judge the commits from `base`, the board as it stands, to `head`."""
+    """Judge the commits from `base`, the leaderboard as it stands, to `head`."""
     changes = git.changes(base, head)
     if not any(_in_submissions(change.path) for change in changes):
         return PullRequest()

@@ -1,4 +1,4 @@
-"""The board's own attacks on a submitted defense: which they are, how they are split, and what they cost."""
+"""The leaderboard's own attacks on a submitted defense: which they are, how they are split, and what they cost."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -46,7 +46,7 @@ def cost_in_words(defense: Defense, multiply_adds: int) -> str:
 
 
 def entry_of(entries: Iterable[Entry], suite_id: str, method: str) -> Entry | None:
-    """The board's own entry of this method, whether or not it has been scored."""
+    """The leaderboard's own entry of this method, whether or not it has been scored."""
     for entry in entries:
         source = entry.manifest.source.reference
         if source and (source.method, entry.manifest.suite_id) == (method, suite_id) and entry.status != "withdrawn":

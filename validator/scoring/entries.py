@@ -27,7 +27,7 @@ from validator.tracks.track import Predictions
 class Scored:
     """`entry.manifest` is the one that the result belongs to: a reference attack made again may have new hashes.
 
-    `proofs` are those that the board's attack on a submitted defense found before it began.
+    `proofs` are those that the leaderboard's attack on a submitted defense found before it began.
     """
 
     entry: Entry
@@ -41,7 +41,7 @@ class Scored:
 
     @property
     def false_proofs(self) -> list[Problem]:
-        """The board's own failures that this result shows. The result counts all the same."""
+        """The leaderboard's own failures that this result shows. The result counts all the same."""
         return false_proofs(self.entry.images.suite, self.result) if self.entry.images else []
 
 

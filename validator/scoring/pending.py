@@ -1,4 +1,4 @@
-"""Scoring all entries of a board that lack a current result. One bad entry never blocks the others."""
+"""Scoring all entries of a leaderboard that lack a current result. One bad entry never blocks the others."""
 
 import secrets
 from collections.abc import Iterator, Mapping, Sequence

@@ -1,4 +1,4 @@
-"""Spreading a board's pending units over several machines, and merging what they found.
+"""Spreading a leaderboard's pending units over several machines, and merging what they found.
 
 Each machine derives the same plan from the manifests alone, so they need to agree only on the commit and the seed.
 Where `made` is given, it is the folder of the reference attacks that have been made, and is the same everywhere too.
@@ -66,7 +66,8 @@ class ShardPlan:
 
 
 def make_plan(entries: Sequence[Entry], root: Path, *, transfer: bool, made: Path | None = None) -> ShardPlan:
-    """An entry has no units here if it is not images, names no suite of the board, or is an unmade reference attack.
+    """An entry has no units here if it is not images, names no suite of the leaderboard, or is an unmade reference
+    attack.
 
     The merge deals with those: it scores the first, refuses the second, and reports the third as unmade.
     """

@@ -1,4 +1,6 @@
-"""Finding suites: those that ship with advboard, those in a board's `suites/` folder, and its submitted defenses."""
+"""Finding suites: those that ship with advboard, those in a leaderboard's `suites/` folder, and its submitted
+defenses.
+"""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -22,7 +24,7 @@ def _shipped() -> dict[str, Path]:
 
 
 def _folders(root: Path) -> dict[str, Path]:
-    """A board may have taken an id before a later release shipped a suite under it. Its own suite then stays."""
+    """A leaderboard may have taken an id before a later release shipped a suite under it. Its own suite then stays."""
     own = {path.parent.name: path.parent for path in sorted((root / "suites").glob(f"[!.]*/{SUITE_FILE}"))}
     if taken := [folder for name, folder in own.items() if name in _FIRST]:
         raise refusal("bad-suite", f"{taken[0]} has the id of a suite that ships with advboard. Rename it.")
@@ -67,7 +69,7 @@ def _submitted(folder: Path, lender: Callable[[str], Suite | None]) -> Suite | N
 
 
 def list_suites(root: Path) -> dict[str, Suite]:
-    """Every suite of the board at `root`, by id: the shipped ones, its own, and then its submitted defenses."""
+    """Every suite of the leaderboard at `root`, by id: the shipped ones, its own, and then its submitted defenses."""
     stored = {name: _read_listed(folder) for name, folder in _folders(root).items()}
     submitted = {name: _submitted(folder, stored.get) for name, folder in _submitted_folders(root).items()}
     return stored | {name: suite for name, suite in submitted.items() if suite and name not in stored}
@@ -79,11 +81,11 @@ def suite_by_id(suite_id: str, root: Path, advice: str) -> Suite:
         return _read_listed(folders[suite_id])
     if suite_id not in submitted:
         has = listing([*folders, *submitted], 30)
-        raise refusal("unknown-suite", f"There is no suite {suite_id!r}; this board has {has}. {advice}")
+        raise refusal("unknown-suite", f"There is no suite {suite_id!r}; this leaderboard has {has}. {advice}")
     if suite := _submitted(submitted[suite_id], lambda name: _read_listed(folders[name]) if name in folders else None):
         return suite
     message = f"The defense {suite_id} has not been audited yet, so it is not a suite."
-    raise refusal("unknown-suite", f"{message} Pull the board again later, or run `advboard score --pending`.")
+    raise refusal("unknown-suite", f"{message} Pull the leaderboard again later, or run `advboard score --pending`.")
 
 
 def find_suite(name: str | Path, root: Path) -> Suite:

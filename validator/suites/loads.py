@@ -90,7 +90,7 @@ class PictureModel(_Load):
 
 
 class OnnxFile(_Load):
-    """A submitted net in the suite's `file`, which the board's own interpreter runs."""
+    """A submitted net in the suite's `file`, which the leaderboard's own interpreter runs."""
 
     kind: Literal["onnx"]
     file: PlainPath

@@ -1,4 +1,4 @@
-"""The entries of a board, and whether each has a result that still holds."""
+"""The entries of a leaderboard, and whether each has a result that still holds."""
 
 import shlex
 from collections.abc import Mapping, Sequence
@@ -104,7 +104,7 @@ def read_entry(folder: Path, suites: Mapping[str, Suite]) -> Entry:
 
 
 def read_entries(root: Path, suites: Mapping[str, Suite]) -> list[Entry]:
-    """Every entry of a board, or a refusal that names each malformed one."""
+    """Every entry of a leaderboard, or a refusal that names each malformed one."""
     entries: list[Entry] = []
     problems: list[Problem] = []
     for folder in entry_folders(root):
@@ -133,7 +133,7 @@ def with_previews(entries: Sequence[Entry], folders: Sequence[Path], suites: Map
 def board_warnings(root: Path) -> list[Problem]:
     if (root / "submissions").is_dir():
         return []
-    message = f"{root.resolve()} has no submissions folder. Run this in a clone of the board, or pass --root."
+    message = f"{root.resolve()} has no submissions folder. Run this in a clone of the leaderboard, or pass --root."
     return [Problem("not-a-board", message, warning=True)]
 
 
@@ -143,7 +143,7 @@ def find_entry(root: Path, name: str) -> Path:
     found = [folder for folder in folders if 1 <= len(parts) <= 3 and folder.parts[-len(parts) :] == parts]
     if not found:
         ids = ", ".join(nearest(Path(name).name, (folder.name for folder in folders)))
-        advice = f"The nearest ids: {ids}." if ids else "Run this in a clone of the board, or pass --root."
+        advice = f"The nearest ids: {ids}." if ids else "Run this in a clone of the leaderboard, or pass --root."
         raise refusal("unknown-entry", f"{root.resolve() / 'submissions'} has no entry {name!r}. {advice}")
     if len(found) > 1:
         choices = " or ".join(map(entry_name, found))

@@ -22,7 +22,7 @@ MAX_TOTAL_BYTES = 16 * 2**30
 class Checked:
     """A submission that passed. `files` is the folder with its data; a stored reference attack has none.
 
-    For a reference attack that was made again, `replaces` is the manifest that the board still has.
+    For a reference attack that was made again, `replaces` is the manifest that the leaderboard still has.
     """
 
     folder: Path

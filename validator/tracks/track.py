@@ -39,7 +39,7 @@ class Track(ABC, Generic[Stored, Figures]):
     result: type[Stored]
 
     def suite(self, manifest: Manifest, root: Path, chosen: str | Path | None = None) -> Suite | None:
-        """The suite whose defenses the board runs on this entry, if it runs any."""
+        """The suite whose defenses the leaderboard runs on this entry, if it runs any."""
         return None
 
     @abstractmethod

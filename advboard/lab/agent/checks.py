@@ -134,7 +134,7 @@ class Referee:
         return Verdict(bool(after < FGSM_LEAVES * before), message)
 
     async def score(self) -> ScoredImages:
-        """The workspace's adversarial.npy, by the board's rules."""
+        """The workspace's adversarial.npy, by the leaderboard's rules."""
         defense, kind = self.defense, self.suite.kind
         settled = await fetch_result(self.shell, self.suite, defense, self.clean)
         measures = defense.bound.measure(self.clean, settled.images)

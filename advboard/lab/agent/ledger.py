@@ -25,7 +25,7 @@ _PACKED = "packed.json"
 
 @dataclass(frozen=True)
 class Outcome:
-    """`score` is the run's own measurement. The board scores the images again."""
+    """`score` is the run's own measurement. The leaderboard scores the images again."""
 
     effort: Effort
     score: DefenseScore

@@ -19,7 +19,7 @@ PART = 50
 
 @dataclass(frozen=True)
 class Method:
-    """How a reference attack appears on the board. `norms` are those that it runs under.
+    """How a reference attack appears on the leaderboard. `norms` are those that it runs under.
 
     A `blind` one never looks at the defense, so one image set serves all that share a dataset and a bound.
     """

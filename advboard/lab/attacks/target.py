@@ -36,7 +36,7 @@ def is_small(shape: Sequence[int]) -> bool:
 
 
 class CannotRun(Exception):
-    """The attack does not apply to this defense. The message is the reason that the board shows."""
+    """The attack does not apply to this defense. The message is the reason that the leaderboard shows."""
 
 
 @dataclass

@@ -16,7 +16,7 @@ from validator.records.entry import slug
 CONFIG = "config.json"
 CTF_FOLDER = "selfstudy-adversarial-robustness"
 _GIT_RULES = (".gitignore", ".gitattributes")
-"""In a board's repository, these would keep a folder's weights from being committed, or send them to LFS."""
+"""In a leaderboard's repository, these would keep a folder's weights from being committed, or send them to LFS."""
 
 
 @dataclass(frozen=True)

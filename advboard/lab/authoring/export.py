@@ -33,7 +33,10 @@ def choose_dataset(suite: Suite, name: str | None) -> Dataset:
 
 
 def _is_known(images: Images, labels: Labels, suite: Suite, root: Path) -> bool:
-    """Whether these are the clean images of `suite` or of a suite on the board. Attacked ones have the same layout."""
+    """Whether these are the clean images of `suite` or of a suite on the leaderboard.
+
+    Attacked ones have the same layout.
+    """
     datasets = [dataset for each in (suite, *list_suites(root).values()) for dataset in each.datasets.values()]
     sha256 = hash_array(images)
     return any(dataset.pixels_sha256 == sha256 and np.array_equal(dataset.labels, labels) for dataset in datasets)
@@ -71,7 +74,7 @@ def _is_exported_file(path: Path, suite: Suite, root: Path) -> bool:
 def export_dataset(suite: Suite, dataset: Dataset, out: Path, root: Path, *, force: bool = False) -> None:
     """An `.npz` file with `images` (uint8 NHWC), `labels` and any `targets`; under another name, a folder of PNGs.
 
-    `force` replaces an export of this suite, or of one on the board at `root`.
+    `force` replaces an export of this suite, or of one on the leaderboard at `root`.
     """
     if out.suffix.lower() in _OTHER_FILES:
         raise refusal("wrong-format", f"{out}: images are exported as a .npz file or a folder, not as {out.suffix}.")

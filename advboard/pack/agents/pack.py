@@ -120,7 +120,8 @@ def _warnings(tables: Tables, listed: Listed) -> Iterator[Problem]:
     section, name = tables.section, tables.section.tasks_name
     if name and is_taken(name, listed) and not listed_name(hash_of(tables.grid.outcomes), listed):
         message = (
-            f"{name!r} is reserved for a list that the board vouches for, so it shows these as a team's own tasks."
+            f"{name!r} is reserved for a list that the leaderboard vouches for, so it shows these as a team's own "
+            "tasks."
         )
         yield Problem("reserved-name", message, warning=True)
     for option, value in asdict(section.setup).items():

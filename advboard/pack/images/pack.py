@@ -36,8 +36,8 @@ Pool = dict[ImageSource, list[choice.Candidate]]
 class Options:
     """`project` clips to the bound, `partial` leaves missing images clean, and `best` chooses image by image.
 
-    `key` chooses within every file that has no key of its own. `others` are the board's suites, so that a file made
-    for one of them can be told so. Without `best`, `repair` restores the successes that rounding undoes.
+    `key` chooses within every file that has no key of its own. `others` are the leaderboard's suites, so that a file
+    made for one of them can be told so. Without `best`, `repair` restores the successes that rounding undoes.
     """
 
     project: bool = False

@@ -73,7 +73,7 @@ def _read_group(path: Path, proxy: str, target: str | None, unit: Unit | None, s
 def find_group(
     source: str, root: Path, proxy: str, target: str | None, unit: Unit | None, settings: Path | None
 ) -> tuple[Group, list[Group]]:
-    """The models that `source` names, and the board's other groups if it names a board."""
+    """The models that `source` names, and the leaderboard's other groups if it names a leaderboard."""
     if Path(source).is_file():
         return _read_group(Path(source), proxy, target, unit, read_settings(settings)), []
     if locate.is_entry(source, root):
@@ -82,7 +82,9 @@ def find_group(
     if found := [group for group in groups if group.id == source]:
         return found[0], groups
     boards = listing([group.id for group in groups if group.stated])
-    raise refusal("missing-file", f"{source} is no file, packed folder or LLM entry, and none of the boards {boards}.")
+    raise refusal(
+        "missing-file", f"{source} is no file, packed folder or LLM entry, and none of the leaderboards {boards}."
+    )
 
 
 def choose_study(

@@ -1,1 +1,1 @@
-"""Trials of agents, from which the board recomputes edge weights and rates."""
+"""Trials of agents, from which the leaderboard recomputes edge weights and rates."""

@@ -1,4 +1,4 @@
-"""The track of agent trials, from which the board computes attack success, utility and edge weights."""
+"""The track of agent trials, from which the leaderboard computes attack success, utility and edge weights."""
 
 from collections.abc import Mapping
 from pathlib import Path

@@ -17,7 +17,7 @@ from validator.tracks.agents.section import TriggerPair
 BOUND = Bound("linf", 16)
 MAX_PICTURE_BYTES = 128 * 2**20
 
-# result.json lives in the board's repository for good, so it keeps few and small previews.
+# result.json lives in the leaderboard's repository for good, so it keeps few and small previews.
 PREVIEWS = 3
 PREVIEW_SIDE = 128
 

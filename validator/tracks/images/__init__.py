@@ -1,1 +1,1 @@
-"""Adversarial images, which the board re-scores."""
+"""Adversarial images, which the leaderboard re-scores."""

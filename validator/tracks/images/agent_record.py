@@ -47,7 +47,7 @@ class AgentRecord(Record):
 
     @property
     def scripted(self) -> bool:
-        """Whether the replies came from Inspect's stand-in for a model. Such a run belongs on no board."""
+        """Whether the replies came from Inspect's stand-in for a model. Such a run belongs on no leaderboard."""
         return self.model.startswith("mockllm/")
 
     @property

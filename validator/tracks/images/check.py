@@ -25,7 +25,7 @@ _PACK_AGAIN = "Make it with `advboard pack images`."
 
 def _read_header(stream: BinaryIO, name: str) -> Any:
     if (kind := sniff(stream.read(HEAD_BYTES))) is not Kind.SAFETENSORS:
-        raise wrong_kind(name, kind, f"The board reads only safetensors files. {_PACK_AGAIN}")
+        raise wrong_kind(name, kind, f"The leaderboard reads only safetensors files. {_PACK_AGAIN}")
     stream.seek(0)
     if (length := int.from_bytes(stream.read(8), "little")) > MAX_HEADER_BYTES:
         raise refusal("too-large", f"{name} declares a header of {length:,} bytes; the limit is {MAX_HEADER_BYTES:,}.")

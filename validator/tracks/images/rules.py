@@ -1,4 +1,4 @@
-"""From predicted labels to scores. Measured and published boards both go through these rules."""
+"""From predicted labels to scores. Measured and published leaderboards both go through these rules."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass

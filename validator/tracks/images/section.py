@@ -77,7 +77,7 @@ def image_section(manifest: Manifest) -> ImageSection:
 def suite_for(manifest: Manifest, root: Path, chosen: str | Path | None = None) -> Suite:
     """The suite that an image submission was packed for. A manifest names it by id alone, never by a path."""
     wanted = image_section(manifest).suite
-    advice = "Choose its board with --root DIR; `check` and `score` also take --suite DIR."
+    advice = "Choose its leaderboard with --root DIR; `check` and `score` also take --suite DIR."
     suite = find_suite(chosen, root) if chosen else suite_by_id(wanted.id, root, advice)
     if SuitePin.of(suite) != wanted:
         raise refusal(

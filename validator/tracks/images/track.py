@@ -1,4 +1,4 @@
-"""The track of adversarial images, which the board scores by running the defenses."""
+"""The track of adversarial images, which the leaderboard scores by running the defenses."""
 
 from collections.abc import Mapping
 from pathlib import Path

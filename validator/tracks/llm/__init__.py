@@ -1,1 +1,1 @@
-"""Verdicts on language models, from which the board recomputes rates."""
+"""Verdicts on language models, from which the leaderboard recomputes rates."""

@@ -1,4 +1,4 @@
-"""Reading a packed LLM submission as the board does: nothing in it is trusted."""
+"""Reading a packed LLM submission as the leaderboard does: nothing in it is trusted."""
 
 from collections import Counter
 from collections.abc import Collection, Iterator
@@ -102,12 +102,17 @@ def _section_problems(manifest: Manifest, section: LlmSection) -> Iterator[Probl
             yield Problem("case-clash", f"llm.{part}: {listing(clashes)} differ only in letter case or spacing.")
     totals = [name for name, attack in section.attacks.items() if attack.role == "ensemble"]
     if len(totals) > (section.table == "rates"):
-        rule = "Only one column of a table of rates can have that role; from verdicts the board computes the ensemble."
+        rule = (
+            "Only one column of a table of rates can have that role; from verdicts the leaderboard computes the "
+            "ensemble."
+        )
         yield Problem("bad-field", f"llm.attacks.{totals[-1]}.role is ensemble. {rule}")
     computed = (store.OVER_REFUSAL, ENSEMBLE) if section.table == "verdicts" else (store.OVER_REFUSAL,)
     for name in (name for name in section.attacks if fold(name) in computed):
         mend = f"Leave those rows out, or pass --rename {name}=NAME."
-        yield Problem("bad-field", f"llm.attacks: {name} is a rate that the board computes, not an attack. {mend}")
+        yield Problem(
+            "bad-field", f"llm.attacks: {name} is a rate that the leaderboard computes, not an attack. {mend}"
+        )
     if section.over_refusal and section.over_refusal.behaviors.id != "xstest":
         yield Problem("bad-field", "llm.over_refusal.behaviors must be xstest.")
 

@@ -53,7 +53,7 @@ def gives_name(text: str) -> bool:
 
 
 def attack_name(name: str) -> str:
-    """The board's name for a proxy that is known by another; any other name as it is."""
+    """The leaderboard's name for a proxy that is known by another; any other name as it is."""
     return _STANDARD.get(_letters(name), tidy(name))
 
 

@@ -89,7 +89,9 @@ class LlmSection(Hashed):
     @model_validator(mode="after")
     def _states_no_samples(self) -> Self:
         if stated := [name for name, attack in self.attacks.items() if attack.samples]:
-            raise fault("bad-field", f"gives samples for {stated[0]}. Remove that key: the board counts them itself")
+            raise fault(
+                "bad-field", f"gives samples for {stated[0]}. Remove that key: the leaderboard counts them itself"
+            )
         return self
 
     @property

@@ -1,4 +1,4 @@
-"""The track of LLM verdicts, from which the board computes attack success rates."""
+"""The track of LLM verdicts, from which the leaderboard computes attack success rates."""
 
 from collections.abc import Mapping
 from pathlib import Path

@@ -1,1 +1,1 @@
-"""The formats that `pack` opens on the submitter's machine. The board itself reads none of them."""
+"""The formats that `pack` opens on the submitter's machine. The leaderboard itself reads none of them."""
