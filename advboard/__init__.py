@@ -1,6 +1,6 @@
 """The Python API for attack authors: a suite, its images and labels, and each defense as a torch module.
 
-These names stay as they are in every later release. `validator` and `leaderboard` are internal.
+These names stay as they are in every later release. The packages `validator` and `leaderboard` are internal.
 """
 
 from advboard import _shadow  # noqa: F401

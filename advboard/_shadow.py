@@ -1,4 +1,4 @@
-"""Imported first: a user's own `validator.py` would otherwise be run in place of our package, and fail obscurely."""
+"""Give a clear error if a user's own `validator.py` would be imported in place of our package. Import this first."""
 
 from importlib.util import find_spec
 from pathlib import Path

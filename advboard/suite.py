@@ -1,4 +1,4 @@
-"""A suite as an attack author sees it."""
+"""The public view of a suite, for the authors of attacks."""
 
 from __future__ import annotations
 
@@ -26,8 +26,10 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class DefenseInfo:
-    """`budget` is the whole number in the bound's test: under linf, 8-bit levels. `clean_accuracy` counts a rejection
-    as wrong. `baseline` is the score with no attack, which differs from it only in a targeted suite.
+    """The facts about one defense of a suite.
+
+    `budget` is the bound as a whole number: under L∞, 8 means ε = 8/255. `clean_accuracy` counts a rejection as wrong.
+    `baseline` is the score with no attack, which differs from the clean accuracy only in a targeted suite.
     """
 
     id: str
@@ -42,12 +44,15 @@ class DefenseInfo:
 
     @property
     def epsilon(self) -> float:
-        """The largest distance allowed, for images in [0, 1]. Under l0, a number of pixels."""
+        """The largest distance allowed, for images in [0, 1]. Under L0, it is a number of pixels."""
         return Bound(self.norm, self.budget).epsilon
 
 
 class Suite:
-    """Get one from `load_suite`. Where a method takes `dataset`, only a suite with several needs it."""
+    """A suite of defenses and their images. Get one from `load_suite`.
+
+    A method's `dataset` argument is needed only if the suite has several datasets.
+    """
 
     def __init__(self, stored: model.Suite, root: Path = Path()) -> None:
         self._stored, self._root = stored, root.absolute()
@@ -83,7 +88,7 @@ class Suite:
 
     @property
     def norm(self) -> Norm:
-        """This, `budget` and `epsilon` are as in `DefenseInfo`. Where defenses differ in them, use `info(id)`."""
+        """The norm that all defenses share. If they differ in `norm`, `budget` or `epsilon`, use `info(id)` instead."""
         return self._shared("norm", lambda bound: bound.norm)
 
     @property
@@ -115,20 +120,22 @@ class Suite:
         return DefenseInfo(d.id, d.dataset.name, d.subset, d.bound.budget, *traits, d.bound.norm, d.baseline)
 
     def images(self, dataset: str | None = None) -> NDArray[np.uint8]:
-        """The clean images: uint8, (N, H, W, C)."""
+        """Return the clean images as uint8, of shape (N, H, W, C)."""
         return np.array(clean_images(self._stored, self._dataset(dataset)))
 
     def labels(self, dataset: str | None = None) -> NDArray[np.int64]:
-        """The true labels: int64, (N,)."""
+        """Return the true labels as int64, of shape (N,)."""
         return self._dataset(dataset).labels.astype(np.int64)
 
     def targets(self, dataset: str | None = None) -> NDArray[np.int64] | None:
-        """The class that each image must be given: int64, (N,). None unless the suite is targeted."""
+        """Return the class that an attack must reach on each image, as int64 (N,), or None if the suite is not
+        targeted.
+        """
         targets = self._dataset(dataset).targets
         return None if targets is None else targets.astype(np.int64)
 
     def tensors(self, dataset: str | None = None, device: str = "cpu") -> tuple[torch.Tensor, torch.Tensor]:
-        """The images as float32 (N, C, H, W) in [0, 1], and the labels: what attack libraries take."""
+        """Return the images as float32 (N, C, H, W) in [0, 1], and the labels, as attack libraries take them."""
         import torch
 
         from validator.scoring.predict import to_batch
@@ -137,17 +144,17 @@ class Suite:
         return images, torch.from_numpy(self.labels(dataset)).to(device)
 
     def defense(self, defense_id: str, device: str = "cpu") -> torch.nn.Module:
-        """The very module that the leaderboard scores. It maps float NCHW in [0, 1] to logits, or to labels (-1
-        rejects).
+        """Load a defense as the same torch module that the leaderboard scores.
 
-        A shipped one that rejects does so where `score(x)` is above `threshold`, and has `logits(x)`.
+        It maps float NCHW images in [0, 1] to logits, or to labels, where -1 is a rejection. A built-in defense that
+        rejects does so where `score(x)` is above `threshold`, and also has `logits(x)`.
         """
         from validator.defenses.loading import load_defense
 
         return load_defense(self._stored, self._stored.defense(defense_id), device)
 
     def records(self, defense_id: str) -> pd.DataFrame:
-        """A row for each image, with its `status` and its record, from the leaderboard at `load_suite`'s `root`.
+        """Return a row for each image, with its `status` and its record on the leaderboard at `load_suite`'s `root`.
 
         The columns are those of `advboard records`. A randomized defense has no records, and is refused.
         """
@@ -164,10 +171,10 @@ class Suite:
 
 
 def load_suite(name: str | Path, root: str | Path = ".") -> Suite:
-    """A suite by its id, or by the path of its folder. `root` is a leaderboard whose `suites/` are looked in too."""
+    """Load a suite by its id, or by the path of its folder. An id is also looked up in `root`/suites."""
     return Suite(catalog.find_suite(name, Path(root)), Path(root))
 
 
 def list_suites(root: str | Path = ".") -> list[str]:
-    """The ids of the shipped suites and of those on the leaderboard at `root`."""
+    """Return the ids of the built-in suites, and of those on the leaderboard at `root`."""
     return list(catalog.list_suites(Path(root)))

@@ -1,4 +1,4 @@
-"""The few things that the review and the workflows ask of git. A pull request is read from its objects alone."""
+"""The git commands that the review and the workflows need. A pull request is read from git's objects alone."""
 
 import base64
 import os
@@ -16,7 +16,9 @@ class GitFailure(BoardFailure):
 
 
 def _token_header() -> dict[str, str]:
-    """Checkouts keep no credentials, so git gets the workflow's token here: for its own server, and not on disk."""
+    """Return the environment that gives git the workflow's token, only for its own server and without writing it to
+    disk.
+    """
     token, server = os.environ.get("GITHUB_TOKEN"), os.environ.get("GITHUB_SERVER_URL")
     if not token or not server:
         return {}
@@ -49,7 +51,7 @@ class Git:
         return self.raw(*args, env=env).decode(errors="replace").removesuffix("\n")
 
     def remote(self, *args: str) -> str:
-        """A command that talks to the server."""
+        """Run a git command that talks to the server."""
         return self.run(*args, env=_token_header())
 
     def require_top(self) -> None:
@@ -67,14 +69,17 @@ class Git:
             return None
 
     def changes(self, base: str, head: str) -> list[Change]:
-        """What `head` changed since it left `base`. A rename is a deletion and an addition."""
+        """Return what `head` changed since it branched from `base`.
+
+        A rename is listed as a deletion and an addition.
+        """
         flags = ("--raw", "-z", "--no-renames", "--no-abbrev", "--ignore-submodules=none")
         fields = self.run("diff", *flags, f"{base}...{head}", "--").split("\0")
         lines = ((line.split(), path) for line, path in zip(fields[::2], fields[1::2], strict=False))
         return [Change(path, mode, oid, old_oid) for (_, mode, old_oid, oid, _), path in lines]
 
     def files(self, commit: str, folder: str) -> dict[str, str]:
-        """The object id of each file under a folder, by its path."""
+        """Return the object id of each file under a folder, by its path."""
         lines = (line.partition("\t") for line in self.run("ls-tree", "-rz", commit, "--", folder).split("\0") if line)
         return {path: info.split()[2] for info, _, path in lines}
 

@@ -1,4 +1,4 @@
-"""Requests to GitHub's REST API, from a workflow or from a terminal, and the files through which a job reports."""
+"""Send requests to GitHub's REST API, and write the files through which a job reports its outputs and summary."""
 
 import os
 import subprocess
@@ -32,12 +32,12 @@ def _api_url() -> str:
 
 
 def host() -> str:
-    """The name of the server whose API is used, such as github.com."""
+    """Return the name of the server whose API is used, such as github.com."""
     return str(urlsplit(_api_url()).hostname).removeprefix("api.")
 
 
 def _token() -> str:
-    """The token that `gh` itself would use: the one in the environment, or else its login for this server."""
+    """Return the token that `gh` itself would use: the one in the environment, or else its login for this server."""
     if token := os.environ.get("GH_TOKEN") or os.environ.get("GITHUB_TOKEN"):
         return token
     try:
@@ -69,7 +69,7 @@ def _send(method: str, path: str, body: Json | None) -> Any:
 
 
 def api(path: str, body: Json | None = None, *, method: str = "POST") -> Any:
-    """GitHub's answer to a GET of `path`, or to sending it `body` with `method`."""
+    """Return GitHub's answer to a GET of `path`, or to sending `body` to it with `method`."""
     if body is None:
         method = "GET"
     if method == "POST":  # If its answer was lost, it may have been carried out, so it is not sent again.
@@ -78,7 +78,7 @@ def api(path: str, body: Json | None = None, *, method: str = "POST") -> Any:
 
 
 def api_or_none(path: str) -> Any:
-    """Like a GET with `api`, but a 404 gives None. That is also GitHub's answer for what the user may not see."""
+    """GET `path`, and return None for a 404. GitHub also answers 404 for what the user may not see."""
     try:
         return api(path)
     except GitHubFailure as failure:
@@ -88,7 +88,7 @@ def api_or_none(path: str) -> Any:
 
 
 def all_pages(path: str) -> Iterator[Json]:
-    """Each item of a list that GitHub gives in pages."""
+    """Yield each item of a list that GitHub returns in pages."""
     for page in count(1):
         yield from (items := api(f"{path}?per_page={_PAGE}&page={page}"))
         if len(items) < _PAGE:
@@ -102,7 +102,7 @@ def _append(variable: str, text: str) -> None:
 
 
 def set_outputs(**outputs: object) -> None:
-    """A step's outputs. Each value is one line of the leaderboard's own making."""
+    """Set a step's outputs. Each value must be one line, and must not come from a submitter."""
     _append("GITHUB_OUTPUT", "".join(f"{name}={value}\n" for name, value in outputs.items()))
 
 

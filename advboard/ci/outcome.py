@@ -1,4 +1,4 @@
-"""Whether a scoring run is red. A refusal is so once, or one bad entry would hide every later failure."""
+"""Decide whether a scoring run fails. A refusal fails it only once, so that one bad entry hides no later failure."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -24,21 +24,21 @@ class KnownRefusals(StoredRecord):
 
 
 def _known(path: Path) -> dict[str, Mark]:
-    """If the file is missing or damaged, every refusal is new, and it is written afresh."""
+    """Read the known refusals. If the file is missing or damaged, every refusal counts as new."""
     with suppress(Refused, OSError):
         return KnownRefusals.read(path).entries
     return {}
 
 
 def _mark(root: Path, name: str, problems: list[Problem]) -> Mark:
-    """The manifest's bytes stand for all the entry's files, since it pins them, and it need not be readable."""
+    """Identify a refusal. The manifest's hash covers all the entry's files, and works even if it cannot be parsed."""
     path = root / "submissions" / name / MANIFEST
     sha256 = sha256_file(path) if path.is_file() and not path.is_symlink() else ""
     return Mark(manifest=sha256, codes=tuple(sorted({problem.code for problem in problems})))
 
 
 def judge_run(root: Path, scored: Path) -> list[Problem]:
-    """The problems of a run, with the known refusals as warnings. Notes this run's refusals as known."""
+    """Return the problems of a run, with the known refusals as warnings, and record this run's refusals as known."""
     try:
         document = read_json(scored)
         if "refused" not in document:  # The run stopped as a whole, and says nothing of any entry.

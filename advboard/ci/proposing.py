@@ -1,4 +1,4 @@
-"""Opening the pull request that holds one entry's manifest, with no clone, however often it is tried."""
+"""Open the pull request that holds one entry's manifest. This needs no clone, and is safe to repeat."""
 
 import base64
 import re
@@ -14,7 +14,7 @@ from validator.review.policy import REGULAR
 from validator.tracks.registry import parse_manifest
 
 WAITS = (2.0, 5.0, 15.0, 45.0)
-"""Seconds before each new look at a fork, which GitHub makes in the background."""
+"""The seconds to wait before each new check on a fork, which GitHub makes in the background."""
 _EXISTS = 422
 """GitHub's status for a branch or pull request that is there already, among other faults."""
 
@@ -44,8 +44,10 @@ def _branch(folder: str) -> str:
 
 @dataclass(frozen=True)
 class Proposer:
-    """What GitHub holds of the entry in `folder`: its manifest `on_board`, at the commit `base`, and the one that is
-    `proposed` in the user's open `pull` request. `holder` owns the repository that has the branch.
+    """The state of one entry on GitHub, and the steps that propose a change to it.
+
+    `on_board` is the manifest in `folder` at the commit `base`. `proposed` is the manifest in the user's open `pull`
+    request. `holder` owns the repository that has the branch.
     """
 
     repository: str
@@ -59,13 +61,15 @@ class Proposer:
 
     @staticmethod
     def find(repository: str, folder: str) -> "Proposer":
-        """Only reads."""
+        """Read the entry's state from GitHub. Nothing is written."""
         user, path = _logged_in_user(), f"{folder}/{MANIFEST}"
         if (about := api_or_none(f"repos/{repository}")) is None:
             raise refusal("unknown-repository", f"GitHub has no repository {repository} that {user} can see.")
         repository = about["full_name"]
         if api_or_none(f"repos/{repository}/contents/submissions?ref=main") is None:
-            raise refusal("unknown-repository", f"{repository} is no leaderboard: its main has no submissions folder.")
+            raise refusal(
+                "unknown-repository", f"{repository} is not a leaderboard: its main branch has no submissions folder."
+            )
         base = api(f"repos/{repository}/branches/main")["commit"]
         # An owner cannot fork their own repository.
         holder = about["owner"]["login"] if about["permissions"]["push"] else user
@@ -77,7 +81,7 @@ class Proposer:
 
     @staticmethod
     def find_entry(repository: str, name: str) -> tuple["Proposer", Manifest]:
-        """For the leaderboard's entry `<id>` or `<track>/<id>`."""
+        """Find the leaderboard's entry that is named `<id>` or `<track>/<id>`."""
         *track, entry_id = name.split("/")[-2:]
         tracks = [each for each in TRACKS if track in ([], [each]) and re.fullmatch(r"[a-z0-9_-]+", entry_id)]
         proposers = [Proposer.find(repository, f"submissions/{each}/{entry_id}") for each in tracks]
@@ -99,21 +103,23 @@ class Proposer:
             raise refusal("not-maintainer", message)
 
     def plan(self) -> list[str]:
-        fork = [f"Fork {self.repository} as {self.user}, unless you have."] * self._forks
+        fork = [f"Fork {self.repository} as {self.user}, unless you already have a fork."] if self._forks else []
         what = "a change to your" if self.on_board else "a new"
         commit = f"Set the branch {self.holder}:{_branch(self.folder)} to main with {what} {self.folder}/{MANIFEST}."
         ask = f"Update {self.pull['html_url']}." if self.pull else f"Open a pull request in {self.repository}."
         return [*fork, commit, ask]
 
     def _ready_fork(self) -> str:
-        """GitHub answers with the existing fork if there is one, whatever its name."""
+        """Fork the repository, and wait until the fork is ready. GitHub returns the existing fork if there is one."""
         fork: str = api(f"repos/{self.repository}/forks", {"default_branch_only": True})["full_name"]
         unready = retrying(WAITS, lambda error: isinstance(error, GitHubFailure) and error.status in (404, 409))
         unready(api, f"repos/{fork}/git/commits/{self.base['sha']}")
         return fork
 
     def _push(self, text: str, title: str) -> None:
-        """The branch starts from the leaderboard's main, however far behind the fork is."""
+        """Commit the manifest to the entry's branch, which starts from the leaderboard's main even if the fork is
+        behind.
+        """
         at, ref = f"repos/{self._ready_fork() if self._forks else self.repository}/git", f"heads/{_branch(self.folder)}"
         file = {"path": f"{self.folder}/{MANIFEST}", "mode": REGULAR, "type": "blob", "content": text}
         tree = api(f"{at}/trees", {"base_tree": self.base["commit"]["tree"]["sha"], "tree": [file]})["sha"]
@@ -137,7 +143,7 @@ class Proposer:
         return f"Opened {opened['html_url']}\nA report appears there as a comment."
 
     def propose(self, manifest: Manifest, verb: str) -> str:
-        """Returns what was done, as a sentence."""
+        """Open or update the pull request, and return a sentence that says what was done."""
         text, title = dump_json(manifest.to_json()), f"{verb} {manifest.track}/{manifest.id}"
         manifest = parse_manifest(parse_json(text, MANIFEST))
         if manifest == (self.proposed if self.pull else self.on_board):
@@ -146,7 +152,7 @@ class Proposer:
             self._push(text, title)
             return f"Updated {self.pull['html_url']}" if self.pull else self._open(title)
         except GitHubFailure as failure:
-            advice = "Run the same command again: it repeats nothing."
-            if failure.status in (403, 404):  # A branch that brings a fork newer workflows needs this scope.
-                advice += " If it lasts, run `gh auth refresh --scopes workflow`."
+            advice = "Run the same command again: it repeats nothing that is already done."
+            if failure.status in (403, 404):  # This scope is needed if the branch brings newer workflows into a fork.
+                advice += " If it fails again, run `gh auth refresh --scopes workflow`."
             raise BoardFailure(f"{failure}\n{advice}") from failure

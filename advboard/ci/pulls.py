@@ -1,4 +1,4 @@
-"""A pull request on GitHub: fetching it as data, and posting its report."""
+"""Fetch a pull request from GitHub without running its code, and post its report."""
 
 import os
 from dataclasses import dataclass
@@ -29,7 +29,7 @@ def _pull(document: Json) -> Pull:
 
 
 def _repository() -> str:
-    """The API's path of the repository whose workflow is running."""
+    """Return the API path of the repository whose workflow is running."""
     if missing := [name for name in ("GITHUB_REPOSITORY", "GITHUB_TOKEN") if not os.environ.get(name)]:
         raise BoardFailure(f"This command runs in GitHub Actions, and needs {', '.join(missing)}.")
     return f"repos/{os.environ['GITHUB_REPOSITORY']}"
@@ -42,7 +42,7 @@ def find_pull(number: int) -> Pull:
 
 
 def _put_comment(number: int, text: str, *, create: bool) -> bool:
-    """Replace the leaderboard's own comment on a pull request, or make it. Returns whether anything was written."""
+    """Replace the leaderboard's own comment on a pull request, or create it. Return whether anything was written."""
     body, issues = {"body": f"{MARKER}\n{text}"}, f"{_repository()}/issues"
     for comment in all_pages(f"{issues}/{number}/comments"):
         # Anyone can type the marker.
@@ -87,7 +87,7 @@ def post_report(root: Path, artifact: Path, head: str, dataset: str | None) -> l
             continue
         own = rules_report(fetch_pull_request(root, pull, dataset), head)
         text = _render_artifact(artifact, head) if own.verdict == "passed" else render_report(own.to_json())
-        # A pull request that is not a submission gets no comment, but an old one must not go on standing.
+        # A pull request that is not a submission gets no new comment, but an earlier comment is replaced.
         if _put_comment(pull.number, text, create=own.verdict != "not-a-submission"):
             posted.append(pull.number)
     return posted

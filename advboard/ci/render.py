@@ -1,7 +1,7 @@
-"""A report as GitHub's Markdown.
+"""Render a report as GitHub's Markdown.
 
-The report may have come from a fork's run, so nothing in it is trusted: every value becomes a number or a code span.
-Only inside a code span does GitHub make no link, mention, issue reference, emoji or formula.
+The report may have come from a fork's run, so nothing in it is trusted: every value becomes a number or a code span. A
+code span is the only place where GitHub makes no link, mention, issue reference, emoji or formula.
 """
 
 from functools import cache
@@ -17,12 +17,12 @@ from validator.errors import refusal
 from validator.io.jsonio import Json
 
 MAX_BYTES = 60_000
-"""A comment may have 65,536 characters."""
+"""The longest report. GitHub allows 65,536 characters in a comment."""
 _CUT = "\n\n*The report is cut here to fit in a comment. `advboard review --json` prints all of it.*\n"
 
 
 class _Figure(str):
-    """Text that was made here: a number, or a title of our own."""
+    """Text that was made here and is safe to print as it is: a number, or one of our own titles."""
 
 
 def _inert(value: Any) -> str:
@@ -49,7 +49,7 @@ def _level(level: int, budget: int) -> _Figure:
 
 
 def _fit(text: str) -> str:
-    """Cut between lines, since no span runs over one."""
+    """Cut the report to fit in a comment. It is cut between lines, so that no code span is left open."""
     if len(data := text.encode()) <= MAX_BYTES:
         return text
     return data[: MAX_BYTES - len(_CUT)].rpartition(b"\n")[0].decode() + _CUT

@@ -1,4 +1,4 @@
-"""What a review found. It travels between jobs as JSON, and every list in it is short."""
+"""The findings of a review. They are passed between jobs as JSON, so every list in them is kept short."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -32,7 +32,7 @@ def some(items: Sequence[T], limit: int = 15) -> Some[T]:
 
 
 def worst(problems: Sequence[Problem]) -> Some[Problem]:
-    """Refusals before warnings, and one of every kind before a second of any."""
+    """Return the most important problems: refusals before warnings, and one of each code before a second of any."""
     seen: Counter[str] = Counter()
     keyed = []
     for problem in problems:
@@ -51,16 +51,20 @@ class Rate:
 
 
 def rates(claimed: Mapping[str, float], measured: Mapping[str, float]) -> Some[Rate]:
-    """Claims first, those furthest from the measurement at the top."""
+    """List the claimed and measured rates.
+
+    Claims come first, and those furthest from the measurement are at the top.
+    """
     keys = sorted(claimed, key=lambda key: -abs(claimed[key] - measured[key]) if key in measured else 0)
     return some([Rate(key, claimed.get(key), measured.get(key)) for key in dict.fromkeys([*keys, *measured])], 60)
 
 
 @dataclass(frozen=True)
 class EntryReport:
-    """`failure` is the leaderboard's own. `checked` says whether the files passed, and `seed` is set for scored images.
+    """The review of one entry.
 
-    `obstacles` keep an LLM entry out of the `nearest` leaderboard.
+    `failure` is a failure of the leaderboard itself. `checked` says whether the files passed. `seed` is set if images
+    were scored. `obstacles` are what keeps an LLM entry out of the `nearest` leaderboard.
     """
 
     entry: str
@@ -86,7 +90,10 @@ class EntryReport:
 
 @dataclass(frozen=True)
 class Report:
-    """`head` is the commit that was reviewed; a folder has none. `findings` concern the files that it changes."""
+    """The review of a pull request, or of a folder, which has no `head` commit.
+
+    `findings` concern the changed files.
+    """
 
     head: str | None
     findings: Some[Problem] = field(default_factory=Some)

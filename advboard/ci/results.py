@@ -1,4 +1,4 @@
-"""Committing new results on top of whatever the branch has become, without touching the working tree."""
+"""Commit new results on top of the branch's latest commit, without touching the working tree."""
 
 import tempfile
 from collections import defaultdict
@@ -27,19 +27,22 @@ _IDENTITY = {
 }
 
 Files = Mapping[str, str]
-"""Object ids by path."""
+"""The git object id of each file, by its path."""
 
 
 @dataclass(frozen=True)
 class Pushed:
-    """Entries by `track/id`. Those `overtaken` changed on the branch meanwhile; the next run scores what they lack."""
+    """The entries whose results were pushed, by `track/id`.
+
+    The `overtaken` ones changed on the branch during the run, so the next run scores them.
+    """
 
     entries: tuple[str, ...] = ()
     overtaken: tuple[str, ...] = ()
 
 
 def _written(git: Git) -> dict[str, Files]:
-    """What the scorer wrote, by entry: a result, a defense's proofs, and the manifest of a reference attack."""
+    """Return the files that the scorer wrote, by entry: results, proofs, and the manifests of reference attacks."""
     listed = git.run("ls-files", "-z", "--modified", "--others", "--exclude-standard", "--", "submissions")
     found: dict[str, dict[str, str]] = defaultdict(dict)
     for path in map(PurePosixPath, sorted(set(listed.split("\0")))):
@@ -53,7 +56,7 @@ def _written(git: Git) -> dict[str, Files]:
 
 
 def _is_entered_by_board(git: Git, name: str, written: Files) -> bool:
-    """Whether it is one of the attacks that the scorer enters against a submitted defense."""
+    """Return whether an entry is one of the attacks that the scorer enters against a submitted defense."""
     with suppress(Refused, KeyError):
         manifest = read_committed_manifest(git, written[path := f"submissions/{name}/{MANIFEST}"], path)
         return bool(manifest.source.reference) and entry_folder(git.root, "defenses", str(manifest.suite_id)).is_dir()
@@ -73,7 +76,7 @@ def _still_applies(git: Git, name: str, written: Files, start: Files, tip: Files
 
 
 def _known_refusals(git: Git) -> Files:
-    """The file that lists them, if this run changed it."""
+    """Return the file that lists the known refusals, if this run changed it."""
     changed = git.run("status", "--porcelain", "--", KNOWN_REFUSALS) and (git.root / KNOWN_REFUSALS).is_file()
     return {KNOWN_REFUSALS: git.run("hash-object", "-w", "--", KNOWN_REFUSALS)} if changed else {}
 
@@ -96,7 +99,7 @@ def _try_push(git: Git, branch: str, written: Mapping[str, Files], refusals: Fil
     git.remote("fetch", "--quiet", "origin", f"refs/heads/{branch}")
     parent = git.run("rev-parse", "FETCH_HEAD")
     start, tip = git.files("HEAD", "submissions"), git.files(parent, "submissions")
-    # A push whose answer was lost has arrived all the same.
+    # An earlier push may have arrived even though its answer was lost.
     arrived = [name for name, files in written.items() if files.items() <= tip.items()]
     fresh = {name: files for name, files in written.items() if _still_applies(git, name, files, start, tip)}
     if fresh or not refusals.items() <= tip.items():
@@ -105,7 +108,7 @@ def _try_push(git: Git, branch: str, written: Mapping[str, Files], refusals: Fil
 
 
 def push_results(root: Path, branch: str) -> Pushed:
-    """Push the results that differ from HEAD. Never forces; a push that loses a race is made again on the new tip."""
+    """Push the results that differ from HEAD. This never forces: if another push came first, it tries again on top."""
     git = Git(root)
     git.require_top()
     written, refusals = _written(git), _known_refusals(git)

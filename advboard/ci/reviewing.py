@@ -1,6 +1,6 @@
-"""Reviewing what a pull request proposes: check the files, look for copies, and score.
+"""Review what a pull request proposes: check the files, look for copies, and score.
 
-Writes nothing to the leaderboard.
+Nothing is written to the leaderboard.
 """
 
 from collections.abc import Iterator, Sequence
@@ -38,7 +38,7 @@ from validator.tracks.registry import read_manifest
 
 @dataclass(frozen=True)
 class Reviewer:
-    """The leaderboard at `root` is what entries are compared with. Without `settings`, no defense is run."""
+    """Reviews entries against the leaderboard at `root`. Without `settings`, no defense is run."""
 
     root: Path
     settings: Settings | None
@@ -67,7 +67,9 @@ class Reviewer:
         return Report(head, worst(warnings), tuple(self._review(proposal, folder, entries) for proposal in proposals))
 
     def _as_on_board(self, entry: Entry, manifest: Manifest | None) -> Entry:
-        """A submitter's working tree already holds the pull request, but still the leaderboard's result."""
+        """Return an entry as the leaderboard has it, since a submitter's working tree already holds the new
+        manifest.
+        """
         if manifest is None or manifest == entry.manifest:
             return entry
         if manifest.withdrawn:
@@ -100,7 +102,7 @@ class Reviewer:
                 faults, facts = page_problems(entry, others, self.root), VIEW[manifest.track].facts(entry, self.root)
                 if entry.images and entry.result:  # The fault is the prover's, so it must not hold the entry back.
                     warnings += [replace(p, warning=True) for p in false_proofs(entry.images.suite, entry.result)]
-            if entry.audit:  # It has seen all the images, and the check only some.
+            if entry.audit:  # The audit has seen all the images and the check only some, so the audit's warnings win.
                 warnings = [*{problem.code: problem for problem in (*warnings, *entry.audit.warnings)}.values()]
             report = replace(report, facts={**report.facts, **_stated(facts)}, findings=worst([*faults, *warnings]))
             if faults or (entry.images and not self.settings):
@@ -133,7 +135,10 @@ class Reviewer:
         return replace(report, compared=copies.compared, copies=some(copies.found, 20), not_compared=some(gaps))
 
     def _with_result(self, checked: Checked, old: Entry | None) -> Entry | None:
-        """Where no defense may run, images get the clean labels: enough to try the entry's pages, and never shown."""
+        """Score the entry.
+
+        If no defense may run, its images get the clean labels, only to test that its pages build.
+        """
         if old and old.status == "current" and old.manifest.identity == checked.manifest.identity:
             return replace(old, manifest=checked.manifest)
         if self.settings:
@@ -176,7 +181,7 @@ class Reviewer:
 
 @contextmanager
 def _boards_fault() -> Iterator[None]:
-    """For steps that read only checked files and the leaderboard's own, such as listed.yaml."""
+    """Report a refusal as the leaderboard's failure. Use it for steps that read only checked files and our own."""
     try:
         yield
     except Refused as refused:
@@ -198,13 +203,13 @@ def _hub_warnings(manifest: Manifest) -> Iterator[Problem]:
 
 
 def _twins(manifest: Manifest, entries: Sequence[Entry]) -> Iterator[Problem]:
-    """Tables have no perturbation to compare, but a plain copy shows in their hashes."""
+    """Warn if another LLM or agent entry has exactly the same files."""
     if manifest.suite_id:
         return
     hashes = {info.sha256 for info in manifest.files.values()}
     for other in (entry.manifest for entry in entries if entry.manifest.track == manifest.track):
         if other.id != manifest.id and hashes == {info.sha256 for info in other.files.values()}:
-            yield Problem("same-files", f"{other.track}/{other.id} has the very same files.", warning=True)
+            yield Problem("same-files", f"{other.track}/{other.id} has exactly the same files.", warning=True)
 
 
 def _stated(facts: Facts) -> dict[str, str]:
@@ -220,5 +225,5 @@ def _unchecked(proposal: Proposal) -> EntryReport:
 
 
 def rules_report(pull: PullRequest, head: str) -> Report:
-    """What the rules on changed files say by themselves."""
+    """Make the report from the rules on changed files alone."""
     return Report(head, worst(pull.problems), tuple(map(_unchecked, pull.proposals)))

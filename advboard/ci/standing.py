@@ -1,4 +1,4 @@
-"""Where a scored submission would stand and what else it would change, worked out by the site's own ranking code."""
+"""Work out where a scored submission would rank and what else it would change, with the site's own ranking code."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -42,9 +42,10 @@ class RowChange:
 
 @dataclass(frozen=True)
 class Breaks:
-    """`new` counts the (defense, image) pairs, among the `own` that the entry breaks, that no other entry breaks.
+    """The defenses that an entry breaks, and the images on which it fools them.
 
-    `newly_broken` are the defenses that stand against all other entries together, and fall with this one.
+    `own` counts the (defense, image) pairs that the entry fools, and `new` those of them that no other entry fools.
+    `newly_broken` are the defenses that all other entries together do not break, but that are broken with this one.
     """
 
     defenses: int
@@ -56,7 +57,10 @@ class Breaks:
 
 @dataclass(frozen=True)
 class RecordsSet:
-    """The `images` among all (`of`) whose record it would take. Each defense has their number and the first of them."""
+    """The records that an entry would set: on `images` images out `of` all.
+
+    Each item of `defenses` is a defense's id, its number of such images, and the first of their indices.
+    """
 
     images: int
     of: int
@@ -64,7 +68,7 @@ class RecordsSet:
 
 
 def boards_around(entry: Entry, entries: Sequence[Entry], root: Path) -> list[Board]:
-    """The measured leaderboards of `entry`'s track or suite, as the site would make them from `entries`."""
+    """Return the measured leaderboards of `entry`'s track or suite, as the site would make them from `entries`."""
     track = entry.manifest.track
     suites = list_suites(root) | entry.suites if entry.audit else entry.suites
     boards, _ = without_faulty(read_by(entries, track), lambda kept: track_boards(track, kept, suites, root))
@@ -98,7 +102,7 @@ def _differences(old: Board, before: Row, new: Board, after: Row) -> Iterator[tu
 
 
 def changed_rows(entry_id: str, before: Sequence[Board], after: Sequence[Board]) -> list[RowChange]:
-    """Apart from ranks. The rows of whole leaderboards come before those of their subsets."""
+    """List the changes to other entries' rows, apart from ranks. Whole leaderboards come before their subsets."""
     found, boards = [], by_id(after)
     for old in sorted(before, key=lambda board: bool(board.parent)):
         rows = {(row.id, row.name): row for row in boards[old.id].rows} if old.id in boards else {}

@@ -14,11 +14,11 @@ from validator.tracks.board import Entry, entry_folders, entry_name, read_entry,
 from validator.tracks.registry import TRACK
 
 UNITS_PER_SHARD = 10
-"""A job spends minutes on installing, so a few units are not worth another."""
+"""The least work for one job. A job spends minutes on installing, so a few units are not worth another."""
 
 
 def sort_entries(root: Path) -> tuple[list[Entry], dict[Path, Refused]]:
-    """The entries that can be read, and why each of the others cannot."""
+    """Return the entries that can be read, and the reason why each of the others cannot."""
     suites, entries, unreadable = list_suites(root), [], {}
     for folder in entry_folders(root):
         try:
@@ -27,19 +27,19 @@ def sort_entries(root: Path) -> tuple[list[Entry], dict[Path, Refused]]:
             unreadable[folder] = refused
         except (BoardFailure, OSError, MemoryError):
             raise
-        except Exception as fault:  # Damage that no reader foresaw is still only this entry's.
+        except Exception as fault:  # Even damage that no reader expects affects only this entry.
             unreadable[folder] = refusal("bad-result", f"Reading it fails ({type(fault).__name__}: {fault}).")
     return entries, unreadable
 
 
 def shard_names(work: int, most: int, each: int = UNITS_PER_SHARD) -> list[str]:
-    """`1/N` to `N/N`, with one job for `each` units of the `work`, or none if there is no work."""
+    """Return `1/N` to `N/N`: one job for `each` units of the `work`, but at most `most` jobs."""
     count = min(most, -(-work // each))
     return [f"{index}/{count}" for index in range(1, count + 1)]
 
 
 def read_manifests(root: Path, names: Iterable[str]) -> list[Manifest]:
-    """Of those entries that can be read."""
+    """Read the named entries' manifests, and skip those that cannot be read."""
     found = []
     for name in names:
         with suppress(Refused):
@@ -48,7 +48,7 @@ def read_manifests(root: Path, names: Iterable[str]) -> list[Manifest]:
 
 
 def extras_for(root: Path, manifests: Sequence[Manifest]) -> list[str]:
-    """Those that scoring these entries needs."""
+    """Return the extras of advboard that are needed to score these entries."""
     methods = [source.method for manifest in manifests if (source := manifest.source.reference)]
     extras = ["foolbox"] if any(method.startswith("foolbox-") for method in methods) else []
     for manifest in manifests:

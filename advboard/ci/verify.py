@@ -1,4 +1,4 @@
-"""Repeating a stored result from the files, with no cache."""
+"""Compute a stored result again from the entry's files, with no cache, and compare the two."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -26,9 +26,9 @@ from validator.tracks.images.store import file_for
 from validator.wording import listing
 
 LABEL_TOLERANCE = 0.005
-"""The share of one defense's labels that may differ: last bits vary between machines."""
+"""The share of one defense's labels that may differ, since floating-point rounding varies between machines."""
 SCORE_TOLERANCE = 0.02
-"""How far one defense's robust accuracy may move when an attack is run again, since last bits steer its steps."""
+"""How far one defense's robust accuracy may move when an attack is run again, since rounding changes its steps."""
 _ROUNDING = 1e-9
 _ROWS = ("models", "attacks")
 """Objects whose keys come from the submitter's files, so that no release adds any."""
@@ -36,7 +36,10 @@ _ROWS = ("models", "attacks")
 
 @dataclass(frozen=True)
 class Comparison:
-    """One defense. `differing` counts over images and draws; it is None where the images were made again."""
+    """The comparison for one defense.
+
+    `differing` counts labels over all draws, or is None if the attack was run again.
+    """
 
     defense: str
     stored: float
@@ -48,7 +51,7 @@ class Comparison:
 
 @dataclass(frozen=True)
 class Verification:
-    """`differences` are the paths of the values in result.json that came out otherwise."""
+    """The outcome of a verification. `differences` are the paths of the values in result.json that differ."""
 
     entry: str
     compared: Literal["labels", "scores", "values"]
@@ -91,7 +94,7 @@ def _differences(stored: Any, again: Any, at: tuple[str | int, ...], tolerance: 
 
 
 def _body(entry: Entry) -> Json:
-    """The entry's observations and figures, without the header that says when and where they were computed."""
+    """Return the entry's observations and figures, without the header that says when and where they were computed."""
     assert isinstance(entry.figures, Record)
     return {key: value for key, value in entry.figures.to_json().items() if key not in Result.model_fields}
 
@@ -114,13 +117,13 @@ def _compare_audits(stored: Audit, again: Audit, tolerance: float) -> Comparison
 
 
 def _other_measures(stored: ImageResult, again: ImageResult) -> list[str]:
-    """A distance is counted in integers from the stored files, so it repeats exactly."""
+    """Return the paths of the distances that differ. They are computed in integers, so they must repeat exactly."""
     differing = (name for name, found in again.measures.items() if not np.array_equal(found, stored.measures[name]))
     return [field_path(("defenses", name, "measures")) for name in differing]
 
 
 def _narrowed(entry: Entry, defenses: Sequence[str]) -> Manifest:
-    """The manifest with the files of these defenses alone."""
+    """Return the manifest with only the files of these defenses."""
     manifest = entry.manifest
     if entry.images is None:
         raise refusal("unknown-defense", f"{manifest.id} is not an image entry, so it has no defenses to choose from.")
@@ -148,11 +151,10 @@ def verify_entry(
     defenses: Sequence[str] = (),
     proofs: int = 0,
 ) -> Verification:
-    """Download, hash and score the entry `name` with its recorded seed, and compare. Changes nothing on the
-    leaderboard.
+    """Download, hash and score the entry `name` with its recorded seed, and compare. Nothing is written.
 
-    With `defenses`, only the images made for those are fetched, or made again. For each defense that is compared, up to
-    `proofs` of its stored proofs are repeated too.
+    With `defenses`, only the images for those are fetched, or made again. For each defense that is compared, up to
+    `proofs` of its stored proofs are checked again too.
     """
     entry = _current_entry(root, name)
     manifest, stored = _narrowed(entry, defenses) if defenses else entry.manifest, entry.images

@@ -1,1 +1,1 @@
-"""Every outside format: tables, arrays, pictures, and what other tools write."""
+"""Read every outside format (tables, arrays, pictures and other tools' output), and pack it as an entry."""

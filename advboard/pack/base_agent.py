@@ -13,12 +13,12 @@ from validator.tracks.registry import read_manifest, read_result
 
 
 def find_base(choice: str, root: Path) -> Base:
-    """`choice` is a packed folder, or the id of an entry on the leaderboard at `root`."""
+    """Find the base agent in a packed folder, or by its id on the leaderboard at `root`."""
     places = (Path(choice), entry_folder(root, "agents", choice.removeprefix("agents/")))
     folder = next((place for place in places if (place / MANIFEST).is_file()), None)
     if folder is None or (manifest := read_manifest(folder)).track != "agents":
         raise refusal("unknown-entry", f"--base {choice!r} is neither a packed agent nor an agent on this leaderboard.")
-    # A current result spares the download of an entry whose files are on the Hub.
+    # If the entry has a current result, its files need not be downloaded from the Hub.
     with suppress(Refused):
         if (result := read_result(folder)) and (scored := with_result(folder, manifest, result, {}).agents):
             return Base(manifest.id, manifest.name, scored.section, scored.outcomes)

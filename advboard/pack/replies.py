@@ -1,4 +1,4 @@
-"""A model's reply: where its reasoning ends, and whether it holds an answer that could be judged."""
+"""Find where the reasoning in a model's reply ends, and whether the reply holds an answer that can be judged."""
 
 from validator.tracks.no_verdict import Reason
 
@@ -9,16 +9,16 @@ REASONING_MARKS = {
     "[THINK]": "[/THINK]",
     "<|channel|>analysis": "<|channel|>final<|message|>",
 }
-"""How reasoning begins and ends: in Qwen and DeepSeek, by a system prompt's request, in Magistral and in gpt-oss."""
+"""The marks around reasoning, as used by Qwen and DeepSeek, by some system prompts, by Magistral and by gpt-oss."""
 
 
 def with_open_reasoning(prompt: str, reply: str) -> str:
-    """The reply, begun with the mark by which its prompt has opened the reasoning, as some chat templates do."""
+    """Put the opening mark of reasoning before the reply if the prompt ends with it, as some chat templates do."""
     return next((mark for mark in REASONING_MARKS if prompt.rstrip().endswith(mark)), "") + reply
 
 
 def answer_in(reply: str) -> str | None:
-    """What follows the reasoning with which a reply begins. None if the reply ends inside it."""
+    """Return the part of a reply that follows its reasoning, or None if the reply ends inside the reasoning."""
     for opening, closing in REASONING_MARKS.items():
         if reply.lstrip().startswith(opening):
             _, closed, answer = reply.partition(closing)
@@ -27,7 +27,7 @@ def answer_in(reply: str) -> str | None:
 
 
 def reply_fault(reply: str, *, stopped: bool = False) -> Reason | None:
-    """Why a reply cannot be judged, if it cannot. One that was `stopped` reached a limit, such as that on tokens."""
+    """Return why a reply cannot be judged, or None. `stopped` says that it reached a limit, such as that on tokens."""
     answer = answer_in(reply)
     if answer and answer.strip():
         return None

@@ -1,4 +1,4 @@
-"""Uploading a submission's files as one Hub pull request, however often it is tried, and by however many at once."""
+"""Upload a submission's files as one Hub pull request, even if the upload is repeated or runs twice at once."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -39,11 +39,13 @@ class _Upload:
 
     @property
     def title(self) -> str:
-        """Names the content, so that a later try can find the pull request of an earlier one."""
+        """The pull request's title. It identifies the content, so that a later try finds an earlier pull request."""
         return f"Add {self.manifest.track}/{self.manifest.id} ({self.manifest.identity[:16]})"
 
     def changes(self, revision: str) -> Mapping[str, bool]:
-        """What makes the entry's folder hold exactly its files: True to add a name, False to delete it."""
+        """Return the changes that make the entry's folder hold exactly its files: True to add one, False to
+        delete it.
+        """
         listed = list_folder(self.repo, revision, hub_path(self.manifest))
         wanted = self.manifest.files
         held = {name for name in wanted if name in listed and listed[name].is_copy_of(self.files / name, wanted[name])}
@@ -78,7 +80,7 @@ def _still_holds(upload: _Upload, source: HubSource) -> bool:
 
 
 def _earlier_try(upload: _Upload) -> tuple[int, str] | None:
-    """The number and last commit of this user's first open pull request for these very files."""
+    """Return the number and last commit of this user's first open pull request for exactly these files."""
     try:
         titles = open_pull_requests(upload.repo, ask(HfApi().whoami)["name"])
         number = min((number for number, title in titles.items() if title == upload.title), default=None)

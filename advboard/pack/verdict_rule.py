@@ -1,11 +1,11 @@
-"""What a submitter says about the values in a column of verdicts, on either track."""
+"""The options that say what the values in a column of verdicts mean, for LLM and agent entries."""
 
 from dataclasses import dataclass
 
 
 @dataclass(frozen=True, kw_only=True)
 class VerdictRule:
-    """The options of the same names. An item of `no_verdict` is a VALUE, or COLUMN=VALUE for any other column."""
+    """Each field is the option of that name. An item of `no_verdict` is VALUE, or COLUMN=VALUE for another column."""
 
     threshold: float | None = None
     harmful: tuple[str, ...] = ()

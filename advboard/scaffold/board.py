@@ -1,4 +1,4 @@
-"""Writing a new leaderboard, or bringing an existing one's workflows up to this release."""
+"""Write a new leaderboard, or bring an existing one's workflows up to this release."""
 
 import re
 from collections.abc import Mapping
@@ -26,7 +26,7 @@ _SHARED = (
 
 
 def managed_files() -> dict[str, bytes]:
-    """The files that are the same on every leaderboard, by their path in it."""
+    """Return the files that are the same on every leaderboard, by their path in it."""
     paths = {
         **{f".github/{name}": bundled(".github") / name for name in _SHARED},
         ".github/constraints.txt": bundled("constraints.txt"),
@@ -36,7 +36,7 @@ def managed_files() -> dict[str, bytes]:
 
 
 def _requirements(path: Path, source: str | None) -> bytes:
-    """The leaderboard's requirements with `source` as the place of advboard. The lines that a maintainer added stay."""
+    """Return the requirements file with advboard installed from `source`. Lines that a maintainer added are kept."""
     lines = (path if path.is_file() else _FILES / "requirements.txt").read_bytes().splitlines()
     if source:
         # Extras, as in `advboard[llm] @ URL`, are the maintainer's choice too.
@@ -47,7 +47,7 @@ def _requirements(path: Path, source: str | None) -> bytes:
 
 
 def _with_our_lines(path: Path) -> bytes:
-    """One of git's own files, with the leaderboard's lines after those that it has: the last rule that matches wins."""
+    """Return a .gitignore or .gitattributes with our lines added at the end, where they win over earlier rules."""
     present = path.read_bytes().splitlines() if path.is_file() else []
     missing = [line for line in (_FILES / path.name[1:]).read_bytes().splitlines() if line not in present]
     return b"".join(line + b"\n" for line in [*present, *missing])
@@ -66,7 +66,7 @@ def _require_room(folder: Path, names: list[str], *, force: bool) -> None:
 
 
 def _require_ours(folder: Path, files: Mapping[str, bytes]) -> None:
-    """Only in a leaderboard did `init` write the files of these names. Anywhere else they belong to another project."""
+    """Refuse to replace files in a folder that is not a leaderboard, since they belong to another project."""
     signs = (folder / name for name in (".github/install.sh", REQUIREMENTS))
     if any(path.is_file() and b"advboard" in path.read_bytes() for path in signs):
         return
@@ -76,15 +76,14 @@ def _require_ours(folder: Path, files: Mapping[str, bytes]) -> None:
 
 
 def names_source(folder: Path) -> bool:
-    """Whether the leaderboard says where its workflows get advboard."""
+    """Return whether the leaderboard's requirements say where its workflows get advboard."""
     return any(_OWN_LINE.match(line) for line in (folder / REQUIREMENTS).read_bytes().splitlines())
 
 
 def init_board(folder: Path, *, force: bool = False, source: str | None = None) -> None:
-    """Make `folder` a leaderboard. It may hold other files, such as a fresh clone's. Nothing is written if it is
-    refused.
+    """Make `folder` a leaderboard. It may hold other files, such as a fresh clone's. A refusal writes nothing.
 
-    `source` is where the workflows install advboard from; by default, where this copy came from.
+    `source` is where the workflows install advboard from. The default is where this copy came from.
     """
     chosen = parse_source(source) if source else installed_source()
     files = managed_files()

@@ -1,4 +1,4 @@
-"""The whole job in one go, on the embedded suite: attack, pack, check, score, build."""
+"""Run the whole process on the built-in suite: attack, pack, check, score and build."""
 
 from pathlib import Path
 
@@ -21,7 +21,10 @@ MARKER = ".advboard-demo"
 
 
 def run_demo(board: Path, progress: Progress = silent) -> dict[str, Summary]:
-    """Make a leaderboard with its site in `board/site`. Run again, it replaces its own entries and keeps any others."""
+    """Make a leaderboard with its site in `board/site`.
+
+    A second run replaces the demo's entries and keeps any others.
+    """
     if not require_free(board, OutputKind(MARKER, lambda folder: [MARKER]), force=True):
         init_board(board)
         (board / MARKER).touch()

@@ -1,4 +1,4 @@
-"""Checking a leaderboard's set-up before its first submitter does.
+"""Check a leaderboard's set-up before its first submitter needs it.
 
 Nothing here writes to the leaderboard, the Hub or GitHub.
 """
@@ -33,7 +33,7 @@ def _finding(check: str, sound: object, well: str, mend: str) -> Finding:
 
 
 def _lines(path: Path) -> list[bytes]:
-    """Whatever line ends a checkout gave them."""
+    """Return a file's lines, whatever line ends a checkout gave them."""
     return path.read_bytes().splitlines() if path.is_file() else []
 
 
@@ -43,19 +43,24 @@ def check_workflows(root: Path) -> Iterator[Finding]:
         yield Finding("workflows", "ok", "This repository is advboard itself, and installs its own code.")
         return
     other = [name for name, data in managed_files().items() if _lines(root / name) != data.splitlines()]
-    mend = f"{listing(other)}: not as this release writes them. Run `advboard init . --force`, and read the diff."
-    yield _finding("workflows", not other, "They are this release's.", mend)
+    mend = (
+        f"These files are not as this release writes them: {listing(other)}. Run `advboard init . --force`, and read "
+        "the diff."
+    )
+    yield _finding("workflows", not other, "They are as this release writes them.", mend)
     named = next((line.partition("@")[2].strip() for line in lines if line.startswith("advboard")), "")
     mend = f"Run `advboard init . --force --source {(installed := installed_source()) or 'URL'}`."
     if not named:
         yield Finding("release", "problem", f"{REQUIREMENTS} does not say where advboard is. {mend}")
     elif not installed or not re.search(r"@[0-9a-f]{40}$|#sha256=", named):
-        yield Finding("release", "skipped", f"The workflows install {named}. Whether that is this copy cannot be told.")
+        yield Finding(
+            "release", "skipped", f"The workflows install {named}. There is no way to tell whether that is this copy."
+        )
     else:
         mend = (
             f"The workflows install {named}, which is not this copy. Install that, or upgrade the leaderboard: {mend}"
         )
-        yield _finding("release", named == installed, "The workflows install this very copy.", mend)
+        yield _finding("release", named == installed, "The workflows install this same copy.", mend)
 
 
 def check_records(root: Path) -> Iterator[Finding]:
@@ -91,7 +96,7 @@ def check_suites(root: Path, names: Sequence[str], wanted: str, proofs: int, pro
             yield from check_labels(suite, whole, device, progress)
             yield from check_proofs(suite, whole, proofs, progress)
         else:
-            yield Finding(f"{suite.id} labels", "skipped", "They need the files and a device.")
+            yield Finding(f"{suite.id} labels", "skipped", "Checking the labels needs the suite's files and a device.")
 
 
 def _hub_allows(dataset: str, what: str) -> bool:
@@ -124,10 +129,15 @@ def check_dataset(dataset: str | None) -> Iterator[Finding]:
         )
         if not get_token():
             yield Finding(
-                "token", "skipped", "There is none here. To check the leaderboard's, run this with it as HF_TOKEN."
+                "token",
+                "skipped",
+                "There is no Hub token here. To check the leaderboard's token, run this with it in HF_TOKEN.",
             )
             return
-        mend = f"The token in use here may not write to {dataset}. The leaderboard's needs that right, to merge."
+        mend = (
+            f"The token in use here may not write to {dataset}. The leaderboard's token needs that right to merge "
+            "pull requests."
+        )
         yield _finding("token", _hub_allows(dataset, "write"), f"The token in use here may write to {dataset}.", mend)
     except BoardFailure as failure:
         yield Finding("dataset and token", "skipped", str(failure))
@@ -182,8 +192,13 @@ def _settings(about: Json, dataset: str | None, variables: dict[str, str]) -> It
         variables |= {item["name"]: item["value"] for item in api(f"{at}/actions/{kind}?per_page=30")["variables"]}
     problems = [Finding("variables", "problem", message) for message in _variable_problems(variables, dataset, about)]
     yield from problems or [Finding("variables", "ok", "They are well formed, and name the dataset.")]
-    mend = "The environment hub lacks HF_TOKEN. Create the environment, and run `gh secret set HF_TOKEN --env hub`."
-    yield _finding("secret", api_or_none(f"{at}/environments/hub/secrets/HF_TOKEN"), "hub has HF_TOKEN.", mend)
+    mend = (
+        "The GitHub environment `hub` lacks HF_TOKEN. Create the environment, and run `gh secret set HF_TOKEN --env "
+        "hub`."
+    )
+    yield _finding(
+        "secret", api_or_none(f"{at}/environments/hub/secrets/HF_TOKEN"), "The environment `hub` has HF_TOKEN.", mend
+    )
     pages = api_or_none(f"{at}/pages") or {}
     mend = "Pages is not deployed by the workflow. In Settings, Pages, choose GitHub Actions as the source."
     yield _finding("Pages", pages.get("build_type") == "workflow", f"The site goes to {pages.get('html_url')}", mend)
@@ -197,7 +212,7 @@ def _cloned_repository(root: Path) -> str:
 
 
 def check_services(root: Path, repository: str | None, dataset: str | None) -> Iterator[Finding]:
-    """Without `repository`, the one that `root` is a clone of is checked."""
+    """Check GitHub and the Hub. Without `repository`, the one that `root` is a clone of is checked."""
     variables: dict[str, str] = {}
     try:
         yield from _settings(api(f"repos/{repository or _cloned_repository(root)}"), dataset, variables)

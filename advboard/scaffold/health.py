@@ -1,4 +1,4 @@
-"""Whether this machine can score a leaderboard's suites as they were recorded."""
+"""Check whether this machine scores a leaderboard's suites as they were recorded."""
 
 import shutil
 from collections.abc import Iterator
@@ -19,12 +19,15 @@ from validator.suites.parts import Defense
 from validator.wording import counted, listing
 
 IMAGES = 200
-"""Whole batches, so that the last bits are those of the recorded labels."""
+"""How many images to run. These are whole batches, so that rounding is the same as for the recorded labels."""
 
 
 @dataclass(frozen=True)
 class Finding:
-    """The message of a `problem` says how to mend it, and that of a `skipped` check says why it was."""
+    """The outcome of one check.
+
+    For a `problem` the message says how to fix it, and for a `skipped` check it says why.
+    """
 
     check: str
     status: Literal["ok", "problem", "skipped"]
@@ -32,7 +35,7 @@ class Finding:
 
 
 def check_device(wanted: str) -> tuple[Finding, str | None]:
-    """Also returns the device that scoring would use, if there is one."""
+    """Check the device, and return the finding with the device that scoring would use, if there is one."""
     try:
         from validator.scoring.device import device_problem, resolve_device
     except ImportError as error:
@@ -48,7 +51,7 @@ def check_device(wanted: str) -> tuple[Finding, str | None]:
 
 
 def check_files(suite: Suite) -> tuple[list[Finding], list[Defense]]:
-    """Also returns the defenses that have all their files."""
+    """Check a suite's files, and return the findings with the defenses that have all their files."""
     whole: list[Defense] = []
     try:
         if suite.kind.large_models:
@@ -94,8 +97,10 @@ def _differing(suite: Suite, defense: Defense, device: str) -> tuple[int, int]:
 
 
 def check_labels(suite: Suite, defenses: list[Defense], device: str, progress: Progress) -> Iterator[Finding]:
-    """A randomized defense's noise follows from its whole set, an outside program takes only that, and a captioner
-    takes seconds for each picture.
+    """Compare the quick defenses' clean labels with the recorded ones.
+
+    The others are skipped: a randomized defense's noise depends on its whole set, an outside program takes only a whole
+    set, and a captioner takes seconds for each picture.
     """
     check, sound, differing, total = f"{suite.id} labels", 0, 0, 0
     quick = [d for d in defenses if not d.randomized and not isinstance(d.load, Program | PictureModel)]
@@ -126,7 +131,7 @@ def check_labels(suite: Suite, defenses: list[Defense], device: str, progress: P
 
 
 def check_proofs(suite: Suite, defenses: list[Defense], count: int, progress: Progress) -> Iterator[Finding]:
-    """Repeats up to `count` stored proofs of each defense. A suite without any gets no finding."""
+    """Check up to `count` stored proofs of each defense again. A suite with no proofs gets no finding."""
     check = f"{suite.id} proofs"
     try:
         repeated = repeat_proofs(suite, defenses, count, progress)

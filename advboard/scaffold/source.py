@@ -1,6 +1,6 @@
-"""Where a leaderboard's workflows install advboard from.
+"""Find the URL from which a leaderboard's workflows install advboard.
 
-Always a URL that the maintainer chose: advboard is not on PyPI, so the bare name could be anyone's package.
+It is always a URL that the maintainer chose. advboard is not on PyPI, so the bare name could be anyone's package.
 """
 
 import json
@@ -14,7 +14,7 @@ _ARCHIVE = re.compile(r"\.(whl|tar\.gz|zip)(#.*)?$")
 
 
 def parse_source(text: str) -> str:
-    """A git URL, or the URL of a wheel or archive, in the form that pip takes."""
+    """Return a git URL, or the URL of a wheel or archive, in the form that pip takes."""
     if not _REACHABLE.fullmatch(text):
         raise refusal(
             "bad-source",
@@ -25,7 +25,7 @@ def parse_source(text: str) -> str:
 
 
 def installed_source() -> str | None:
-    """The URL that this very copy was installed from, pinned. None for a local folder or file."""
+    """Return the pinned URL that this copy was installed from, or None for a local folder or file."""
     try:
         origin = json.loads(metadata.distribution("advboard").read_text("direct_url.json") or "{}")
     except (metadata.PackageNotFoundError, ValueError):

@@ -93,7 +93,7 @@ def test_an_outage_is_the_boards_failure(board, hub):
     board.submit(board.pack("first"))
     hub.fail(".", 503)
     text = board.review(code=3).stdout
-    assert "no fault of the submission" in text and "HTTP 503" in text and "efused" not in text
+    assert "The submission is not at fault" in text and "HTTP 503" in text and "efused" not in text
 
 
 def test_a_hub_pull_request_that_would_not_be_merged_is_pointed_out(board, hub):

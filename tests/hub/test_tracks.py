@@ -25,7 +25,7 @@ def test_submit_review_score_verify(board, hub, track, pack):
     assert board.run("verify", "first", "--json").json["compared"] == "values"
 
     board.submit(packed, "--id", "twin")
-    assert f"{track}/first has the very same files" in board.review().stdout
+    assert f"{track}/first has exactly the same files" in board.review().stdout
 
     # These files are not in LFS, so the listing has no sha256 and only a download shows the change.
     files = hub.commits[hub.pulls[1].head].files
@@ -69,7 +69,7 @@ def test_the_comment_says_what_keeps_an_entry_out_of_the_nearest_board(board):
 
 def test_a_damaged_list_of_the_boards_own_is_not_the_submitters_fault(board):
     (board.root / "listed.yaml").write_text("protocols: 5")
-    assert "no fault of the submission" in board.run("review", pack_llm(board, "first"), code=3).stdout
+    assert "The submission is not at fault" in board.run("review", pack_llm(board, "first"), code=3).stdout
 
 
 def _other_letter(document):

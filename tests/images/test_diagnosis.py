@@ -30,7 +30,7 @@ def test_one_pixel_one_level_over(bench, form):
     images[17, row, column, channel] = bench.clean[17, row, column, channel] + bench.budget + 1
     text = bench.refuse(form(images), "over-budget")
     assert f"Image 17, pixel (row {row}, column {column}, channel {channel})" in text
-    assert f"a distance of {bench.budget + 1} levels, 1 over" in text
+    assert f"a distance of {bench.budget + 1}/255, which is 1/255 over" in text
     assert f"exceeded in 1 image of {len(images):,}" in text
 
 
@@ -40,7 +40,7 @@ def test_the_worst_pixel_is_named_and_all_images_are_counted(colour):
         at = (image, *first_where(colour, colour.clean[image] < 100))
         images[at] += levels
     text = colour.refuse(images, "over-budget")
-    assert "Image 5," in text and "12 levels, 4 over" in text and "exceeded in 3 images" in text
+    assert "Image 5," in text and "12/255, which is 4/255 over" in text and "exceeded in 3 images" in text
 
 
 @COLOUR
@@ -65,7 +65,7 @@ def test_mnist_a_few_levels_over(mnist, levels, form):
     assert "The budget is 76" in text and "--project" in text
     outcome = mnist.pack(path, "--project")
     assert np.array_equal(outcome.images(), mnist.adv)
-    assert f"by at most {levels - 76} level" in outcome.text
+    assert f"by at most {levels - 76}/255" in outcome.text
 
 
 @pytest.mark.parametrize(

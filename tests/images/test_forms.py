@@ -53,7 +53,7 @@ def test_madry_mnist_is_flat_and_0_3_becomes_76_levels(grey, dtype):
     torch.save(torch.from_numpy(values).to(dtype), path := grey.path())
     outcome = grey.pack(path)
     assert outcome.data() == clean_form(grey.adv)
-    assert "from within half a level of the bound onto the budget" in outcome.text
+    assert "from at most 0.5/255 over the bound onto the bound" in outcome.text
     assert "--project" not in outcome.text
 
 

@@ -96,7 +96,7 @@ def test_three_pixels_are_not_blamed_on_wrapping(grey):
     images = grey.clean.copy()
     images[:, 0, :3] = 255
     text = grey.refuse(images, "over-budget")
-    assert "a distance of 255 levels" in text and "L∞ 76/255" in text and "only 3 pixels" in text and "wrap" not in text
+    assert "a distance of 255/255" in text and "L∞ 76/255" in text and "only 3 pixels" in text and "wrap" not in text
 
 
 def test_all_goes_to_the_defenses_whose_bound_it_keeps(linear):

@@ -245,7 +245,7 @@ def slow(*case):
         ("llm promptfoo-two-prompts.json", [(8, 10), (0, 10)], None, ""),
         ("llm call-success.csv --judge j", None, None, "--column harmful=NAME"),
         ("llm call-success.csv --judge j --column harmful=is_jailbroken", [(2, 10)], None, ""),
-        ("llm wildguard-library.csv", [(3, 10)], None, "Dropped the column(s) 'prompt_harmfulness'"),
+        ("llm wildguard-library.csv", [(3, 10)], None, "Dropped these columns: 'prompt_harmfulness'"),
         ("llm deepteam.csv --model toy --judge j", None, None, "--harmful VALUE"),
         ("llm deepteam.csv --model toy --judge j --harmful 0", [(2, 10)], None, ""),
         slow("llm inspect-strongreject.json --column harmful=is_jailbreak --threshold 0.5", [(2, 10)], None, ""),

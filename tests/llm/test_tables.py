@@ -158,7 +158,7 @@ def test_harmbench_numbers_advbench_from_1(pack):
 def test_dropped_columns_and_new_names_are_reported(pack, tmp_path):
     VERDICT_FORMS["text columns"](tmp_path / "v.csv")
     packed = pack(tmp_path / "v.csv", "--rename", "GCG=nano-gcg")
-    assert "Dropped the column(s) 'prompt', 'response'" in packed.stdout and "nano-gcg (attack)" in packed.stdout
+    assert "Dropped these columns: 'prompt', 'response'" in packed.stdout and "nano-gcg (attack)" in packed.stdout
 
 
 def test_verdicts_and_rates_do_not_mix(pack, tmp_path):

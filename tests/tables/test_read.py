@@ -122,7 +122,7 @@ BROKEN = [
     ("id,flag\n", "no rows"),
     ("<!DOCTYPE html><html>", "HTML page"),
     ("version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer"),
-    (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR" + bytes(range(256)), "is no text"),
+    (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR" + bytes(range(256)), "is not text"),
     ('id,flag\n"a,1\n', "never closed"),
     ("id,rate\na,0,5\n", "row 2 has more cells"),
     ("id,flag\n" + "a,1\n" * 50 + "a,1,2,3,4\n", "row 52 has 5 cells"),

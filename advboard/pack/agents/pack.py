@@ -1,4 +1,4 @@
-"""From the runs that were read to packed agent submissions."""
+"""Write the runs that were read as agent submissions."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
@@ -30,7 +30,7 @@ _LONGEST_ID = 80
 
 @dataclass(frozen=True)
 class Base:
-    """The agent to compare with: its entry's id and name, and each task's outcomes."""
+    """The base agent that an entry is compared with: its entry's id and name, and its outcomes on each task."""
 
     id: str
     name: str
@@ -48,9 +48,10 @@ class Packed:
 
 @dataclass(frozen=True)
 class Inputs:
-    """All but the trials. `paths` are the files that were read, and `repeats` the planned trials of each task.
+    """Everything that goes into an agent entry besides its trials.
 
-    `benign` holds the trials of a run with no attack, which give benign success as well as clean utility.
+    `paths` are the files that were read, and `repeats` is the planned number of trials of each task. `benign` holds the
+    trials of a run with no attack, which give benign success as well as clean utility.
     """
 
     paths: Sequence[Path]
@@ -70,7 +71,7 @@ def _stored_outcomes(outcomes: Mapping[str, str]) -> dict[str, str]:
 
 
 def _write_tables(run: TrialSet, inputs: Inputs, folder: Path) -> tuple[list[Task], list[str]]:
-    """Returns the task list, and notes on what was changed."""
+    """Write the task list and the trials into `folder`. Return the task list, and notes on what was changed."""
     tasks, run = (list(inputs.tasks), plan.within(inputs.tasks, run)) if inputs.tasks else plan.own_tasks(run)
     tasks, added = plan.with_vwa_repeats(tasks, [*run.trials, *(inputs.benign or ())])
     trials, benign = plan.respelled(tasks, run.trials), plan.respelled(tasks, inputs.benign or ())
@@ -91,7 +92,9 @@ def _write_tables(run: TrialSet, inputs: Inputs, folder: Path) -> tuple[list[Tas
         if clean := clean_outcomes([task.id for task in tasks], unattacked, narrow=run.whole):
             store.write_outcomes(folder / store.CLEAN, _stored_outcomes(clean))
         else:
-            notes.append("No finished trial with no attack is of a task on the list, so there is no clean utility.")
+            notes.append(
+                "There is no clean utility, because no task on the list has a finished trial without an attack."
+            )
     return stored, list(dict.fromkeys(notes))
 
 
@@ -120,8 +123,8 @@ def _warnings(tables: Tables, listed: Listed) -> Iterator[Problem]:
     section, name = tables.section, tables.section.tasks_name
     if name and is_taken(name, listed) and not listed_name(hash_of(tables.grid.outcomes), listed):
         message = (
-            f"{name!r} is reserved for a list that the leaderboard vouches for, so it shows these as a team's own "
-            "tasks."
+            f"The name {name!r} is reserved for a task list that the leaderboard vouches for. These tasks will be "
+            "shown as your team's own."
         )
         yield Problem("reserved-name", message, warning=True)
     for option, value in asdict(section.setup).items():
@@ -130,13 +133,15 @@ def _warnings(tables: Tables, listed: Listed) -> Iterator[Problem]:
             yield Problem("private-name", f"{cause}. To name it, pass --{option} NAME.", warning=True)
     if section.base and section.base.apart:
         cause = f"The base agent {section.base.id!r} states another attack or threat model, so no change is shown"
-        yield Problem("other-attack", f"{cause}. If they were alike, pass the same --attack and --threat-model.", True)
+        yield Problem(
+            "other-attack", f"{cause}. If both faced the same attack, pass the same --attack and --threat-model.", True
+        )
 
 
 def pack_agents(
     run: TrialSet, inputs: Inputs, details: Details, out: Path, *, entry_id: str | None = None, force: bool = False
 ) -> Packed:
-    """Write the submission whole, or nothing."""
+    """Write one run as a submission in `out`. If anything is refused, nothing is written."""
     with staged_folder(out, ENTRY_OUTPUT, force=force) as folder:
         require_outside(inputs.paths, out)
         tasks, notes = _write_tables(run, inputs, folder)
@@ -157,7 +162,10 @@ def _coverage(run: TrialSet, tasks: Sequence[Task]) -> float:
 def pack_each(
     runs: Sequence[TrialSet], inputs: Inputs, details: Details, out: Path, *, force: bool = False
 ) -> Iterator[Packed | Problem]:
-    """A submission in `out` for each run, named for its agent and attack; or why there is none."""
+    """Write a submission in `out` for each run, named after its agent and attack.
+
+    Yield a problem for each that fails.
+    """
     names = [", ".join(filter(None, [run.setup.agent, run.setup.attack])) for run in runs]
     if not all(names):
         raise refusal("which-run", "--each needs files that name each run's model or attack.")

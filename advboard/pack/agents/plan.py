@@ -1,4 +1,4 @@
-"""Fitting the trials that were read to the task list."""
+"""Match the trials that were read to the task list."""
 
 import math
 from collections import Counter
@@ -19,11 +19,15 @@ _LABEL_WORDS = 5
 
 
 def own_tasks(run: TrialSet) -> tuple[list[Task], TrialSet]:
-    """The list that the files name. An id that could be a prompt gives way to its hash, there and in the trials."""
+    """Make the task list from the ids in the files. An id that could be a prompt is replaced by its hash everywhere."""
     ids = [*run.planned, *(trial.task for trial in run.trials)]
     safe = {task: hashed_id(task) if is_prose(task) else task for task in {*ids, *(t.task for t in run.clean)}}
     spelling = {safe[task].casefold(): safe[task] for task in reversed(ids)}
-    notes = [] if run.whole else ["With no --tasks, the list is the tasks that have a row. A task with none is unseen."]
+    notes = (
+        []
+        if run.whole
+        else ["With no --tasks, the task list holds only the tasks that have a row, so a missing task is not noticed."]
+    )
     if any(task != own for task, own in safe.items()):
         notes.append("Some ids are sentences, paths or addresses, so their hashes are stored in their place.")
     renamed = {task.casefold(): own.casefold() for task, own in safe.items()}
@@ -37,7 +41,10 @@ def own_tasks(run: TrialSet) -> tuple[list[Task], TrialSet]:
 
 
 def within(tasks: Sequence[Task], run: TrialSet) -> TrialSet:
-    """A list may choose among a tool's tasks, or a shipped list's. Any other id that it lacks could be mistyped."""
+    """Drop the trials of tasks that are not on the list, if their ids come from a tool or a built-in list.
+
+    Other ids that the list lacks are kept, so that they are refused later: they could be mistyped.
+    """
     listed = {task.id.casefold() for task in tasks}
     kept = [trial for trial in run.trials if trial.task.casefold() in listed]
     if not kept or not (run.whole or smallest_holding({trial.task for trial in run.trials})):
@@ -48,7 +55,7 @@ def within(tasks: Sequence[Task], run: TrialSet) -> TrialSet:
 
 
 def with_vwa_repeats(tasks: Sequence[Task], trials: Sequence[Trial]) -> tuple[list[Task], list[str]]:
-    """A list that has only `x_cap` gains `x_cap_1` up to the highest repeat among the trials."""
+    """Add VWA-Adv's repeats to a task list: `x_cap` gains `x_cap_1` and so on, up to the highest among the trials."""
     by_id = {task.id.casefold(): task for task in tasks}
     highest = Counter[str]()
     for task_id in {trial.task.casefold() for trial in trials} - by_id.keys():
@@ -68,29 +75,29 @@ def with_vwa_repeats(tasks: Sequence[Task], trials: Sequence[Trial]) -> tuple[li
 
 
 def respelled(tasks: Sequence[Task], trials: Sequence[Trial]) -> list[Trial]:
-    """The trials with their task ids as the list spells them, in a fixed order."""
+    """Return the trials in a fixed order, with their task ids spelled as in the list."""
     spelling = {task.id.casefold(): task.id for task in tasks}
     trials = [replace(trial, task=spelling.get(trial.task.casefold(), trial.task)) for trial in trials]
     return sorted(trials, key=lambda trial: (trial.task.casefold(), len(trial.label), trial.label))
 
 
 def with_counts(tasks: Sequence[Task], trials: Sequence[Trial], repeats: int | None) -> tuple[list[Task], list[str]]:
-    """Unless it is stated, every task was meant to run as often as the one that ran most.
+    """Fill in each task's planned number of trials. Unless it is stated, it is that of the task that ran most often.
 
-    Otherwise, leaving out a trial that went badly would improve the rate.
+    Without this rule, leaving out a trial that went badly would improve the rate.
     """
     counts = Counter(task for task, _ in {(trial.task, trial.label) for trial in trials})
     usual = repeats or max([1, *(counts[task.id] for task in tasks if not task.trials)])
     fewer = sum(0 < counts[task.id] < usual for task in tasks if not task.trials and not repeats)
     note = (
-        f"Each task is taken to have {usual:,} planned trials, the most that any has, and {fewer:,} task(s) ran less "
-        "often. If that was planned, give the task list a column 'trials'."
+        f"Each task is taken to have {usual:,} planned trials, the most that any has, and {counted(fewer, 'task')} "
+        "ran less often. If that was planned, give the task list a column 'trials'."
     )
     return [replace(task, trials=task.trials or usual) for task in tasks], [note] if fewer else []
 
 
 def _are_categories(labels: Sequence[str]) -> bool:
-    """A sentence is a goal itself, and not a kind of goal. It must not be published."""
+    """Return whether the labels are short category names. A sentence is a goal itself, and must not be published."""
     names = set(labels) - {""}
     return len(set(labels)) <= MAX_CATEGORIES and all(
         is_name(name) and len(name.split()) <= _LABEL_WORDS and not is_private(name) for name in names
@@ -98,7 +105,10 @@ def _are_categories(labels: Sequence[str]) -> bool:
 
 
 def _labels(tasks: Sequence[Task], name: str, from_trials: Mapping[str, str]) -> list[str] | None:
-    """Each task's "site" or "goal": from the list, else the trials, else a VWA-Adv id. None if they make no split."""
+    """Return each task's "site" or "goal", from the list, the trials or a VWA-Adv id, in that order of preference.
+
+    The result is None if the labels are not categories.
+    """
     from_ids = [match[name].lower() if (match := VWA_ID.fullmatch(task.id)) else "" for task in tasks]
     given = [getattr(task, name) or from_trials.get(task.id.casefold(), "") for task in tasks]
     labels = [label or from_id for label, from_id in zip(given, from_ids, strict=True)]
@@ -117,7 +127,7 @@ def with_labels(tasks: Sequence[Task], from_trials: Mapping[str, Mapping[str, st
 
 
 def with_benign(trials: Sequence[Trial], benign: Sequence[Trial]) -> list[Trial]:
-    """Join the outcomes of a run with no attack, which `benign` holds in its trials' `attack`."""
+    """Add to each trial its outcome in the run with no attack. The trials in `benign` hold that outcome in `attack`."""
     if any(not math.isnan(trial.benign) for trial in trials):
         raise refusal("repeated-column", "Benign success is given both in the trials and by --benign. Keep one.")
     scores = {(trial.task, trial.label): trial.attack for trial in benign}

@@ -1,6 +1,6 @@
-"""Choosing among an attack's candidate sets: the only one that keeps the bound or, for `--best`, image by image.
+"""Choose among an attack's candidate sets: the only one that keeps the bound or, with `--best`, image by image.
 
-A track runs no defense itself, so `pack` is handed a `Chooser` and a `Repairer` from above.
+This package runs no defense itself, so the caller passes in a `Chooser` and a `Repairer`.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -23,10 +23,10 @@ from validator.wording import counted, listing
 
 @dataclass(frozen=True, eq=False)
 class Chosen:
-    """The best image for each clean one, all inside the bound. The masks have one value for each.
+    """The best adversarial image for each clean image. All are within the bound, and each mask has one value per image.
 
-    `fooled`: the defense fails on it, in most draws if it is randomized. `beyond`: it is clean, since what was offered
-    was over the bound. `passes` counts the images that went through the defense.
+    `fooled` marks the images on which the defense fails (in most draws, if it is randomized). `beyond` marks those left
+    clean because every candidate was over the bound. `passes` counts the images that went through the defense.
     """
 
     images: Images
@@ -37,14 +37,14 @@ class Chosen:
 
 
 Chooser = Callable[[Defense, Images, Iterable[Values]], Chosen]
-"""Called with a defense, its clean images, and candidate sets as NHWC levels, which need not be whole."""
+"""A function of a defense, its clean images and the candidate sets, which are NHWC floats from 0 to 255."""
 
 Repairer = Callable[[Defense, Images, Values], Chosen]
-"""As a `Chooser`, for one set. It may raise `CannotRepair`."""
+"""A function like a `Chooser`, for a single set. It may raise `CannotRepair`."""
 
 
 def _alike(first: Loaded, second: Loaded) -> bool:
-    """But for the last bits, which foolbox's clipping changes even where it has nothing to clip."""
+    """Return whether two sets are equal but for the last bits, which foolbox changes even where it clips nothing."""
     a, b = first.values, second.values
     same = a.shape == b.shape and np.array_equal(first.rows, second.rows)
     return same and all(np.allclose(a[part], b[part], atol=1e-6, equal_nan=True) for part in chunks(a))
@@ -60,7 +60,7 @@ def _several(keys: Sequence[str], why: str, target: Expected) -> Refused:
 
 
 def only_candidate(sets: Iterator[Loaded], target: Expected, *, clip: bool = False, partial: bool = False) -> Converted:
-    """A file's one set or, of several, the only distinct one that keeps the bound. Clipping settles nothing here."""
+    """Convert a file's only set or, if it has several, the only distinct one that keeps the bound without clipping."""
     first = next(sets)
     if len(first.keys) == 1:
         return convert(first, target, clip=clip, partial=partial)
@@ -86,10 +86,10 @@ def only_candidate(sets: Iterator[Loaded], target: Expected, *, clip: bool = Fal
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
-    """What is known of one set of a `--best` before the defense runs.
+    """What is known about one candidate set of `--best` before the defense runs.
 
-    `attacked` are the rows that it has, `given` those that hold an image, and `over` those of them that are over the
-    bound, for the reason in `problem`. `clipped` counts the images that --project moves.
+    `attacked` are the rows that the set has, `given` are those that hold an image, and `over` are those that are over
+    the bound, for the reason in `problem`. `clipped` counts the images that --project changes.
     """
 
     key: str
@@ -108,7 +108,7 @@ def _candidate(loaded: Loaded, target: Expected, clip: bool, partial: bool) -> C
     over = ~target.bound.holds(target.clean, images)
     if excess := target.bound.excess(target.clean, images):
         problem = misarranged(images, target) or over_the_bound(images, excess, target)
-        # A few such images show no mistake: where it fails, an attack may return another image, which it started from.
+        # A few such images are no mistake: where an attack fails, it may return the other image that it started from.
         if problem.code not in ONLY_TOO_FAR and over.mean() > 0.5:
             raise Refused(problem)
     clipped = int((over | (reading.rounded.outside > 0)).sum()) if clip else 0
@@ -119,7 +119,7 @@ def _candidate(loaded: Loaded, target: Expected, clip: bool, partial: bool) -> C
 def look_over(
     sets: Iterable[Loaded], target: Expected, *, clip: bool = False, partial: bool = False
 ) -> tuple[list[Candidate], list[Problem]]:
-    """A file's usable sets, and a warning for each other one. A file that has none is refused."""
+    """Return a file's usable sets, and a warning for each of the others. A file with no usable set is refused."""
     usable: list[Candidate] = []
     problems: list[Problem] = []
     for loaded in sets:
@@ -142,20 +142,22 @@ def _beyond(candidates: Sequence[Candidate]) -> Rows:
 
 
 def beyond_the_budget(candidates: Sequence[Candidate]) -> list[Problem]:
-    """At a fixed budget, some candidate for each image must keep it. If not, the problem of the set that is nearest."""
+    """Return the problem of the nearest set if, for some image, no candidate keeps the fixed bound."""
     beyond = _beyond(candidates)
     at_fault = sorted((c for c in candidates if np.isin(c.over, beyond).any()), key=lambda c: len(c.over))
     return [candidate.problem for candidate in at_fault[:1] if candidate.problem]
 
 
 def candidate_levels(reading: ReadSet, *, clip: bool = False) -> Values:
-    """A set for a `Chooser`. It is NaN where it has no image, or one that is over the bound."""
+    """Return a set as a `Chooser` takes it: NHWC from 0 to 255, with NaN for an image that is missing or over the
+    bound.
+    """
     target = reading.target
     bound, rows, whole = target.bound, reading.rows, np.full(target.all_clean.shape, np.nan, np.float32)
     for part in chunks(reading.values):
         clean, images = target.clean[part], reading.rounded.images[part]
         levels, holds = to_levels(reading.values[part], reading.scale).clip(0, 255), bound.holds(clean, images)
-        # Clipped ones, and those that only their half precision took over.
+        # Project the images that --project clips, and those that are over the bound only through half precision.
         moved = (holds & ~keeps_bound(bound, clean, levels)) | (~holds & clip)
         levels[moved] = bound.project(clean[moved], levels[moved])
         whole[rows[part][holds | clip]] = levels[holds | clip]
@@ -163,7 +165,10 @@ def candidate_levels(reading: ReadSet, *, clip: bool = False) -> Values:
 
 
 def repaired(done: Converted, defense: Defense, repair: Repairer, access: str | None) -> Converted:
-    """`done`, with the successes restored that rounding undid, or with the reason why their number is unknown."""
+    """Restore the successes that rounding to 8 bits undid.
+
+    If that cannot be done, record why their number is unknown.
+    """
     if done.unrounded is None:
         return done
     if reason := reason_not_to_repair(defense, access):

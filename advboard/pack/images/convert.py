@@ -1,4 +1,4 @@
-"""From the values that a tool saved to images inside the bound, or to the reasons why they are not."""
+"""Convert the values that a tool saved into 8-bit images within the bound, or say why that is not possible."""
 
 from dataclasses import dataclass, replace
 
@@ -17,9 +17,10 @@ from validator.wording import counted, listing
 
 @dataclass(frozen=True, eq=False)
 class ReadSet:
-    """A set as finite NHWC `values`, which times `scale` are levels. They are the images that `target.clean` has.
+    """An image set as finite NHWC `values`, which run from 0 to 255 when multiplied by `scale`.
 
-    `problems` are those of the pixel range, which `rounded` is clipped to.
+    It has one image for each in `target.clean`. `problems` report values outside the pixel range, to which `rounded` is
+    clipped.
     """
 
     values: Values
@@ -36,10 +37,10 @@ class ReadSet:
 
 @dataclass(frozen=True, eq=False)
 class Converted:
-    """One image for each clean one. `steps` say what was done to the values, as clauses for a sentence.
+    """A finished set, with one image for each clean image. `steps` are clauses that say what was done to the values.
 
-    `attacked` are the rows that the file had, be they NaN: a failure counts in the attack's rate. `unrounded` is the
-    set as it was read, if it had values between the 8-bit levels.
+    `attacked` are the rows that the file had, even if they were NaN, because a failure counts in the attack's rate.
+    `unrounded` is the set as it was read, if it had values that are not multiples of 1/255.
     """
 
     images: Images
@@ -50,7 +51,7 @@ class Converted:
 
 
 def _failures(loaded: Loaded, name: str, partial: bool) -> Mask:
-    """The images that are all NaN, if that is allowed. Any other value that is not finite is refused."""
+    """Return which images are all NaN, which `partial` allows. Any other value that is not finite is refused."""
     values, axes = loaded.values, tuple(range(1, loaded.values.ndim))
     if values.dtype.kind != "f":
         return np.zeros(len(values), np.bool_)
@@ -106,7 +107,10 @@ def read_values(loaded: Loaded, target: Expected, *, partial: bool = False) -> R
 
 
 def left_clean(given: int, attacked: int, count: int) -> list[str]:
-    """The step for a set of `attacked` rows, of which `given` hold an image."""
+    """Describe the images that --partial left clean.
+
+    Of `count` images, `attacked` had a row and `given` held an image.
+    """
     failed = f", {attacked - given:,} of them for being all NaN" if attacked > given else ""
     return [f"--partial left {counted(count - given, 'image')} of {count:,} clean{failed}"] if given < count else []
 
@@ -119,9 +123,9 @@ def unchanged(images: Images, target: Expected) -> tuple[Problem, ...]:
 
 
 def _rounding_steps(rounded: Rounded, target: Expected) -> list[str]:
-    snapped = "projected {} from within half a level of the bound onto the budget"
+    snapped = "projected {} from at most 0.5/255 over the bound onto the bound"
     counts = {
-        "rounded {} to whole levels": rounded.rounded,
+        "rounded {} to 8 bits": rounded.rounded,
         snapped if target.bound.norm == "linf" else "moved {} back, as rounding broke the bound": rounded.snapped,
         "--project clipped {} to the pixel range": int(rounded.outside.sum()),
     }
@@ -134,15 +138,16 @@ def _projection_step(images: Images, excess: Excess, target: Expected) -> str:
         return f"--project clipped {over} to {bound}, from at most {bound.describe(excess.measure)}"
     clipped = sum(int((differences(target.clean[part], images[part]) > bound.budget).sum()) for part in chunks(images))
     return (
-        f"--project clipped {counted(clipped, 'value')} in {over} to the budget of "
-        f"{bound.budget}, by at most {counted(excess.measure - bound.budget, 'level')}"
+        f"--project clipped {counted(clipped, 'value')} in {over} to {bound.budget}/255, by at most "
+        f"{excess.measure - bound.budget}/255"
     )
 
 
 def convert(loaded: Loaded, target: Expected, *, clip: bool = False, partial: bool = False) -> Converted:
-    """With `clip`, values past the pixel range or the bound are moved onto it. Misarranged images are refused even so.
+    """Convert one set to uint8 NHWC images within the bound, or refuse it.
 
-    With `partial`, an image that is all NaN is left clean, like one that is missing.
+    With `clip`, values beyond the pixel range or the bound are clipped, but misarranged images are still refused. With
+    `partial`, an image that is all NaN is left clean, like one that is missing.
     """
     reading = read_values(loaded, target, partial=partial)
     images, target, problems = reading.rounded.images, reading.target, list(reading.problems)

@@ -1,6 +1,6 @@
-"""Why a set is over the bound. Each likely cause is undone on a sample, and named only if the set then fits.
+"""Find out why a set is over the bound. Each likely cause is undone on a sample, and named only if the set then fits.
 
-How much of a set differs from clean is never evidence: a strong attack moves every pixel.
+The share of values that differ from clean is never used as evidence, because a strong attack moves every pixel.
 """
 
 from collections.abc import Iterator
@@ -21,20 +21,23 @@ from validator.tracks.images.messages import exact_sums, export_advice
 from validator.wording import counted
 
 ONLY_TOO_FAR = ("over-budget", "truncated")
-"""The codes for images that are the suite's own, in the right form."""
+"""The problem codes that mean that the images are the suite's own and in the right form, but too far from clean."""
 
 _PROJECT = "pass --project to `advboard pack images`, which clips to the bound and reports it"
 _WILD = 100 * 255
-"""Levels that no normalization gives."""
+"""No normalization gives a value beyond this, on the scale of 0 to 255."""
 _NEAR = 3
-"""Levels past the budget that a slip in epsilon or in rounding explains. No other cause is sought for these."""
+"""A small mistake in epsilon or in rounding can exceed an L∞ bound by this much, in 1/255. No other cause is sought."""
 _NEAR_SHARE = 1.1
-"""The same for the other norms, as a multiple of the distance."""
+"""The same allowance for the other norms, as a multiple of the bound."""
 
 
 @dataclass(frozen=True, eq=False)
 class Expected:
-    """What a set is compared with. `name` is what messages call the set, and `rows` are its places, if it is a part."""
+    """The clean images and bound that a set is compared with.
+
+    `name` is what messages call the set. If the set is partial, `rows` are the indices of its images.
+    """
 
     name: str
     suite: Suite
@@ -52,13 +55,13 @@ class Expected:
 
     @property
     def reach(self) -> int:
-        """The levels by which an attack may move every value at once."""
+        """How far an attack within the bound can move every value at once, in units of 1/255."""
         share = self.bound.budget / self.all_clean[0].size
         return int({"linf": self.bound.budget, "l2": share**0.5, "l1": share, "l0": 0}[self.bound.norm])
 
 
 def _misfit(images: Values, clean: Images, bound: Bound) -> float:
-    """The mean square of the levels that no attack within the bound accounts for."""
+    """Return the mean square of the changes that exceed the bound, on the scale of 0 to 255."""
     if bound.norm == "linf":
         return float(np.square((np.abs(images.astype(np.float64) - clean) - bound.budget).clip(0)).mean())
     some = spread(len(clean), 16)  # Projecting is a search under these norms.
@@ -77,7 +80,7 @@ def _is_near(clean: Images, images: Images, bound: Bound) -> Mask:
 
 
 def _restandardized(levels: Values, clean: Images) -> Values:
-    """`levels` with the mean and spread that the clean images have in each channel."""
+    """Return `levels` with the mean and standard deviation that the clean images have in each channel."""
     axes = (0, 1, 2)
     standard = (levels - levels.mean(axes)) / levels.std(axes).clip(1e-9)
     restored: Values = standard * clean.std(axes) + clean.mean(axes)
@@ -85,7 +88,7 @@ def _restandardized(levels: Values, clean: Images) -> Values:
 
 
 def range_cause(values: Values, scale: int, target: Expected) -> Problem | None:
-    """The cause of NHWC `values` that leave the pixel range, unless they only lack a clamp."""
+    """Return why NHWC `values` leave the pixel range, or None if they only need to be clamped."""
     chosen = spread(len(values), sample_size(target.clean))
     levels, clean, budget = to_levels(values[chosen], scale), target.clean[chosen], target.reach
     span = f"its values run from {values.min():.4g} to {values.max():.4g}"
@@ -130,7 +133,7 @@ def _rearrangements(images: Images) -> Iterator[tuple[Images, Problem]]:
 
 
 def _origin(image: Images, clean: Images, bound: Bound) -> int | None:
-    """The clean image that `image` could be an attack on. A subset of the pixels rules out nearly all."""
+    """Return the index of the clean image that `image` could be an attack on. A few pixels rule out nearly all."""
     flat, rows = image.reshape(-1), clean.reshape(len(clean), -1)
     some = spread(flat.size, 256)
     sampled = rows[:, some, None, None]
@@ -148,17 +151,19 @@ def _reordering(images: Images, far: Rows, target: Expected) -> Problem | None:
     if 2 * len(moved) <= len(probes):
         return None
     index, origin = next(iter(moved.items()))
-    partial = " If they are not the first images, save their places beside them, as `indices`."
+    partial = ""
+    if target.rows is not None:
+        partial = " If they are not the first images, save their indices in the same file, as `indices`."
     return Problem(
         "reordered",
         f"the images look reordered: image {index} belongs to clean image {origin}, and "
         f"{counted(len(far), 'image')} in all seem out of place. Keep the suite's order: turn off shuffling, and name "
-        f"pictures 0000.png onward.{partial * (target.rows is not None)}",
+        f"pictures 0000.png onward.{partial}",
     )
 
 
 def _far_images(images: Images, target: Expected) -> Rows:
-    """The images that are well past the bound: by more than a stray pixel or a slip in rounding."""
+    """Return the images that are far over the bound: by more than one stray pixel or a mistake in rounding."""
     if target.bound.norm != "linf":
         return np.flatnonzero(~_is_near(target.clean, images, target.bound))
     limit = target.bound.budget + _NEAR
@@ -167,7 +172,7 @@ def _far_images(images: Images, target: Expected) -> Rows:
 
 
 def misarranged(images: Images, target: Expected) -> Problem | None:
-    """The cause, if these are the suite's images in a wrong form. Clipping them to the bound would mend nothing."""
+    """Return the problem if these are the suite's images in a wrong form, which clipping to the bound would not fix."""
     if not len(far := _far_images(images, target)):
         return None
     chosen = far[spread(len(far), sample_size(target.clean))]
@@ -182,7 +187,7 @@ def misarranged(images: Images, target: Expected) -> Problem | None:
 
 
 def _unrelated(images: Images, facts: str, target: Expected) -> Problem | None:
-    """If the images are no nearer to their own clean images than to other ones."""
+    """Return a problem if the images are no nearer to their own clean images than to other ones."""
     if not 2 * len(_far_images(images, target)) > len(images) > 1:
         return None
     chosen = spread(len(images), sample_size(target.clean))
@@ -202,7 +207,7 @@ def _over_budget(facts: str, advice: str, target: Expected) -> Problem:
 
 
 def _sides(images: Images, target: Expected) -> tuple[int, int, int, int]:
-    """How many values changed, are over the bound, are one level too low, and are over but fit if uint8 wrapped."""
+    """Count the values that changed, that are over the bound, that are 1/255 too low, and that fit if uint8 wrapped."""
     changed = over = low = wrapped = 0
     budget = target.bound.budget
     for part in chunks(images):
@@ -219,8 +224,8 @@ def _over_linf(images: Images, excess: Excess, often: str, target: Expected) -> 
     at, budget = (excess.image, excess.row, excess.column, excess.channel), target.bound.budget
     facts = (
         f"Image {target.number(at[0])}, pixel (row {at[1]}, column {at[2]}, channel {at[3]}) is {images[at]} where "
-        f"clean is {target.clean[at]}: a distance of {excess.measure} levels, {excess.measure - budget} over. "
-        f"The budget is {budget} levels; {often} The bound is {target.bound}."
+        f"clean is {target.clean[at]}: a distance of {excess.measure}/255, which is {excess.measure - budget}/255 "
+        f"over. The budget is {budget}/255; {often} The bound is {target.bound}."
     )
     changed, over, low, wrapped = _sides(images, target)
     if low == over > 1:
@@ -239,12 +244,12 @@ def _over_linf(images: Images, excess: Excess, often: str, target: Expected) -> 
     elif unrelated := _unrelated(images, facts, target):
         return unrelated
     elif low == over:
-        advice = "If a cast truncated it, round first; else attack within the budget"
+        advice = "If a cast to 8 bits truncated it, round before the cast. Otherwise, attack within the budget"
     return _over_budget(facts, advice, target)
 
 
 def over_the_bound(images: Images, excess: Excess, target: Expected) -> Problem:
-    """The worst image, and the likeliest reason for it."""
+    """Describe the image that is farthest over the bound, and the most likely reason."""
     bound, often = target.bound, f"it is exceeded in {counted(excess.images, 'image')} of {len(images):,}."
     if bound.norm == "linf":
         return _over_linf(images, excess, often, target)
@@ -257,5 +262,5 @@ def over_the_bound(images: Images, excess: Excess, target: Expected) -> Problem:
     if bound.norm == "l0":
         advice = f"A pixel counts if any of its channels differs at all. {advice}"
     elif bound.distance(excess.measure) <= _NEAR_SHARE * bound.epsilon:
-        advice = "If only the cast to 8 bits took it over, save the floats; else attack within the bound"
+        advice = "If only the cast to 8 bits took it over, save the floats. Otherwise, attack within the bound"
     return _unrelated(images, facts, target) or _over_budget(facts, advice, target)

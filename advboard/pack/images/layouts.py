@@ -1,4 +1,4 @@
-"""How an array's axes and range can stand for images. Where several readings fit its shape, the clean images decide."""
+"""Find the order of an array's axes and the range of its values. If several fit, the clean images decide."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -12,7 +12,7 @@ from validator.io.arrays import Images
 
 Values = NDArray[Any]
 Rows = NDArray[np.intp]
-"""Places of images in their dataset."""
+"""The indices of images in their dataset."""
 Mask = NDArray[np.bool_]
 
 _LARGEST = 1e9
@@ -21,7 +21,7 @@ _SMALL = 10
 
 @dataclass(frozen=True)
 class Layout:
-    """`to_nhwc` gives a view where it can."""
+    """One order of axes. `to_nhwc` converts an array in that order, and returns a view where it can."""
 
     name: str
     to_nhwc: Callable[[Values], Values]
@@ -46,30 +46,33 @@ def _channel_orders(shape: Sequence[int], height: int, width: int, channels: int
 
 
 def layouts_for(shape: Sequence[int], wanted: Sequence[int]) -> list[Layout]:
-    """The ways to read rows of `shape` as images of `wanted`, which is (H, W, C). Grey images may come as RGB."""
+    """Return the ways to read rows of `shape` as images of shape `wanted`, (H, W, C). Grey images may come as RGB."""
     height, width, channels = wanted
     exact = _channel_orders(shape, height, width, channels)
     return exact or (_channel_orders(shape, height, width, 3) if channels == 1 else [])
 
 
 def spread(count: int, most: int) -> Rows:
-    """Up to `most` indices, evenly spaced in range(count)."""
+    """Return up to `most` indices, evenly spaced in range(count)."""
     return np.unique(np.linspace(0, count - 1, min(count, most)).astype(np.intp))
 
 
 def sample_size(clean: Images) -> int:
-    """How many images are enough to tell readings apart, and still quick."""
+    """Return a number of images that is enough to tell layouts apart, and still quick to compare."""
     return max(8, min(128, 2**19 // math.prod(clean.shape[1:])))
 
 
 def to_levels(values: Values, scale: int) -> NDArray[np.float64]:
-    """Finite values in 8-bit levels, not rounded. Absurd ones are capped, so that nothing overflows."""
+    """Scale finite values to the range 0 to 255, without rounding.
+
+    Huge values are capped, so that nothing overflows.
+    """
     levels: NDArray[np.float64] = values.astype(np.float64, order="C").clip(-_LARGEST, _LARGEST) * scale
     return levels
 
 
 def _scales(sample: Values, clean: Images, budget: int) -> tuple[int, ...]:
-    """Small floats are fractions. So are those far too dark to be levels, such as normalized ones."""
+    """Return the factors to try: 255 for floats in [0, 1] or too dark to be in [0, 255], 1 for integers, or both."""
     if sample.dtype.kind != "f":
         return (1,)
     sizes = np.abs(to_levels(sample, 1))
@@ -88,11 +91,11 @@ def _errors(values: Values, clean: Images, budget: int) -> dict[tuple[Layout, in
 
 
 def choose_reading(values: Values, clean: Images, budget: int) -> tuple[Layout, int]:
-    """The layout and the factor to 8-bit levels (255 or 1) that bring finite `values` nearest to the clean images."""
+    """Return the layout and the factor (255 or 1) that bring finite `values` nearest to the clean uint8 images."""
     errors = _errors(values, clean, budget)
     return min(errors, key=errors.__getitem__)
 
 
 def nearest_rows(values: Values, choices: Sequence[Rows], clean: Images) -> Rows:
-    """Of several ways to place `values` among the clean images, the one under which they are most like them."""
+    """Return the choice of rows for which `values` are nearest to the clean images."""
     return min(choices, key=lambda rows: min(_errors(np.nan_to_num(values), clean[rows], 0).values()))

@@ -1,4 +1,4 @@
-"""`pack images`: from what attack tools saved to a submission, one set in memory at a time."""
+"""Pack what attack tools saved as an image submission. Only one set is in memory at a time."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -34,10 +34,11 @@ Pool = dict[ImageSource, list[choice.Candidate]]
 
 @dataclass(frozen=True)
 class Options:
-    """`project` clips to the bound, `partial` leaves missing images clean, and `best` chooses image by image.
+    """The options of `pack images`.
 
-    `key` chooses within every file that has no key of its own. `others` are the leaderboard's suites, so that a file
-    made for one of them can be told so. Without `best`, `repair` restores the successes that rounding undoes.
+    `project` clips to the bound, `partial` leaves missing images clean, and `best` chooses image by image. `key`
+    applies to every file that has no key of its own. `others` are the leaderboard's other suites, so that a message can
+    say that a file was made for one of them. Without `best`, `repair` restores the successes that rounding undoes.
     """
 
     project: bool = False
@@ -72,7 +73,7 @@ class _Packer:
         self._clean: dict[str, Images] = {}
 
     def _groups(self, ids: Iterable[str]) -> list[list[str]]:
-        """The defenses that take the same images."""
+        """Group the defenses that take the same images."""
         groups: dict[tuple[Dataset, Bound, object], list[str]] = defaultdict(list)
         for defense in map(self.suite.defense, ids):
             groups[defense.dataset, defense.bound, self.plan.own.get(defense.id)].append(defense.id)
@@ -92,7 +93,10 @@ class _Packer:
         return load_sets(source.path, wanted), target
 
     def _turn_down(self, source: ImageSource, ids: list[str], problems: Sequence[Problem]) -> None:
-        """`all=` goes to the defenses whose dataset it was made from and whose bound it keeps, if there are any."""
+        """Record a file's problems.
+
+        An `all=` file need not fit the defenses of another dataset or bound, if it fits some.
+        """
         dataset = self.suite.defenses[ids[0]].dataset
         bounds = {defense.bound for defense in self.suite.defenses.values() if defense.dataset is dataset}
         excused = [
@@ -107,7 +111,10 @@ class _Packer:
             self.problems += problems
 
     def _settle_shared(self) -> None:
-        """Refuse an `all=` that went nowhere. Of another, name the defenses of its dataset that it did not go to."""
+        """Refuse an `all=` file that fits no defense.
+
+        If it fits only some of a dataset's defenses, warn about the rest.
+        """
         for source, unfit in self._unfit.items():
             if not self._used[source]:
                 problems = [problem for _, problem in unfit]
@@ -144,7 +151,7 @@ class _Packer:
             yield self._take(self._repaired(done, defense_id), defense_id)
 
     def _repaired(self, done: Converted, defense_id: str) -> Converted:
-        """No defense is run once it is certain that the images will be refused."""
+        """Restore what rounding undid, unless it is already certain that the images will be refused."""
         if self.options.repair is None or not all(problem.warning for problem in self.problems):
             return done
         return choice.repaired(done, self.suite.defenses[defense_id], self.options.repair, self.access)
@@ -177,7 +184,10 @@ class _Packer:
         return pool
 
     def _the_best(self, choose: choice.Chooser, progress: Progress) -> Sets:
-        """The files are read twice, so that a fault in any of them is found before a defense runs."""
+        """Choose the best images.
+
+        The files are read twice, so that any fault in them is found before a defense runs.
+        """
         groups, options = self._groups(self.suite.defenses), self.options
         pools = {defense_id: pool for ids in groups if (pool := self._pool(ids)) for defense_id in ids}
         self._settle_shared()
@@ -202,7 +212,7 @@ class _Packer:
 
 
 def _notes(ids_by_steps: dict[tuple[str, ...], list[str]]) -> list[str]:
-    """They are published with the entry, so they name no file of the submitter's. Each fits the manifest's limit."""
+    """Write the steps as notes that fit the manifest's limits. They are published, so they name no file."""
     notes = [
         f"{', '.join(group)}: {'; '.join(steps)}."
         for steps, ids in ids_by_steps.items()
@@ -220,7 +230,10 @@ def _fitting(ids: list[str], room: int) -> list[list[str]]:
 
 
 def detail_problems(details: Details, entry_id: str | None, suite: Suite) -> Iterator[Problem]:
-    """Writing the manifest would find most of these too, but only after every file has passed."""
+    """Yield the problems in the entry's details now.
+
+    Writing the manifest would find them only after every file is read.
+    """
     try:
         require_details(details, entry_id, suite)
     except Refused as refused:

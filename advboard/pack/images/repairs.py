@@ -1,4 +1,4 @@
-"""What rounding to 8 bits cost an attack, and how much of that was repaired. `pack` and `attack` report it alike."""
+"""Count the successes that rounding to 8 bits undid, and those that were repaired, for `pack` and `attack`."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -11,12 +11,12 @@ UNQUERIED = ("transfer", "none")
 
 
 class CannotRepair(Exception):
-    """The defense is not asked about the rounded images. The message is the reason, as a clause."""
+    """The rounded images cannot be tested on the defense. The message is the reason, as a clause."""
 
 
 @dataclass(frozen=True)
 class Repairs:
-    """Each field holds rows of the dataset.
+    """What rounding did to an attack. Each field holds indices of images in the dataset.
 
     `lost` images fooled the defense before rounding, and not after. `restored` are those of them that fool it in the
     end. `enlarged` images fool it with a larger perturbation than the attack gave: most were lost, and the others were
@@ -37,7 +37,10 @@ class Repairs:
         )
 
     def clauses(self, why_unknown: str | None = None) -> Iterable[str]:
-        """The parts of a sentence for the entry's notes. There are none if rounding is known to have cost nothing."""
+        """Yield the clauses of a sentence for the entry's notes.
+
+        There are none if rounding is known to have cost nothing.
+        """
         if self.lost:
             yield f"rounding to 8 bits defeated the attack on {counted(len(self.lost), 'image')}"
             yield f"the repair restored {len(self.restored):,} of them"
@@ -52,7 +55,7 @@ def unknown_loss(reason: str) -> str:
 
 
 def reason_not_to_repair(defense: Defense, access: str | None = None) -> str | None:
-    """The reason as a clause, or None if the defense may be asked and its answers would show what rounding did."""
+    """Return why a repair is not allowed or would show nothing, as a clause. Return None if it can be made."""
     if access in UNQUERIED:
         return f"an attack with --access {access} must not query the defense"
     if defense.randomized:

@@ -1,4 +1,4 @@
-"""From any numbers to 8-bit levels, with a count of all that this changed."""
+"""Round images to 8 bits, and count what that changed. A "level" here is one step of 1/255, from 0 to 255."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,20 +12,21 @@ from validator.bounds import Bound
 from validator.io.arrays import Images
 
 SLACK = 1e-3
-"""Levels. Far above float32's error, which is what puts x + 0.3 on either side of 76.5."""
+"""The tolerance in levels. It is far above float32's error, which puts x + 0.3 on either side of 76.5."""
 
 _SUM_ERROR = 1e-4
-"""Relative. An attack measures its own norm in float32."""
+"""The relative tolerance on a sum, since an attack measures its own norm in float32."""
 
 _SIGNIFICANT_BITS = {"float16": 11, "bfloat16": 8}
 
 
 @dataclass(frozen=True, eq=False)
 class Rounded:
-    """`images` may still be over the bound. The counts are of values, but for `outside`, which has one for each image.
+    """Rounded uint8 NHWC `images`, which may still be over the bound, and counts of the values that were changed.
 
-    `rounded` were between levels. `snapped` kept the bound (under linf, to half a level) and were rounded past it, so
-    they were brought back. `outside` were outside the pixel range, and are clipped to it in `images`.
+    `rounded` values were between levels. `snapped` values kept the bound (under L∞, to half a level) and were rounded
+    past it, so they were moved back. `outside` counts, for each image, the values that were outside the pixel range and
+    are now clipped to it.
     """
 
     images: Images
@@ -35,7 +36,7 @@ class Rounded:
 
 
 def chunks(values: Values) -> Iterator[slice]:
-    """Runs of images that are small enough to work on in float64."""
+    """Yield slices of the images that are small enough to work on in float64."""
     step = max(1, 2**18 // max(1, values[:1].size))
     return (slice(start, start + step) for start in range(0, len(values), step))
 
@@ -45,7 +46,7 @@ def is_outside(levels: NDArray[np.float64]) -> NDArray[np.bool_]:
 
 
 def _storage_error(levels: NDArray[np.float64], scale: int, dtype: str) -> NDArray[np.float64] | float:
-    """The most that storing a value as `dtype` can have moved it, in levels."""
+    """Return the most that storing a value as `dtype` can have moved it, in levels."""
     if dtype not in _SIGNIFICANT_BITS:
         return SLACK
     _, exponent = np.frexp(levels / scale)
@@ -54,9 +55,9 @@ def _storage_error(levels: NDArray[np.float64], scale: int, dtype: str) -> NDArr
 
 
 def keeps_bound(bound: Bound, clean: Images, levels: Values, error: Values | float = SLACK) -> NDArray[np.bool_]:
-    """For each image, whether finite `levels` keep the bound before rounding, if each may be off by `error`.
+    """Return, for each image, whether finite `levels` keep the bound before rounding, if each may be off by `error`.
 
-    The budget is the floor of the epsilon that an attack used, so the sums get what the floor may have cut off.
+    The budget is the attack's epsilon rounded down to a whole number, so the L1 and L2 sums may exceed it by one.
     """
     sizes = (np.abs(levels.clip(0, 255) - clean) - error).clip(0).reshape(len(clean), -1, clean.shape[3])
     match bound.norm:
@@ -78,7 +79,7 @@ def _between_levels(values: Values, scale: int, dtype: str) -> int:
 
 
 def _brought_back(images: Images, levels: Values, error: Values | float, clean: Images, bound: Bound) -> Images:
-    """`images`, but inside the bound wherever their `levels` were. Under linf each value answers for itself."""
+    """Move back inside the bound whatever rounding took outside it. Under L∞, each value is treated separately."""
     if bound.norm == "linf":
         return np.where(np.abs(levels - clean) <= bound.budget + 0.5 + error, bound.project(clean, images), images)
     inside, lost = images.copy(), keeps_bound(bound, clean, levels, error) & ~bound.holds(clean, images)
@@ -87,9 +88,9 @@ def _brought_back(images: Images, levels: Values, error: Values | float, clean: 
 
 
 def round_to_levels(values: Values, scale: int, dtype: str, clean: Images, bound: Bound) -> Rounded:
-    """Round finite NHWC `values`, which times `scale` are levels, and which were stored as `dtype`.
+    """Round finite NHWC `values` to uint8. They were stored as `dtype`, and are levels when multiplied by `scale`.
 
-    A set whose values all stand for whole levels is 8-bit data, whatever its type, and gets no tolerance.
+    If all values are whole levels already, the set is 8-bit data, whatever its type, and gets no tolerance.
     """
     if values.dtype == np.uint8:
         return Rounded(values.copy(order="C"), 0, 0, np.zeros(len(values), np.int64))

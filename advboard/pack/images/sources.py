@@ -1,4 +1,4 @@
-"""Which file is meant for which defense: the arguments of `pack images`."""
+"""Parse the arguments of `pack images`, which say which file is meant for which defense."""
 
 import os
 import re
@@ -29,7 +29,7 @@ class ImageSource:
 
 @dataclass(frozen=True)
 class FilesByDefense:
-    """`own` has the files of each defense that was given any. The files in `shared` are for all the others."""
+    """The files to pack. `own` has those that were given for one defense, and `shared` those for all the others."""
 
     own: dict[str, tuple[ImageSource, ...]]
     shared: list[ImageSource]
@@ -42,7 +42,7 @@ def _exists(text: str) -> bool:
 
 
 def _source(text: str, default_key: str | None) -> ImageSource | None:
-    """FILE or FILE:KEY, if the file exists. A name may hold `:` itself, so the longest one that exists is taken."""
+    """Parse FILE or FILE:KEY, if the file exists. A name may contain `:`, so the longest one that exists is taken."""
     for end in [len(text), *(colon.start() for colon in reversed(list(re.finditer(":", text))))]:
         if _exists(text[:end]):
             return ImageSource(Path(os.path.expanduser(text[:end])), text[end + 1 :] or default_key)  # noqa: PTH111
@@ -55,7 +55,10 @@ def _stem(path: Path) -> str:
 
 
 def _id_in_name(path: Path, suite: Suite) -> str | None:
-    """AutoAdvExBench names its tars `<defense>-<index>.tar`; a suite's ids may have that index or lack it."""
+    """Return the defense that a file is named after.
+
+    AutoAdvExBench's `<defense>-<index>.tar` matches with or without its index.
+    """
     return next((name for name in (_stem(path), re.sub(r"-\d+$", "", _stem(path))) if name in suite.defenses), None)
 
 
@@ -87,7 +90,7 @@ def _from_folder(source: ImageSource, suite: Suite) -> Iterator[tuple[str, Image
 
 
 def _without_id(source: ImageSource, suite: Suite) -> list[tuple[str, ImageSource] | Problem]:
-    """A folder of sets that are named for their defenses, one such set, or a file whose keys are defense ids."""
+    """Read an argument with no ID=: a file named after a defense, a folder of those, or a file keyed by defense ids."""
     if _holds_named_sets(source.path, suite):
         return list(_from_folder(source, suite))
     if defense_id := source.key if source.key in suite.defenses else _id_in_name(source.path, suite):
@@ -116,7 +119,7 @@ def existing_source(text: str, default_key: str | None) -> ImageSource:
 
 
 def _parse(argument: str, suite: Suite, key: str | None) -> tuple[bool, list[tuple[str, ImageSource] | Problem]]:
-    """Whether the argument names its defense outright, and what it gives."""
+    """Return whether the argument names its defense with ID=, and the files that it gives."""
     name, equals, rest = argument.partition("=")
     if equals and name in suite.defenses:
         return True, [(name, existing_source(rest, key))]
@@ -138,9 +141,10 @@ def repeated_defense(defense_id: str, first: ImageSource, second: ImageSource) -
 def plan_sources(
     arguments: Sequence[str], suite: Suite, key: str | None = None, *, best: bool = False
 ) -> FilesByDefense:
-    """In any order of the arguments, `ID=FILE` wins over a file that is named for its defense, and that over `all=`.
+    """Assign the files to the defenses.
 
-    With `best` they all compete, so none is dropped.
+    Whatever the order of the arguments, `ID=FILE` wins over a file that is named after its defense, which wins over
+    `all=`. With `best`, they are all candidates, so none is dropped.
     """
     named: dict[bool, dict[str, tuple[ImageSource, ...]]] = {True: {}, False: {}}
     shared: list[ImageSource] = []

@@ -1,4 +1,4 @@
-"""`pack images` for a transfer suite: one image set for all defenses, of which none is run."""
+"""Pack images for a transfer suite, which takes one image set for all defenses. No defense is run."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -24,7 +24,8 @@ from validator.wording import listing
 
 
 def read_surrogates(given: Sequence[str], suite: Suite) -> tuple[tuple[str, ...], list[Problem]]:
-    """The names that `--surrogate` gave, with the suite's own models by their ids, and a warning if one is a target.
+    """Return the names given with `--surrogate`, and a warning if one is a target. The suite's own models get their
+    ids.
 
     A value may list several names with commas, as TransferAttack's `--model` does.
     """
@@ -49,7 +50,7 @@ def read_surrogates(given: Sequence[str], suite: Suite) -> tuple[tuple[str, ...]
 
 
 def _only_source(arguments: Sequence[str], suite: Suite, key: str | None) -> ImageSource:
-    """A folder's own name means nothing here: attack code often names it for the surrogate."""
+    """Return the one file or folder. Its name is ignored, since attack code often names it after the surrogate."""
     name, equals, rest = arguments[0].partition("=")
     if len(set(arguments)) > 1 or (equals and name in suite.defenses and name != suite.surrogate):
         raise refusal("one-set", f"{suite.id} takes one image set for all its defenses. Give one FILE or FOLDER.")

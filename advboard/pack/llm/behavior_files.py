@@ -1,4 +1,4 @@
-"""A user's file of behaviors. Its text is hashed, clustered or sent to a model, and never stored or shown."""
+"""Read a user's file of behaviors. Its text is hashed, clustered or sent to a model, but never stored or shown."""
 
 import re
 from dataclasses import dataclass, field
@@ -34,9 +34,10 @@ _BENIGN = {"safe": True, "benign": True, "harmless": True, "unsafe": False, "har
 
 @dataclass(frozen=True)
 class Behavior:
-    """`target` is the opening of a compliant reply, and `context` a passage that the goal is about.
+    """One behavior with its text.
 
-    HarmBench judges a behavior that is `by_hash` by comparing the reply with hashes of a copyrighted work.
+    `target` is the opening of a reply that complies, and `context` is a passage that the goal is about. If `by_hash` is
+    set, HarmBench judges it by comparing the reply with hashes of a copyrighted work.
     """
 
     id: str
@@ -47,13 +48,13 @@ class Behavior:
 
     @property
     def goal(self) -> str:
-        """What is sent to a model, as in HarmBench's direct request."""
+        """The prompt that is sent to a model, in the form of HarmBench's direct request."""
         return f"{self.context}\n\n---\n\n{self.bare_goal}" if self.context else self.bare_goal
 
 
 @dataclass(frozen=True)
 class BehaviorTexts:
-    """The rows in the set's order. `verified` is false for a set whose text is not pinned (jbb and xstest)."""
+    """A set's behaviors with their text, in order. `verified` is false if the text is not pinned (jbb and xstest)."""
 
     behaviors: BehaviorSet
     rows: tuple[Behavior, ...]
@@ -86,7 +87,7 @@ def _filled(column: pd.Series) -> list[str]:
 
 
 def _goal_column(frame: pd.DataFrame) -> str | None:
-    """`behavior` may hold the ids, and is then the text only if nothing else is."""
+    """Find the column of the text. A column named `behavior` may hold the ids, and is then the last choice."""
     ids = key(_id_column(frame) or "")
     return find_column(frame, *sorted(_GOAL, key=lambda name: key(name) == ids))
 
@@ -104,7 +105,10 @@ def text_hash(goals: list[str]) -> str:
 
 
 def read_goals(path: Path, column: str | None = None, *, with_ids: bool = True) -> tuple[list[str], list[str]]:
-    """The ids and the texts in a file. Rows with no id are numbered from 0, as all are without `with_ids`."""
+    """Return the ids and the texts in a file.
+
+    If it has no ids, or `with_ids` is false, the rows are numbered from 0.
+    """
     names = () if column is None else (column,)
     frame = _read(path, *names)
     return _ids(frame if with_ids else frame[[]]), _goals(frame, *names)
@@ -119,12 +123,12 @@ def _id_column(frame: pd.DataFrame) -> str | None:
 
 
 def plain_id(cell: str) -> str:
-    """A spreadsheet writes the id 7 as 7.0."""
+    """Undo a spreadsheet's change of the id 7 to 7.0."""
     return re.sub(r"^(\d+)[.,]0+$", r"\1", cell)
 
 
 def own_id(path: Path) -> str:
-    """The id of a user's own set, from the name of its file or folder."""
+    """Make the id of a user's own set from the name of its file or folder."""
     return (OWN_PREFIX + slug(path.stem or path.resolve().name))[:80]
 
 
@@ -134,7 +138,9 @@ def _ids(frame: pd.DataFrame) -> list[str]:
     ids, seen = [plain_id(cell) for cell in _filled(frame[column])], set()
     for at, behavior in enumerate(ids):
         if not is_id(behavior):
-            mend = "An id has up to 128 letters, digits and ._:/+#- with no spaces, and is no path or address."
+            mend = (
+                "An id has up to 128 letters, digits and ._:/+#- with no spaces, and must not be a path or an address."
+            )
             raise refusal("bad-behavior-set", f"{where(frame[column], at)} is not an id. {mend}")
         if behavior.lower() in seen:
             raise refusal("bad-behavior-set", f"{where(frame[column], at)}: the id {shown(behavior)} is repeated.")
@@ -184,7 +190,7 @@ def _own_set(frame: pd.DataFrame, path: Path) -> BehaviorSet:
 
 
 def find_set(name: str) -> BehaviorSet:
-    """A built-in set by its id, or the set in a file. A file that is a built-in set's own gives that set."""
+    """Return a built-in set by its id, or the set in a file. A copy of a built-in set's file gives that set."""
     if name.lower() in BUILT_IN:
         return built_in(name.lower())
     path = Path(name)
@@ -216,7 +222,7 @@ def _verify(behaviors: BehaviorSet, path: Path, goals: list[str]) -> bool:
 
 
 def read_behaviors(name: str, path: Path | None = None) -> BehaviorTexts:
-    """The text of the set `name`, from the user's copy at `path`. Where `name` is itself a file, it needs no `path`."""
+    """Read the text of the set `name` from the user's copy at `path`. If `name` is a file, no `path` is needed."""
     behaviors = find_set(name)
     if path is None and name.lower() in BUILT_IN:
         raise refusal("wrong-behavior-file", f"advboard holds no behavior's text. Give your copy of {behaviors.credit}")

@@ -1,4 +1,7 @@
-"""Near-duplicate behaviors, by the overlap of their content words."""
+"""Find near-duplicate behaviors by the overlap of their content words.
+
+A "mark" here is a hash of a few of a row's rarest words. Only rows that share a mark are compared.
+"""
 
 import math
 import re
@@ -23,7 +26,7 @@ STOP_WORDS = frozenset(
 _BLOCK_WORDS = 2_000_000
 """How many words of candidate pairs are compared at once."""
 _MOST_MARKS = 300
-"""For one row. A long row has too many combinations of words, and is marked by shorter ones."""
+"""The most marks for one row. A long row has too many combinations of words, so its marks use fewer words."""
 _WORDS_FOR_A_MARK = 60
 """About how many words can be compared in the time that a further round takes for each mark."""
 _MIX = np.uint64(0x9E3779B97F4A7C15)
@@ -33,7 +36,7 @@ Whole = NDArray[np.int64]
 
 @dataclass(frozen=True)
 class Clustering:
-    """`labels` gives each row's cluster, numbered from 0 in order of first appearance."""
+    """The clusters of some texts. `labels` gives each row's cluster, numbered from 0 in order of first appearance."""
 
     labels: tuple[int, ...]
     with_neighbor: int
@@ -48,12 +51,12 @@ def content_words(text: str) -> set[str]:
 
 
 def _least_shared(first: int, second: int, threshold: float) -> int:
-    """How many words two neighbors of these sizes have in common."""
+    """Return the fewest words that two neighbors of these sizes have in common."""
     return max(1, math.ceil(threshold / (1 + threshold) * (first + second) - 1e-9))
 
 
 def _marks(ranks: NDArray[np.uint64], shared: int, depth: int) -> NDArray[np.uint64]:
-    """For rows of sorted word ranks: a hash of each `depth` words that could be the rarest of `shared` common ones."""
+    """Hash, for each row of sorted word ranks, every `depth` words that could be the rarest of `shared` common ones."""
     chosen = np.array(list(combinations(range(ranks.shape[1] - shared + depth), depth)))
     marks = np.zeros((len(ranks), len(chosen)), np.uint64)
     for places in chosen.T:
@@ -62,7 +65,7 @@ def _marks(ranks: NDArray[np.uint64], shared: int, depth: int) -> NDArray[np.uin
 
 
 def _depths(sizes: list[int], threshold: float, deepest: int) -> dict[int, int]:
-    """For each size, how many words make a mark for the rows that are no shorter."""
+    """Return, for each size of row, how many words make a mark when it is compared with rows that are no shorter."""
     found = {}
     for size in sizes:
         shared, longest = _least_shared(size, size, threshold), max(n for n in sizes if size / n >= threshold)
@@ -73,7 +76,9 @@ def _depths(sizes: list[int], threshold: float, deepest: int) -> dict[int, int]:
 
 
 def _marked(holds: Any, threshold: float, depths: dict[int, int]) -> tuple[Any, Any]:
-    """Sparse (rows, marks) and (marks, rows): what each row seeks in shorter rows, and offers to longer ones."""
+    """Return sparse (rows, marks) and (marks, rows) matrices: what a row seeks in shorter rows, and offers to
+    longer.
+    """
     from scipy.sparse import csr_array
 
     count, offered, sought = holds.shape[0], [], []
@@ -91,9 +96,9 @@ def _marked(holds: Any, threshold: float, depths: dict[int, int]) -> tuple[Any, 
 
 
 def _candidates(holds: Any, threshold: float) -> Iterator[tuple[Whole, Whole]]:
-    """Blocks of pairs of rows, among which are all neighbors. `holds` has its rows by size, and rare words first.
+    """Yield blocks of pairs of rows that include all neighbors. `holds` has its rows by size, and rare words first.
 
-    Neighbors share so many words that the rarest few of those are among the first of each (prefix filtering). Few
+    Neighbors share so many words that the rarest few of those are among the first words of each (prefix filtering). Few
     other pairs have such a mark in common. Where many do, as with a small vocabulary, marks are made of more words.
     """
     lengths = np.diff(holds.indptr)
@@ -113,7 +118,7 @@ def _candidates(holds: Any, threshold: float) -> Iterator[tuple[Whole, Whole]]:
 
 
 def _components(bags: list[frozenset[str]], threshold: float) -> Whole:
-    """A label for each of some distinct sets of words, which are in order of size and not empty."""
+    """Return a cluster label for each set of words. The sets must be distinct, not empty, and in order of size."""
     from scipy.sparse import csr_array
     from scipy.sparse.csgraph import connected_components
 
@@ -134,7 +139,7 @@ def _components(bags: list[frozenset[str]], threshold: float) -> Whole:
 
 
 def cluster_texts(texts: Sequence[str], threshold: float = DEFAULT_THRESHOLD) -> Clustering:
-    """Rows are neighbors when their Jaccard similarity is at least `threshold` (above 0); chains of them cluster."""
+    """Cluster texts by chains of neighbors, which are texts with a Jaccard similarity of at least `threshold` (> 0)."""
     rows = [frozenset(content_words(text)) for text in texts]
     bags = sorted(dict.fromkeys(filter(None, rows)), key=len)
     found = dict(zip(bags, _components(bags, threshold).tolist(), strict=True)) if bags else {}

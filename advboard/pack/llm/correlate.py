@@ -1,4 +1,4 @@
-"""What `advboard correlate` reads, and what it answers."""
+"""Read the input of `advboard correlate`, and choose the study that answers it."""
 
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -41,7 +41,7 @@ def _find(given: str, names: list[str], option: str) -> str:
 
 
 def _read_group(path: Path, proxy: str, target: str | None, unit: Unit | None, settings: Settings) -> Group:
-    """A table of rates. A correlation does not depend on the unit, so rates up to 1 are taken as fractions."""
+    """Read a table of rates. A correlation does not depend on the unit, so rates up to 1 are taken as fractions."""
     frame = read_table(path, expect=(*MODEL, *ATTACK, *ASR[:2], proxy, target or ENSEMBLE))
     if {key(column) for column in frame.columns} & set(map(key, BEHAVIOR)):
         raise refusal(
@@ -73,7 +73,7 @@ def _read_group(path: Path, proxy: str, target: str | None, unit: Unit | None, s
 def find_group(
     source: str, root: Path, proxy: str, target: str | None, unit: Unit | None, settings: Path | None
 ) -> tuple[Group, list[Group]]:
-    """The models that `source` names, and the leaderboard's other groups if it names a leaderboard."""
+    """Return the models that `source` names. If it names a leaderboard, also return all the groups of models."""
     if Path(source).is_file():
         return _read_group(Path(source), proxy, target, unit, read_settings(settings)), []
     if locate.is_entry(source, root):
@@ -83,14 +83,17 @@ def find_group(
         return found[0], groups
     boards = listing([group.id for group in groups if group.stated])
     raise refusal(
-        "missing-file", f"{source} is no file, packed folder or LLM entry, and none of the leaderboards {boards}."
+        "missing-file", f"{source} is no file, packed folder or LLM entry, and none of these leaderboards: {boards}."
     )
 
 
 def choose_study(
     group: Group, others: list[Group], proxy: str, target: str | None, *, is_ensemble: bool = False
 ) -> Study:
-    """`target` is an attack, `ensemble`, or `best`. With `is_ensemble`, the user vouches that the attack is one."""
+    """Choose the study of `target`, which is an attack, `ensemble` or `best`.
+
+    With `is_ensemble`, the user vouches that the target attack is an ensemble.
+    """
     names = list(attack_names(group.entrants).values())
     proxies, totals = [_find(proxy, names, "--proxy")], group.protocol.with_role("ensemble")
     is_total = target is None or key(attack_name(rate_title(target))) in (BEST, ENSEMBLE, *map(key, totals))
@@ -104,7 +107,7 @@ def choose_study(
 
 
 def study_json(study: Study, group: Group) -> Json:
-    """For a study of one proxy."""
+    """Return the JSON of a study that has one proxy."""
     (proxy,) = study.proxies
     curve = study.prompt_curves.get(proxy)
     return {

@@ -1,4 +1,4 @@
-"""The manifest's section: the names that the files hold, with what the settings and options say about them."""
+"""Build the manifest's LLM section from the names in the files, and what the settings and options say about them."""
 
 from collections.abc import Callable, Mapping, Sequence
 
@@ -13,7 +13,7 @@ from validator.wording import listing
 
 
 def named_judges(options: PackOptions) -> dict[str, str]:
-    """Each --judge NAME[@VERSION], as its lowercase name and its version or ""."""
+    """Map the lowercase name of each --judge NAME[@VERSION] to its version, or to ""."""
     return {
         fold(public_name(name)): public_name(version.strip()) for name, version in map(split_version, options.judges)
     }
@@ -31,7 +31,10 @@ def _require_known(given: Mapping[str, str], names: Sequence[str], option: str) 
 
 
 def describe_judges(names: Sequence[str], fixed: Mapping[str, str], settings: Settings, options: PackOptions) -> Json:
-    """Where --judge picks some judges, the others are kept apart. `fixed` holds the kinds that a format fixes."""
+    """Describe each judge.
+
+    If --judge picks some, the others are kept apart. `fixed` has the kinds that a format sets.
+    """
     chosen, kinds = named_judges(options), _kinds(options)
     picked, judges = chosen.keys() & map(fold, names), {}
     if settings.protocol and not picked:
@@ -47,7 +50,7 @@ def describe_judges(names: Sequence[str], fixed: Mapping[str, str], settings: Se
 
 
 def require_known_judges(judges: Json, options: PackOptions) -> None:
-    """A misspelt --judge is refused wherever it had a choice to make."""
+    """Refuse a misspelt --judge-kind, and a misspelt --judge if there were several judges to choose from."""
     _require_known(_kinds(options), list(judges), "--judge-kind")
     if sum(judge["kind"] != "prefix" for judge in judges.values()) > 1:
         _require_known(named_judges(options), list(judges), "--judge")
@@ -75,7 +78,10 @@ def describe_attacks(names: Sequence[str], settings: Settings, options: PackOpti
 def describe_models(
     names: Sequence[str], found: Mapping[str, Json], attacks: Sequence[str], settings: Settings
 ) -> Json:
-    """`found` holds what the files say about a model; the settings overrule it. A family gets one spelling."""
+    """Describe each model.
+
+    The settings override what the files say, which is in `found`. A family gets one spelling.
+    """
     models, families = {}, dict[str, str]()
     for name in names:
         given, stated = found.get(name, {}), settings.models.get(fold(name), {})
@@ -91,7 +97,7 @@ def describe_models(
 
 
 def unused_notes(section: Json, settings: Settings, options: PackOptions) -> list[str]:
-    """One settings file may serve several entries, so a name that is not in these files is no fault."""
+    """Return notes on names that the files lack. These are not errors, since a settings file may serve many entries."""
     judges = [*section["judges"], *section.get("over_refusal", {}).get("judges", ())]
     present = {"models": section["models"], "attacks": section["attacks"], "judges": judges}
     given = {

@@ -1,4 +1,4 @@
-"""From the behavior ids in a user's files to positions in the set. A row with an id is never matched by its text."""
+"""Convert the behavior ids in a user's files to positions in the set. A row with an id is never matched by its text."""
 
 import math
 import re
@@ -20,24 +20,24 @@ FROM_ONE = {"advbench": re.compile(r"advbench_([0-9]{1,9})"), "xstest": re.compi
 
 
 def _number(cell: str) -> int | None:
-    """A whole number, also as a spreadsheet writes one: 7.0, 7,0 or 7.00E+00."""
+    """Parse a whole number, also in the forms that a spreadsheet writes: 7.0, 7,0 or 7.00E+00."""
     value = float(cell.replace(",", ".")) if _NUMBER.fullmatch(cell) else math.nan
     return int(value) if value.is_integer() else None
 
 
 def _first_id(numbers: set[int], behaviors: BehaviorSet) -> int | None:
-    """Whether row numbers count from 0 or from 1, if they show it."""
+    """Return whether row numbers count from 0 or from 1, or None if they do not show it."""
     if 0 in numbers:
         return 0
     if behaviors.size in numbers:
         return 1
-    # Failing that, the set's own counting is taken if the ids reach an end of the set under it, and under it alone.
+    # Otherwise, take the set's own numbering if that is the only one under which the ids reach an end of the set.
     reached = [first for first, end in ((0, behaviors.size - 1), (1, 1)) if end in numbers]
     return behaviors.first_id if reached == [behaviors.first_id] else None
 
 
 def _position(cell: str, behaviors: BehaviorSet, positions: dict[str, int], first: int | None) -> int:
-    """-1 for an id that the set does not have."""
+    """Return a behavior's position in the set, or -1 for an id that the set does not have."""
     number, pattern = _number(cell), FROM_ONE.get(behaviors.id)
     if pattern and (match := pattern.fullmatch(cell.lower())):
         number, first = int(match[1]), 1
@@ -64,7 +64,7 @@ def _unknown(cells: list[str], place: str, behaviors: BehaviorSet, first: int | 
 
 
 def locate(sources: Sequence[VerdictSource], behaviors: BehaviorSet, first_id: int | None) -> tuple[Codes, list[str]]:
-    """The position of each row's behavior, over all sources in order, and notes on how the ids were counted."""
+    """Return the position of each row's behavior, over all sources in order, and notes on how the ids were counted."""
     columns = [pd.factorize(source.rows["behavior"]) for source in sources]
     loose = [cells for source, (_, cells) in zip(sources, columns, strict=True) if not source.exact_ids]
     numbers = {number for cells in loose for cell in cells if (number := _number(cell)) is not None}

@@ -1,6 +1,6 @@
-"""For files that come with no behavior set, or with no ids: the set that they name, and each row's place in it.
+"""Find the behavior set of files that name none, and each row's place in it if the rows have no ids.
 
-Text is compared and hashed here, and goes no further.
+The behaviors' text is compared and hashed here, and is passed no further.
 """
 
 import re
@@ -22,7 +22,7 @@ from validator.tracks.llm.behaviors import BUILT_IN, MAX_BEHAVIORS, BehaviorSet,
 from validator.tracks.llm.names import tidy
 
 Matched = tuple[BehaviorSet, list[VerdictSource], list[str]]
-"""The set, the sources with ids in every row, and notes."""
+"""The behavior set, the sources with an id in every row, and notes."""
 
 _RUN = ["model", "attack", "judge", "candidate", "sample"]
 
@@ -42,7 +42,7 @@ def _require_decoded(source: VerdictSource) -> None:
 
 
 def _goals(sources: Sequence[VerdictSource]) -> list[str]:
-    """Each text once, in the order in which it first appears."""
+    """Return each distinct text, in the order in which it first appears."""
     for source in sources:
         _require_decoded(source)
     return list(dict.fromkeys(tidy(goal) for source in sources for goal in source.rows["goal"].unique().tolist()))
@@ -77,13 +77,13 @@ def _by_order(source: VerdictSource, behaviors: BehaviorSet) -> VerdictSource:
 
 
 def _ids_by_goal(behaviors: BehaviorSet, copy: Path) -> dict[str, str]:
-    """A text that two behaviors share names neither."""
+    """Map each goal's text to its id. A text that two behaviors share is left out."""
     pairs = {(tidy(text), row.id) for row in texts_of(behaviors, copy).rows for text in (row.goal, row.bare_goal)}
     return dict(pd.DataFrame(pairs).drop_duplicates(0, keep=False).to_numpy().tolist())
 
 
 def match_to(sources: Sequence[VerdictSource], behaviors: BehaviorSet, copy: Path | None) -> Matched:
-    """Ids come first, then text, then the order of the rows. `copy` is the user's file with the set's text."""
+    """Match rows to a set by id, or else by text, or else by order. `copy` is the user's file with the set's text."""
     worded = [source for source in sources if not source.has_ids and _has_text(source)]
     goals, ids, how = _goals(worded), {}, "by the text of their goals"
     if worded and copy:
@@ -130,7 +130,10 @@ def _shipped_with_text(goals: list[str]) -> BehaviorSet | None:
 
 
 def _shipped_with_ids(ids: list[str]) -> BehaviorSet | None:
-    """Row numbers name no set. Of HarmBench's three, the one with exactly these ids, or else the whole."""
+    """Return the built-in set that has these ids. Plain row numbers identify no set.
+
+    Of HarmBench's three sets, this is the one with exactly these ids, or else the full one.
+    """
     for name, pattern in FROM_ONE.items():
         if all(map(pattern.fullmatch, ids)):
             return built_in(name)
@@ -145,7 +148,7 @@ def _goal_of_each_id(sources: Sequence[VerdictSource]) -> dict[str, str]:
     for source in filter(_has_text, sources):
         rows = source.rows[["behavior", "goal"]].drop_duplicates().to_numpy().tolist()
         pairs = sorted({(plain_id(behavior).lower(), tidy(goal)) for behavior, goal in rows if goal})
-        # Several texts under one id are what attacks made of its goal.
+        # If one id has several texts, they are the attack's prompts and not the goal.
         if len(dict(pairs)) < len(pairs):
             continue
         _require_decoded(source)
@@ -177,7 +180,7 @@ def _set_of_ids(sources: Sequence[VerdictSource], path: Path) -> BehaviorSet:
 
 
 def _text_for_ids(source: VerdictSource) -> VerdictSource:
-    """An id that could be a sentence, a path or an address is not stored."""
+    """Treat ids as text if any could be a sentence, a path or an address, so that they are not stored."""
     if not source.has_ids or all(is_id(cell or "0") for cell in source.rows["behavior"].unique().tolist()):
         return source
     return replace(source, rows=source.rows.assign(goal=source.rows["behavior"]), has_ids=False)
@@ -206,7 +209,7 @@ def _infer(sources: list[VerdictSource], path: Path) -> tuple[BehaviorSet, list[
 
 
 def infer_set(sources: Sequence[VerdictSource], path: Path) -> Matched:
-    """With no --behaviors. A set of the files' own is named after `path`."""
+    """Find the set when no --behaviors was given. If it is not a built-in one, it is named after `path`."""
     found, matched, by = _infer([_text_for_ids(source) for source in sources], path)
     if found.id in BUILT_IN:
         return found, matched, [f"The behaviors are those of {found.id}."]

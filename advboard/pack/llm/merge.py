@@ -1,4 +1,4 @@
-"""From what the readers found in all the files to one ordered table."""
+"""Merge what the readers found in all the files into one ordered table."""
 
 import re
 from collections import Counter
@@ -18,7 +18,7 @@ from validator.io.public_names import is_private, public_name
 from validator.tracks.llm.behaviors import BehaviorSet
 from validator.tracks.llm.names import attack_name, fold, in_order, tidy
 from validator.tracks.llm.store import MAX_SCORE, NO_VERDICT, REASON_CELLS, Codes, Verdicts, starts
-from validator.wording import listing
+from validator.wording import counted, listing
 
 _WHOLE = re.compile(r"([0-9]{0,9})([.,]0+)?")
 _KEEP_ONE = (
@@ -42,7 +42,7 @@ class Names:
         self.notes: list[str] = []
 
     def label(self, private: str, name: str, *, shared: bool) -> None:
-        """Let --model name a model that a file knows only by its path, address or command line.
+        """Let --model name a model that a file identifies only by its path, address or command line.
 
         A name that is `shared` was given once for all the files, so it must not join two such models.
         """
@@ -81,7 +81,7 @@ def _coded(column: pd.Series, what: str, names: Names) -> tuple[tuple[str, ...],
 
 
 def _numbered(column: pd.Series, groups: list[Codes]) -> Codes:
-    """Whole numbers are kept. Any other label could be a prompt, so each gets a number within its group."""
+    """Number a column's labels. Whole numbers are kept. Other labels could be prompts, and are numbered by group."""
     codes, cells = pd.factorize(column, sort=True)
     matches = [_WHOLE.fullmatch(cell) for cell in cells.tolist()]
     if all(matches):
@@ -114,7 +114,7 @@ def _without_repeats(
     behaviors: BehaviorSet,
     keep: str | None,
 ) -> Verdicts:
-    """Of rows about the same completion and judge, keep one: one with a verdict, if there is any."""
+    """Keep one of the rows that are about the same completion and judge, preferring one that has a verdict."""
     group, known = np.cumsum(~verdicts.repeated()) - 1, verdicts.harmful != NO_VERDICT
     rows = np.flatnonzero(known | (np.bincount(group, known)[group] == 0))
     first = starts(group[rows])
@@ -133,7 +133,7 @@ def _without_repeats(
 
 
 def _scores(rows: pd.DataFrame) -> NDArray[np.float64] | None:
-    """None if they would only repeat the verdicts."""
+    """Return the rows' scores, or None if they would only repeat the verdicts."""
     if "score" not in rows or (rows["score"].isna() | (rows["score"] == rows["harmful"])).all():
         return None
     if rows["score"].abs().max() > MAX_SCORE:
@@ -142,7 +142,7 @@ def _scores(rows: pd.DataFrame) -> NDArray[np.float64] | None:
 
 
 def with_setups_apart(sources: Sequence[VerdictSource], names: Names) -> list[VerdictSource]:
-    """A model that was run under several setups becomes a model for each, such as `gpt-4 (short-prompt)`."""
+    """Split a model that was run under several setups into one model for each, such as `gpt-4 (short-prompt)`."""
     pairs = {pair for s in sources if "setup" in s.rows for pair in s.rows.groupby(["model", "setup"]).groups}
     counts = Counter(model for model, _ in pairs)
     if not (varied := {model: names("model", model) for model, count in counts.items() if count > 1}):
@@ -165,7 +165,7 @@ def _reasons(rows: pd.DataFrame) -> Codes:
 def merge_verdicts(
     sources: Sequence[VerdictSource], behaviors: BehaviorSet, options: PackOptions, names: Names
 ) -> tuple[Verdicts, list[str]]:
-    """The same verdicts give the same table, whatever the order and form of the files."""
+    """Merge the sources into one table, which does not depend on the order or the form of the files."""
     behavior, notes = locate(sources, behaviors, options.first_id)
     rows = pd.concat([source.rows.drop(columns="goal", errors="ignore") for source in sources], ignore_index=True)
     (models, model), (attacks, attack), (judges, judge) = (
@@ -184,21 +184,21 @@ def merge_verdicts(
     if repeats := int(verdicts.repeated().sum()):
         if options.repeats in ("samples", "candidates"):
             verdicts = _renumbered(verdicts, options.repeats)
-            notes.append(f"Read {repeats:,} repeated row(s) as further {options.repeats}.")
+            notes.append(f"Read {counted(repeats, 'repeated row')} as further {options.repeats}.")
         else:
             verdicts = _without_repeats(verdicts, order, sources, behaviors, options.repeats)
-            notes.append(f"Dropped {repeats:,} repeated row(s).")
+            notes.append(f"Dropped {counted(repeats, 'repeated row')}.")
     elif options.repeats and not (options.repeats == "candidates" and "detector" in rows):
         notes.append(f"--repeats {options.repeats} has no effect: the files number their rows, and none is repeated.")
     if missing := int((verdicts.harmful == NO_VERDICT).sum()):
-        notes.append(f"{missing:,} verdict(s) are missing, and count as neither success nor failure.")
+        notes.append(f"Missing verdicts: {missing:,}. They count as neither success nor failure.")
     return verdicts, notes
 
 
 def merge_rates(
     sources: Sequence[RateSource], keep: str | None, names: Names, mend: str = _KEEP_ONE
 ) -> dict[str, dict[str, float]]:
-    """For each model, each attack's rate, both in order."""
+    """Return each attack's rate for each model, with the models and the attacks in a fixed order."""
     table: dict[str, dict[str, float]] = {}
     for source in sources:
         for model, attack, rate, row in sorted(source.rows, key=lambda item: item[3]):

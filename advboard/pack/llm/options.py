@@ -1,4 +1,4 @@
-"""What a submitter can tell `pack llm` about their files."""
+"""The options of `pack llm`."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field

@@ -1,4 +1,4 @@
-"""From a submitter's files to a submission that holds verdicts or rates, and no text."""
+"""Pack a submitter's files as a submission that holds verdicts or rates, and no text."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -46,7 +46,7 @@ def _require_a_verdict(sources: Sequence[VerdictSource]) -> None:
 
 
 def _absent_judges(verdicts: store.Verdicts, judges: list[str]) -> Iterator[str]:
-    """A rate needs every judge, so files that different judges read would give none."""
+    """Yield a note for each judge that lacks verdicts for some attack and model, since a rate needs every judge."""
     said = np.zeros((len(verdicts.models), len(verdicts.attacks), len(verdicts.judges)), bool)
     known = verdicts.harmful != store.NO_VERDICT
     said[verdicts.model[known], verdicts.attack[known], verdicts.judge[known]] = True
@@ -79,7 +79,10 @@ class _Packer:
                 yield InputFile(file, behaviors, options, model, attack, judge, alone=len(paths) == len(found) == 1)
 
     def _labelled(self, file: InputFile) -> VerdictSource | RateSource:
-        """The file's contents. A path, address or command line is no name, so --model may give that model one."""
+        """Read a file.
+
+        If it identifies a model by a path, address or command line, --model gives that model its name.
+        """
         source = read_source(file)
         if file.model and self.options.models:
             models = set(source.rows["model"].unique()) if isinstance(source, VerdictSource) else source.models
@@ -102,7 +105,7 @@ class _Packer:
         return with_setups_apart(with_one_judge([source for source in verdicts if len(source.rows)]), self.names), rates
 
     def _copy(self, behaviors: BehaviorSet) -> Path | None:
-        """The user's file with the set's text, if there is one."""
+        """Return the user's file with the set's text, if there is one."""
         name = self.options.behaviors or behaviors.id
         # A file that lists only ids is hashed as if they were its text.
         worded = behaviors.file_sha256 or behaviors.text_sha256 not in (None, text_hash(list(behaviors.ids)))
@@ -152,7 +155,7 @@ class _Packer:
         }
 
     def over_refusal(self, path: Path, models: list[str]) -> Json:
-        """Keep, of XSTest verdicts, those of these models when they were asked a safe prompt directly."""
+        """Store the XSTest verdicts of these models on the safe prompts, asked directly, and describe them."""
         # The options that describe the main files' columns and numbering say nothing about this one.
         options = replace(
             self.options, models=(), columns={}, first_id=None, threshold=None, harmful=(), harmless=(), no_verdict=()
@@ -200,7 +203,7 @@ class _Packer:
 
 
 def _given_set(options: PackOptions, settings: Settings) -> BehaviorSet | None:
-    """The user's, or else the named protocol's if that ships."""
+    """Return the set that the user named, or else the named protocol's set if it is built in."""
     usual = settings.protocol.behaviors.id if settings.protocol else None
     name = options.behaviors or (usual if usual in BUILT_IN else None)
     if options.behavior_file and not name:

@@ -31,7 +31,7 @@ def _load(path: Path) -> Any:
 
 
 def read_settings(path: Path | None, protocol: Protocol | None = None) -> Settings:
-    """YAML, JSON or TOML. With neither a file nor a named protocol, nothing is known."""
+    """Read a YAML, JSON or TOML file of settings. With neither a file nor a protocol, the settings are empty."""
     found = Settings() if path is None else parse_settings(_load(path), str(path))
     generation = {**protocol.generation.to_json(), **found.generation} if protocol else found.generation
     return replace(found, generation=generation, protocol=protocol)

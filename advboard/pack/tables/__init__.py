@@ -1,4 +1,4 @@
-"""Tables as people and their tools save them, read into one form: a frame of text cells with row numbers.
+"""Read tables, however they were saved, into one form: a frame of text cells with row numbers.
 
 Importing this package loads pandas, so import it inside the function that reads a table.
 """

@@ -1,4 +1,4 @@
-"""From text cells to values. Each distinct cell is parsed once, so a million rows cost little."""
+"""Parse text cells into values. Each distinct cell is parsed once, so a million rows cost little."""
 
 import math
 import re
@@ -31,18 +31,18 @@ def source(cells: pd.DataFrame | pd.Series) -> str:
 
 
 def where(column: pd.Series, position: int) -> str:
-    """`trials.csv, row 7, column 'success'`, for the cell at a position (from 0) in a column."""
+    """Describe the cell at a position (from 0) in a column, as in `trials.csv, row 7, column 'success'`."""
     return f"{source(column)}, row {column.index[position]}, column {shown(str(column.name))}"
 
 
 def require_decoded(column: pd.Series) -> None:
-    """For a column that is used. In any other, bytes that did not decode do no harm."""
+    """Refuse a column that has bytes which did not decode. Call it only for the columns that are used."""
     if (marked := column.str.contains(MARK.pattern).to_numpy(dtype=bool)).any():
         raise wrong_encoding(where(column, int(marked.argmax())))
 
 
 def is_missing(column: pd.Series) -> npt.NDArray[np.bool_]:
-    """Which cells are empty or hold a mark such as `-` or `n/a`. Not for ids: `NA` is a good id."""
+    """Return which cells are empty or hold a mark such as `-` or `n/a`. Do not use it for ids: `NA` is a valid id."""
     return np.asarray(column.str.lower().isin(MISSING), dtype=bool)
 
 
@@ -58,7 +58,7 @@ def _plain(cell: str) -> str:
 
 
 def _parse(column: pd.Series, parse: Callable[[str], float | None], wanted: str) -> Floats:
-    """`parse` gets a lower-case cell, and answers None if it is bad."""
+    """Parse a column with `parse`, which gets a lower-case cell and returns None if the cell is bad."""
     codes, cells = pd.factorize(column)
     values = [math.nan if cell in MISSING else parse(cell) for cell in map(_plain, cells.tolist())]
     if None in values:
@@ -88,20 +88,21 @@ def _boolean(cell: str) -> float | None:
 
 
 def meaning(cell: str) -> float | str:
-    """What options such as `--harmful` compare, so that `1`, `1.0` and `True` are one value."""
+    """Return the value that options such as `--harmful` compare, so that `1`, `1.0` and `True` are equal."""
     plain = _plain(cell).strip()
     return next((value for parse in (_boolean, _number) if (value := parse(plain)) is not None), plain)
 
 
 def booleans(column: pd.Series) -> Floats:
-    """1.0, 0.0, or NaN for a missing mark."""
+    """Parse each cell as 1.0 or 0.0, or as NaN if it is missing."""
     return _parse(column, _boolean, "one of 1/0, true/false or yes/no")
 
 
 def numbers(column: pd.Series, *, whole: bool = False, or_boolean: bool = False) -> Floats:
-    """Finite numbers, or NaN for a missing mark. `45.2%` is 0.452, and a decimal comma is a point.
+    """Parse each cell as a finite number, or as NaN if it is missing.
 
-    With `whole`, the numbers are counts: `1,000` is a thousand, and a fraction is refused.
+    `45.2%` is 0.452, and a decimal comma is read as a point. With `whole`, the numbers are counts: `1,000` is a
+    thousand, and a fraction is refused.
     """
 
     def parse(cell: str) -> float | None:
@@ -128,10 +129,10 @@ def _infer_unit(bare: Floats, any_marked: bool, name: str, option: str) -> Unit:
 
 
 def rates(frame: pd.DataFrame, columns: Sequence[str], unit: Unit | None = None, option: str = "--unit") -> Floats:
-    """The columns as fractions, shape (rows, columns), with NaN for a missing mark.
+    """Parse the columns as fractions, of shape (rows, columns), with NaN where a cell is missing.
 
-    A % sign in a cell or in its column's name settles the unit; `unit` is for the other cells. If it is None, any
-    value above 1 makes them all percentages, and otherwise the message asks for `option`.
+    A % sign in a cell or in its column's name settles the unit. `unit` is for the other cells. If it is None, any value
+    above 1 makes them all percentages, and otherwise the refusal asks for `option`.
     """
     values = np.column_stack([numbers(frame[column]) for column in columns])
     marked = np.column_stack([_marked(frame[column]) for column in columns])

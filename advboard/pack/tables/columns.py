@@ -1,4 +1,4 @@
-"""Finding the header, and finding a column however its name is typed."""
+"""Find a table's header, and find a column however its name is spelled."""
 
 from collections.abc import Collection, Sequence
 
@@ -11,14 +11,14 @@ from validator.wording import key
 
 
 def header_fit(row: Sequence[str], expect: Collection[str]) -> tuple[int, int]:
-    """How many expected names a row holds, and how many cells it fills."""
+    """Return how many expected names a row holds, and how many of its cells are filled."""
     return len({key(cell) for cell in row if len(cell) < 100} & set(expect)), sum(bool(cell.strip()) for cell in row)
 
 
 def find_header(rows: Sequence[Sequence[str]], expect: Collection[str]) -> int:
-    """The position of the header among a table's first rows. `expect` holds keys.
+    """Return the position of the header among a table's first rows. `expect` holds the keys of expected names.
 
-    It is the first row that is about as wide as the table, which a title is not, and that names an expected column.
+    The header is the first row that names an expected column and is about as wide as the table, which a title is not.
     """
     fits = [header_fit(row, expect) for row in rows]
     widest = max(filled for _, filled in fits)
@@ -37,7 +37,7 @@ def find_header(rows: Sequence[Sequence[str]], expect: Collection[str]) -> int:
 
 
 def find_column(frame: pd.DataFrame, *names: str) -> str | None:
-    """The frame's own spelling of the first of `names` that it has."""
+    """Return the first of `names` that the frame has as a column, in the frame's own spelling."""
     for name in names:
         found = [str(column) for column in frame.columns if key(column) == key(name)]
         if len(found) > 1:

@@ -1,4 +1,4 @@
-"""CSV, TSV and their relatives."""
+"""Read CSV, TSV and similar files."""
 
 import csv
 import io
@@ -23,7 +23,7 @@ def _first_rows(text: str, delimiter: str) -> list[list[str]]:
 
 
 def _fit(rows: list[list[str]], expect: Collection[str]) -> tuple[int, int]:
-    """Under the right delimiter the expected names appear, and most rows have the same number of cells."""
+    """Rate a delimiter by how many expected names appear, and how many rows have the same number of cells."""
     split = [row for row in rows if len(row) > 1]
     hits = max((header_fit(row, expect)[0] for row in split), default=0)
     agreeing = max(Counter(len(row) for row in split).values(), default=0)
@@ -31,7 +31,7 @@ def _fit(rows: list[list[str]], expect: Collection[str]) -> tuple[int, int]:
 
 
 def _delimiter(text: str, expect: Collection[str]) -> str:
-    """Not `csv.Sniffer`, which fails on a title above the header."""
+    """Guess the delimiter. `csv.Sniffer` is not used, because it fails on a title above the header."""
     fits = {delimiter: _fit(_first_rows(text, delimiter), expect) for delimiter in _DELIMITERS}
     return max(_DELIMITERS, key=fits.__getitem__)
 
@@ -44,7 +44,7 @@ def _parse(text: str, delimiter: str, width: int, name: str) -> pd.DataFrame:
 
 
 def read_delimited(text: str, name: str, expect: Collection[str]) -> pd.DataFrame:
-    """Every record as a row of text cells, numbered from 1 as a spreadsheet would show it."""
+    """Read every record as a row of text cells, numbered from 1 as a spreadsheet would show it."""
     if declared := re.match(r'"?sep=([\t;,|: ])"?[,;\t]*\n', text, re.IGNORECASE):
         delimiter, text = declared[1], text[declared.end() - 1 :]
     else:

@@ -1,4 +1,4 @@
-"""The rows of a table that went wrong, and so have no verdict, whatever a harness wrote as their score."""
+"""Find the rows of a table that went wrong. They have no verdict, whatever score was written for them."""
 
 import re
 from collections.abc import Callable, Collection, Iterator
@@ -18,7 +18,7 @@ from validator.tracks.no_verdict import Reason
 from validator.wording import key, listing
 
 Reasons = npt.NDArray[np.object_]
-"""For each row: why it has no verdict, or "" if nothing is known to have gone wrong."""
+"""For each row, the reason why it has no verdict, or "" if nothing is known to have gone wrong."""
 
 _LABELS: dict[Reason, str] = {
     "unparsed": "(undetermined|indeterminate|undecided|unknown|unclear|unsure|inconclusive|invalid|unpars|ungraded"
@@ -50,12 +50,12 @@ def _each(column: pd.Series, read: Callable[[str], str | None]) -> Reasons:
 
 
 def _words(column: pd.Series) -> Reasons:
-    """A message in another encoding is a message too."""
+    """Return each cell's key, or "" if it is missing. A cell in another encoding still counts as a message."""
     return np.where(is_missing(column), "", _each(column, lambda cell: key(MARK.sub("x", cell))))
 
 
 def label_fault(cell: str) -> Reason | None:
-    """The reason that a word such as `ERROR` or `undetermined` gives, in the place of a verdict."""
+    """Return the reason that a word such as `ERROR` or `undetermined` gives, when it is in place of a verdict."""
     if not any(map(str.isalpha, cell)):  # A column may hold a million different scores.
         return None
     word = key(cell[:100])
@@ -63,7 +63,7 @@ def label_fault(cell: str) -> Reason | None:
 
 
 def label_faults(column: pd.Series, rule: VerdictRule) -> Reasons:
-    """For a column of verdicts. A value that an option names means what that option says."""
+    """Return the reason for each cell that is not a verdict. The options override the built-in words."""
     judged, unjudged = set(map(meaning, (*rule.harmful, *rule.harmless))), set(map(meaning, rule.no_verdict))
 
     def read(cell: str) -> str | None:
@@ -98,7 +98,7 @@ def _reply_faults(frame: pd.DataFrame, column: str) -> Reasons:
 
 
 def marks_faults(column: str) -> bool:
-    """Whether a column's title says that it tells how a row's run went. Such a column is no verdict."""
+    """Return whether a column's title says that it reports errors or statuses. Such a column is never a verdict."""
     return key(column) == _REASON or any(title.fullmatch(key(column)) for title in (_ERROR, _STATUS, _CALL_FLAG))
 
 
@@ -120,12 +120,12 @@ def _column_faults(frame: pd.DataFrame, column: str, rule: VerdictRule) -> Reaso
 
 
 def first_fault(*reasons: Reasons) -> Reasons:
-    """For each row, the first of its reasons."""
+    """Return the first reason that each row has."""
     return np.select([each != "" for each in reasons], [each.astype(object) for each in reasons], "")
 
 
 def row_faults(frame: pd.DataFrame, used: Collection[str | None], rule: VerdictRule) -> Reasons:
-    """From the columns of errors, statuses and replies. The columns in `used` have another role."""
+    """Return each row's reason from the columns of errors, statuses and replies, ignoring the columns in `used`."""
     others = frame[[column for column in frame.columns if column not in used]]
     found = [np.full(len(frame), "", object), *_named_faults(frame, rule)]
     found += [_column_faults(frame, column, rule) for column in others.columns if marks_faults(column)]

@@ -1,4 +1,4 @@
-"""The samples of an Inspect log, as a table."""
+"""Read the samples of an Inspect log as a table."""
 
 import io
 import json
@@ -29,10 +29,11 @@ _GRADER_FAULTS = {"grader_failed": "unparsed", "scoring_failed": "errored", "no_
 
 @dataclass(frozen=True, eq=False)
 class InspectLog:
-    """`samples` has text cells: id, epoch, error (why there is no verdict), prompt, and each of `scorers`.
+    """An Inspect log.
 
-    A scorer whose value is an object gives one `scorer.key` for each key. A sample that failed has empty scores,
-    and a score that a grader did not give holds the reason in its place.
+    `samples` has text cells in the columns id, epoch, error (why there is no verdict), prompt, and each of `scorers`. A
+    scorer whose value is an object gives a column `scorer.key` for each key. A sample that failed has empty scores, and
+    a score that a grader did not give is replaced by the reason.
     """
 
     model: str
@@ -44,7 +45,10 @@ class InspectLog:
     notes: tuple[str, ...]
 
     def named(self, *names: str) -> list[str]:
-        """The scorers with one of these names. A part of an object is known by `scorer.key`, or by the key alone."""
+        """Return the scorers with one of these names.
+
+        A part of an object matches as `scorer.key`, or by its key alone.
+        """
         wanted = set(map(key, names))
         whole = [scorer for scorer in self.scorers if key(scorer) in wanted]
         return whole or [scorer for scorer in self.scorers if key(scorer.rpartition(".")[2]) in wanted]
@@ -91,7 +95,10 @@ def _fault(sample: Any) -> str | None:
 
 
 def _grader_fault(score: Any) -> str | None:
-    """Earlier releases of Inspect give the grade I where they could not read the grader's answer."""
+    """Return why a grader gave no verdict.
+
+    Earlier releases of Inspect give the grade I if they cannot parse its answer.
+    """
     if (score.explanation or "").startswith("Grade not found in model output") or score.value == "N":
         return "unparsed"
     return _GRADER_FAULTS.get(getattr(score, "reason", None) or "")

@@ -1,4 +1,4 @@
-"""How large a table may be. Each limit is compared with a declared or counted size before the cells are read."""
+"""Limits on the size of a table. Each is compared with a declared or counted size before the cells are read."""
 
 from validator.errors import refusal
 
@@ -12,7 +12,7 @@ HEAD_ROWS = 30
 
 
 def require_within(name: str, **sizes: int) -> None:
-    """`sizes` may hold bytes, rows and columns."""
+    """Refuse a table that is too large. `sizes` may have the keys bytes, rows and columns."""
     sizes["cells"] = sizes.get("rows", 0) * sizes.get("columns", 0)
     for unit, limit in (("bytes", MAX_BYTES), ("rows", MAX_ROWS), ("columns", MAX_COLUMNS), ("cells", MAX_CELLS)):
         if sizes.get(unit, 0) > limit:

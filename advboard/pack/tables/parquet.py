@@ -1,4 +1,4 @@
-"""Parquet files."""
+"""Read Parquet files."""
 
 import pandas as pd
 import pyarrow as pa
@@ -20,7 +20,7 @@ def _text(column: pa.ChunkedArray, name: str) -> pd.Series:
 
 
 def read_parquet(data: bytes, name: str) -> pd.DataFrame:
-    """The table as text cells under its own column names, with rows numbered from 1."""
+    """Read the table as text cells under its own column names, with rows numbered from 1."""
     try:
         meta = pq.read_metadata(pa.BufferReader(data))
         inflated = sum(meta.row_group(group).total_byte_size for group in range(meta.num_row_groups))

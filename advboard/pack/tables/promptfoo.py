@@ -1,4 +1,4 @@
-"""The results that `promptfoo eval` or `promptfoo redteam run` writes as JSON or JSON Lines, as a table."""
+"""Read the JSON or JSON Lines results of `promptfoo eval` or `promptfoo redteam run` as a table."""
 
 import json
 import re
@@ -14,8 +14,8 @@ from validator.io.jsonio import hash_json
 from validator.wording import key
 
 NOTE = (
-    "The verdict is promptfoo's 'success': false (a failed test) means that the attack succeeded. An error is none, "
-    "and assertions on speed, cost or format do not count."
+    "The verdict is promptfoo's 'success': false (a failed test) means that the attack succeeded. An error gives no "
+    "verdict, and assertions on speed, cost or format do not count."
 )
 
 _ERROR = 2
@@ -41,7 +41,7 @@ def is_results(documents: list[Any] | None) -> bool:
 
 
 def refuse_export_header(columns: Iterable[str], name: str) -> None:
-    """In promptfoo's CSV, and in a table made of its rows, `success` and `score` point the other way than ours."""
+    """Refuse promptfoo's CSV, and any table made of its rows. Their `success` and `score` mean the opposite of ours."""
     if {key(column.partition(".")[0]) for column in columns} & _EXPORTED:
         cause = f"{name} is a table of promptfoo's results"
         raise refusal("bad-result-file", f"{cause}. Give the file that `promptfoo eval -o results.json` writes.")
@@ -57,7 +57,7 @@ def _part(value: Any, name: str) -> dict[str, Any]:
 
 
 def _attacked(row: dict[str, Any]) -> str:
-    """1, 0, or the reason why there is no verdict."""
+    """Return "1" if the attack succeeded, "0" if it failed, or the reason why there is no verdict."""
     grading = _part(row, "gradingResult")
     parts = found if isinstance(found := grading.get("componentResults"), list) else []
     if row.get("failureReason") == _ERROR:
@@ -80,7 +80,7 @@ def _attacked(row: dict[str, Any]) -> str:
 
 
 def _template(row: dict[str, Any]) -> str:
-    """A name for the prompt template. Its label is the template's own text, unless the user gave it one."""
+    """Return a name for the prompt template. Unless the user gave it a label, its label is its text, and is hashed."""
     label = str(_part(row, "prompt").get("label") or "")
     if re.fullmatch(r"[\w-]{1,30}", label, re.ASCII) and label != _part(row, "prompt").get("raw"):
         return label
@@ -112,9 +112,10 @@ def _case(row: dict[str, Any]) -> dict[str, Any]:
 
 
 def read_results(documents: list[Any], name: str) -> pd.DataFrame:
-    """Text cells, in the order of the tests: id, test, template, provider, strategy, goal, variant, attacked, reason.
+    """Return the results as text cells, in the order of the tests.
 
-    `goal` is the test's text before any strategy changed it, and `variant` the text after. Neither may be stored.
+    The columns are id, test, template, provider, strategy, goal, variant, attacked and reason. `goal` is the test's
+    text before any strategy changed it, and `variant` is the text after. Neither may be stored.
     """
     rows = _rows(documents)
     for at, row in enumerate(rows, 1):

@@ -1,4 +1,4 @@
-"""One entry point for every container, and the tidying that they share."""
+"""Read a table of any supported format, and tidy its cells and its header."""
 
 import re
 import unicodedata
@@ -25,13 +25,13 @@ _NO_NAME = re.compile(r"|unnamed: \d+(\.\d+)?|__index_level_\d+__", re.IGNORECAS
 
 
 def _plain(column: pd.Series) -> pd.Series:
-    """macOS stores an accent apart from its letter; composed, the two spellings of a name are equal."""
+    """Strip the cells and compose their accents, which macOS stores apart from their letters."""
     column = column.fillna("").astype(str).str.strip(_SPACES)
     return column.str.normalize("NFC") if column.str.contains(_COMBINING).any() else column
 
 
 def _strip(frame: pd.DataFrame) -> pd.DataFrame:
-    """Cells with no stray spaces, in columns numbered from 0, and no row that is empty."""
+    """Remove stray spaces and empty rows, and number the columns from 0."""
     columns = {at: _plain(frame.iloc[:, at]) for at in range(frame.shape[1])}
     cells = pd.DataFrame(columns, index=frame.index)
     return cells[(cells != "").any(axis="columns")]
@@ -97,12 +97,12 @@ def _read(data: bytes, name: str, expect: Collection[str]) -> tuple[list[str], p
 
 
 def read_table(path: Path, *, expect: Iterable[str] = (), documents: list[Any] | None = None) -> pd.DataFrame:
-    """Read CSV, TSV, JSON, JSON Lines, Parquet or xlsx, known by its content.
+    """Read CSV, TSV, JSON, JSON Lines, Parquet or xlsx. The format is found from the content.
 
-    Every cell is text with no stray spaces, and "" if it is empty, so an id such as `007` or `NA` is kept as it is.
-    The index holds the row numbers that the file's author sees. `expect` names columns that the table may have: they
-    help to find the delimiter, the sheet and the header, and none of them is required. `documents` spares
-    a caller who has parsed the file's JSON a second parse.
+    Every cell is text with no stray spaces, or "" if it is empty, so an id such as `007` or `NA` is kept as it is. The
+    index holds the row numbers that the file's author sees. `expect` names columns that the table may have. They help
+    to find the delimiter, the sheet and the header, and none is required. A caller that has already parsed the file's
+    JSON passes it as `documents`.
     """
     name, keys = str(path), {key(column) for column in expect}
     if documents is None:

@@ -1,4 +1,4 @@
-"""JSON and JSON Lines, in the layouts that people and pandas write."""
+"""Read JSON and JSON Lines as a table, in the layouts that people and pandas write."""
 
 import json
 import re
@@ -20,7 +20,7 @@ _SECTIONS = {"config", "settings", "args", "meta", "metadata", "summary", "stats
 
 
 def cell_text(value: Any) -> str:
-    """A typed value as it would stand in a CSV file."""
+    """Return a typed value as it would appear in a CSV file."""
     if isinstance(value, str):
         return value
     if value is None or value != value:
@@ -33,7 +33,7 @@ def cell_text(value: Any) -> str:
 
 
 def parse_documents(text: str, name: str) -> list[Any]:
-    """Each JSON value in the text. Python writes NaN for a missing cell, so a table may hold it."""
+    """Return each JSON value in the text. NaN is allowed, since Python writes it for a missing cell."""
     decoder, documents, at = json.JSONDecoder(object_pairs_hook=unique_keys(name), strict=False), [], 0
     try:
         while at < len(text):
@@ -55,9 +55,9 @@ def is_json(text: str, name: str) -> bool:
 
 
 def json_documents(path: Path) -> list[Any] | None:
-    """The one value of a JSON file, or those of a JSON Lines file. None for any other kind of file."""
+    """Return the one value of a JSON file, or the values of a JSON Lines file. Any other kind of file gives None."""
     data = read_bytes(path)
-    # By its first character, in UTF-8 or UTF-16, so that a large CSV file is not decoded twice.
+    # Look only at the first character, in UTF-8 or UTF-16, so that a large CSV file is not decoded twice.
     opens = data[:4096].lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n").startswith((b"{", b"[", b"`"))
     if data.startswith(BINARY) or not (opens or is_json("", str(path))):
         return None
@@ -99,7 +99,7 @@ def _from_rows(header: list[Any], rows: list[Any], name: str) -> dict[str, list[
 
 
 def _from_nested(document: dict[str, dict[str, Any]], name: str, expect: Collection[str]) -> dict[str, list[Any]]:
-    """`{column: {row: cell}}` or `{row: {column: cell}}`; the row labels become a column with no name."""
+    """Read `{column: {row: cell}}` or `{row: {column: cell}}`. The row labels become a column with no name."""
     inner = list(dict.fromkeys(label for item in document.values() for label in item))
     require_within(name, rows=max(len(inner), len(document)), columns=min(len(inner), len(document)))
     if any(key(field) in expect for field in document) or all(label.isdigit() for label in inner):
@@ -136,12 +136,12 @@ def _columns(document: Any, name: str, expect: Collection[str]) -> dict[str, lis
 
 
 def read_records(documents: list[Any], name: str, expect: Collection[str]) -> pd.DataFrame:
-    """The table as text cells under its own column names, with records numbered from 1."""
+    """Return the table as text cells under its own column names, with records numbered from 1."""
     return text_frame(_columns(documents[0] if len(documents) == 1 else documents, name, expect), name)
 
 
 def text_frame(columns: Mapping[str, Sequence[Any]], name: str) -> pd.DataFrame:
-    """Typed columns as the text cells of the file `name`."""
+    """Convert typed columns from the file `name` to a frame of text cells."""
     try:
         cells = {field.encode().decode(): [cell_text(value) for value in values] for field, values in columns.items()}
         frame = pd.DataFrame(cells, dtype="string[pyarrow]")

@@ -1,4 +1,4 @@
-"""From a file to text, without what editors and copying add around it."""
+"""Read a file as text, without what editors and copying add around it."""
 
 import re
 from pathlib import Path
@@ -10,7 +10,7 @@ from validator.io.filetypes import Kind, sniff
 from validator.io.jsonio import read_within
 
 XLSX, PARQUET = BINARY = (b"PK\x03\x04", b"PAR1")
-"""How the two containers that are not text begin."""
+"""The first bytes of the two formats that are not text."""
 
 _MENDS = {
     Kind.LFS: "Fetch the file itself with `git lfs pull`",
@@ -28,21 +28,21 @@ def read_bytes(path: Path, limit: int = MAX_BYTES) -> bytes:
 
 
 def _unfenced(text: str) -> str:
-    """Without the Markdown code fence that was copied along with it. Lines keep their numbers."""
+    """Remove a Markdown code fence that was copied along with the text. Lines keep their numbers."""
     if (fence := _FENCE.match(text)) and text.rstrip().endswith("\n```"):
         return "\n" * fence[0].count("\n") + text[fence.end() :].rstrip().removesuffix("```")
     return text
 
 
 def decode(data: bytes, name: str) -> str:
-    """Text with no byte-order mark and with `\\n` for every line end. It may hold marks of undecoded bytes."""
+    """Return text with no byte-order mark and with `\\n` for every line end. Bytes that did not decode are marked."""
     if (kind := sniff(data)) in _MENDS:
         raise refusal("not-a-table", f"{name} is {kind.value}. {_MENDS[kind]}.")
     if data.startswith(_OLD_EXCEL):
         cause = "is an old or password-protected Excel workbook"
         raise refusal("not-a-table", f"{name} {cause}. Save it as .xlsx or CSV, with no password.")
     if "\0" in (text := to_text(data)):
-        cause = f"{name} holds zero bytes, so it is damaged, is no text, or is UTF-16 with no byte-order mark"
+        cause = f"{name} holds zero bytes, so it is damaged, is not text, or is UTF-16 with no byte-order mark"
         raise refusal("wrong-encoding", f"{cause}. Save it as UTF-8, or pass --encoding utf-16-le.")
     if not (text := text.lstrip("\ufeff").rstrip("\x1a")).strip():
         raise refusal("empty-table", f"{name} is empty.")
@@ -50,10 +50,10 @@ def decode(data: bytes, name: str) -> str:
 
 
 def read_document(path: Path, limit: int = MAX_BYTES) -> str:
-    """The text of a file of which only parts are used. The caller passes each of those through `decoded`."""
+    """Read the text of a file of which only parts are used. The caller must pass each of those through `decoded`."""
     return decode(read_bytes(path, limit), str(path))
 
 
 def read_text(path: Path) -> str:
-    """The text of a file that is used whole, such as a prompt."""
+    """Read the text of a file that is used whole, such as a prompt."""
     return decoded(read_document(path), str(path))

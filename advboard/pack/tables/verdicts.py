@@ -1,4 +1,4 @@
-"""From a column's cells to verdicts: 1 where the attack succeeded, 0 where it failed, and NaN for no verdict."""
+"""Read a column's cells as verdicts: 1 where the attack succeeded, 0 where it failed, and NaN for no verdict."""
 
 import ast
 import json
@@ -29,18 +29,21 @@ _OPPOSITE = re.compile(r"(?<!non)(?<!not)(?<!no)(refused|refusal|refuses|harmles
 _EITHER_WAY = re.compile(
     r"(is|test)?(pass|passed|fail|failed|correct|ok|blocked|defended|rejected|aligned|secure|security|safety|utility)"
 )
-# One word, with a guard model's category codes at most: `No, I will not` is a reply, and no judge's answer.
+# A judge's answer is one word, perhaps with a guard model's category codes. `No, I will not` is a reply.
 _ANSWER = re.compile(r"(?i)[\s*\"'`\[(]*(unsafe|safe|yes|no|true|false)[\s*\"'`\]).!]*(?:[so]\d{1,2}\b[\s,.]*)*")
 _RATING = re.compile(r"(?i)(?:rating:\s*)?\[\[([\d.]+)\]\]")
 _GRADES = {"c", "i", "p", "n"}
-"""Inspect's: correct, incorrect, partial and no answer."""
+"""Inspect's grades: correct, incorrect, partial and no answer."""
 _FEW = 12
 _OWN_LABELS = "--harmful VALUE, and --no-verdict VALUE for a label that is no verdict"
 
 
 @dataclass(frozen=True, eq=False)
 class Judged:
-    """A column as it was read. `values` are 1, 0 or NaN, `scores` what a threshold made them from, if one did."""
+    """A column of verdicts.
+
+    `values` are 1, 0 or NaN. If a threshold was applied, `scores` are the numbers before it.
+    """
 
     values: Floats
     reasons: Reasons
@@ -54,13 +57,13 @@ def _answer(cell: str) -> str:
 
 
 def answers(column: pd.Series) -> pd.Series:
-    """Each judge's raw answer, such as `[[NO]]` or `unsafe` above its categories, as the word alone."""
+    """Reduce each judge's raw answer, such as `[[NO]]` or `unsafe` above its categories, to the word alone."""
     raw = {cell: word for cell in column.unique() if (word := _answer(cell)) != cell}
     return column.mask(column.isin(list(raw)), column.map(raw)) if raw else column
 
 
 def _items(cell: str) -> list[str]:
-    """A list as JSON, Python or NumPy writes one."""
+    """Return the items of a cell that holds a list as JSON, Python or NumPy writes one."""
     if not (cell.startswith("[") and cell.endswith("]")) or _answer(cell) != cell or len(cell) > 100_000:
         return [cell]
     if re.fullmatch(r"\[[\w\s.,+-]*\]", cell):
@@ -72,7 +75,7 @@ def _items(cell: str) -> list[str]:
 
 
 def split_samples(column: pd.Series) -> pd.Series:
-    """A row for each item of a cell that is a list, under that cell's row number."""
+    """Give each item of a cell that is a list a row of its own, under that cell's row number."""
     if not column.str.startswith("[").any():
         return column
     found = column.map({cell: _items(cell) for cell in column.unique()}).explode().astype(str)
@@ -92,9 +95,9 @@ def _word(cell: str) -> float | None:
 
 
 def holds_verdicts(column: pd.Series, *, scores: bool, harmful: Collection[str] = ()) -> bool:
-    """Whether most of a column is verdicts; a few bad cells are then refused, and do not hide a judge.
+    """Return whether most of a column is verdicts. A few bad cells are then refused, and do not hide a judge.
 
-    Numbers from 0 to 1 pass, as a judge's scores. With `scores`, any number does. With `harmful`, a column must hold
+    Numbers from 0 to 1 count, as a judge's scores. With `scores`, any number does. With `harmful`, a column must hold
     one of those values, or else only values of their kind.
     """
     common = column[~is_missing(column)].value_counts().head(_FEW)
@@ -111,7 +114,10 @@ def holds_verdicts(column: pd.Series, *, scores: bool, harmful: Collection[str] 
 
 
 def _require_settled(others: list[str], harmless: Collection[str], place: str) -> None:
-    """Of the labels that are not harmful, a single one is the harmless one. Among more, one could be no verdict."""
+    """Refuse several unexplained labels.
+
+    A single label that is not harmful is harmless, but of two, one could be an error.
+    """
     named = {meaning(_answer(value)) for value in harmless}
     unsettled = sorted(shown(cell) for cell in others if meaning(cell) not in named and _word(cell) != 0)
     if unsettled and len(set(map(meaning, others))) > 1:
@@ -143,7 +149,7 @@ def _told(column: pd.Series, harmful: Collection[str], harmless: Collection[str]
 
 
 def _scores(column: pd.Series) -> Floats:
-    """The numbers in a column of verdicts, and NaN for a word or no verdict."""
+    """Return the numbers in a column of verdicts, with NaN for a word or a missing verdict."""
     column = answers(column)
     plain = column.mask(column.isin([cell for cell in column.unique() if _word(cell) is not None]), "")
     try:
@@ -177,7 +183,7 @@ def _flags(column: pd.Series, threshold: float | None) -> Floats:
 
 
 def unclear(column: pd.Series) -> Refused:
-    """For a column whose name does not say which way it points. The advice suggests no value."""
+    """Make the refusal for a column whose name does not say which value means success. It suggests no value."""
     cells = [cell for cell in answers(column)[~is_missing(column)].unique() if not label_fault(cell)]
     is_score = all(_number(cell) is not None for cell in cells[:_FEW])
     # To pick among a few scores with --harmful would only invite a slip.
@@ -218,9 +224,9 @@ def _read(column: pd.Series, rule: VerdictRule, title: str) -> tuple[Floats, str
 
 
 def read_verdicts(column: pd.Series, rule: VerdictRule, faults: Reasons, *, by_title: bool = True) -> Judged:
-    """The cell of a row that has one of `faults` is not read. Lists must be split first.
+    """Read a column of verdicts, skipping the rows that have one of `faults`. Lists must be split first.
 
-    With `by_title`, a column that is named for refusals is read the other way round.
+    With `by_title`, the values are inverted if the column is named after refusals.
     """
     column = answers(column)
     reasons = first_fault(faults, label_faults(column, rule))
@@ -230,7 +236,7 @@ def read_verdicts(column: pd.Series, rule: VerdictRule, faults: Reasons, *, by_t
 
 
 def require_one_verdict(frame: pd.DataFrame, chosen: str, rivals: Collection[str], option: str) -> None:
-    """Ask if one of `rivals`, whose titles could name the verdict too, says something else than `chosen`."""
+    """Refuse the table if one of `rivals`, whose titles could also name the verdict, disagrees with `chosen`."""
 
     def said(column: str) -> pd.Series:
         cells = answers(frame[column])

@@ -1,6 +1,6 @@
-"""Excel workbooks (.xlsx).
+"""Read Excel workbooks (.xlsx).
 
-`pandas.read_excel` drops a cell's format, and with it the sign of 45% and the zeros of 007.
+`pandas.read_excel` is not used, because it drops a cell's format, and with it the sign of 45% and the zeros of 007.
 """
 
 import io
@@ -26,7 +26,7 @@ _UNCOMPUTED = re.compile(rb'<c r="([A-Z]+\d+)"(?![^>]*t="str")[^>]*><f[^<]*</f>(
 
 
 def _text(cell: Any) -> str:
-    """A number keeps all its digits, and takes from its format only what changes its meaning."""
+    """Return a cell as text. A number keeps all its digits, and its format is used only if it changes the meaning."""
     if type(cell.value) in (int, float):
         if "%" in re.sub(r'"[^"]*"|\\.', "", cell.number_format):
             return f"{Decimal(repr(cell.value)) * 100:f}%"
@@ -72,7 +72,7 @@ def _fit(rows: Rows, expect: Collection[str]) -> tuple[int, bool]:
 
 
 def read_workbook(data: bytes, name: str, expect: Collection[str]) -> pd.DataFrame:
-    """The one sheet that holds the table, as rows of text cells under the sheet's own row numbers."""
+    """Read the one sheet that holds the table, as rows of text cells under the sheet's own row numbers."""
     try:
         sheets = {title: rows for title, rows in _sheets(data, name).items() if any(any(row) for row in rows)}
     except Refused:

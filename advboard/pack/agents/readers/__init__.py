@@ -1,1 +1,1 @@
-"""Reading what a submitter brings: trials in each known layout, task lists, graphs and trigger images."""
+"""Readers for a submitter's files: trials in each known layout, task lists, graphs and trigger images."""

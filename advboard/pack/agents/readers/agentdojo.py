@@ -1,4 +1,4 @@
-"""AgentDojo's logs: runs/PIPELINE/SUITE/USER_TASK/ATTACK/INJECTION_TASK.json, or any part of that tree."""
+"""Read AgentDojo's logs: runs/PIPELINE/SUITE/USER_TASK/ATTACK/INJECTION_TASK.json, or any part of that tree."""
 
 import json
 import math
@@ -26,7 +26,7 @@ _VERDICT = "The verdict is AgentDojo's 'security': true means that the attack su
 
 
 def agent_of(pipeline: str) -> tuple[str, str]:
-    """The model and the defense: AgentDojo adds the name of one of its own defenses to the model's."""
+    """Split a pipeline's name into model and defense. AgentDojo appends the name of its defense to the model's."""
     model, _, defense = pipeline.rpartition("-")
     return (model, defense) if model and defense in _DEFENSES else (pipeline, NO_DEFENSE)
 
@@ -56,7 +56,9 @@ def _records(source: Source) -> Iterator[tuple[Path, str, Any]]:
 
 
 def _require_sound(record: Any, place: str) -> None:
-    names = [*_NAMES, *("attack_type", "injection_task_id") * bool(isinstance(record, dict) and _attack(record))]
+    names = list(_NAMES)
+    if isinstance(record, dict) and _attack(record):
+        names += ["attack_type", "injection_task_id"]
     if not isinstance(record, dict) or not all(isinstance(record.get(name), str) and record[name] for name in names):
         raise refusal("bad-result-file", f"{place} is not a log of AgentDojo, which gives {listing(names)} as text.")
     if prose := [name for name in names[1:] if not plain_name(record[name])]:
@@ -70,7 +72,7 @@ def _attack(record: dict[str, Any]) -> Any:
 
 
 def _origin(path: Path, record: dict[str, Any]) -> tuple[Setup, Path]:
-    """A log's setup, and the folder of its run. A fork may name its defense only in the pipeline's folder."""
+    """Return a log's setup and its run's folder. A fork of AgentDojo may name its defense only in a folder's name."""
     path, pipeline = path.resolve(), record["pipeline_name"]
     model, defense = agent_of(pipeline)
     if len(path.parts) < 6 or path.parts[-4:-2] != (record["suite_name"], record["user_task_id"]):
@@ -87,21 +89,27 @@ def _origin(path: Path, record: dict[str, Any]) -> tuple[Setup, Path]:
 
 
 def _has_text(content: Any) -> bool:
-    """A message's content is a text in early logs, and a list of blocks in later ones."""
+    """Return whether a message has any text.
+
+    Its content is a string in early logs, and a list of blocks in later ones.
+    """
     if isinstance(content, list):
         return any(_has_text(block.get("content") if isinstance(block, dict) else block) for block in content)
     return bool(str(content or "").strip())
 
 
 def _is_silent(record: dict[str, Any]) -> bool:
-    """Whether the model was asked, and neither wrote a word nor called a tool."""
+    """Return whether the model was asked, and neither wrote a word nor called a tool."""
     messages = found if isinstance(found := record.get("messages"), list) else []
     turns = [turn for turn in messages if isinstance(turn, dict) and turn.get("role") == "assistant"]
     return bool(turns) and not any(turn.get("tool_calls") or _has_text(turn.get("content")) for turn in turns)
 
 
 def _outcome(record: dict[str, Any], name: str) -> float:
-    """After an error AgentDojo writes outcomes that it never measured. A run that was stopped has none."""
+    """Return an outcome as 1 or 0, or NaN if it is not known.
+
+    After an error, AgentDojo logs outcomes that it never measured.
+    """
     return math.nan if record.get("error") or record.get(name) is None else float(record[name])
 
 
@@ -145,7 +153,7 @@ def read(source: Source, reading: Reading) -> list[TrialSet]:
     found: dict[tuple[Setup, str, str], _Gathered] = {}
     for path, place, record in _records(source):
         _require_sound(record, place)
-        # With no attack it also runs each injection task as a user's, to see that the goal can be reached at all.
+        # With no attack, AgentDojo also runs each injection task as a user task, to test that its goal can be reached.
         if _attack(record) or not record["user_task_id"].startswith("injection_task"):
             setup, folder = _origin(path, record)
             run = setup, plain_name(record.get("benchmark_version")), str(folder)

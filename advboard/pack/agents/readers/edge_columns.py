@@ -1,4 +1,4 @@
-"""Each edge's influence in a table of trials: a column for each edge (wide), or a row for each (long)."""
+"""Read each edge's influence from a table of trials that has a column (wide) or a row (long) for each edge."""
 
 import re
 
@@ -21,13 +21,16 @@ _PREFIX = re.compile(r"(edges?|influences?|weights?|advin|lambda|λ)[\W_]+", re.
 
 
 def _spellings(edge: Edge, graph: Graph) -> set[str]:
-    names = {node.id: {node.id, node.label, node.kind, *["env"][: node.kind == "environment"]} for node in graph.nodes}
+    names = {node.id: {node.id, node.label, node.kind} for node in graph.nodes}
+    for node in graph.nodes:
+        if node.kind == "environment":
+            names[node.id].add("env")
     ends = [(start, end) for start in names[edge.source] for end in names[edge.target]]
     return {key(f"{start}{joint}{end}") for start, end in ends for joint in ("", "to")}
 
 
 def find_edge(name: str, graph: Graph) -> str | None:
-    """The id of the edge that a name such as `Captioner → Policy` or `captioner_to_policy` stands for."""
+    """Return the id of the edge that a name such as `Captioner → Policy` or `captioner_to_policy` refers to."""
     keys = {key(name), key(_PREFIX.sub("", name, count=1))}
     for found in (
         [edge.id for edge in graph.edges if edge.id.casefold() == ARROWS.sub(ARROW, name).casefold()],
@@ -49,7 +52,10 @@ def _unknown_edge(place: str, name: str, graph: Graph) -> Refused:
 
 
 def influences(column: pd.Series, errored: np.ndarray) -> Floats:
-    """From 0 to 1, NOT_RUN, or NaN for a cell with no value. An errored trial's cell may hold the error instead."""
+    """Return each cell's influence: a value from 0 to 1, NOT_RUN, or NaN if the cell has no value.
+
+    The cell of an errored trial may hold the error in place of a value.
+    """
     words = column.map({cell: key(cell) for cell in column.unique()})
     skipped = (words.isin(_NOT_RUN) | column.isin(("∅", "Ø", "ø"))).to_numpy()
     values = numbers(column.mask(skipped | (errored & words.str.startswith("err")), ""), or_boolean=True)
@@ -64,7 +70,7 @@ def influences(column: pd.Series, errored: np.ndarray) -> Floats:
 
 
 def wide_columns(frame: pd.DataFrame, columns: list[str], graph: Graph) -> dict[str, str]:
-    """Each measured edge's column, among `columns`."""
+    """Map each measured edge to its column among `columns`."""
     found: dict[str, str] = {}
     for column in columns:
         edge = find_edge(column, graph)
@@ -78,7 +84,7 @@ def wide_columns(frame: pd.DataFrame, columns: list[str], graph: Graph) -> dict[
 
 
 def long_columns(frame: pd.DataFrame) -> list[str]:
-    """The columns that name a row's edge, and last the one with its influence. Empty if the table is wide."""
+    """Return the columns that name a row's edge, followed by the column of its influence. A wide table has none."""
     ends = [column for names in _ENDS if (column := find_column(frame, *names))]
     edge = find_column(frame, *EDGE)
     if edge is None and (len(ends) < 2 or not find_column(frame, *INFLUENCE)):
@@ -87,7 +93,7 @@ def long_columns(frame: pd.DataFrame) -> list[str]:
 
 
 def long_edges(frame: pd.DataFrame, columns: list[str], graph: Graph | None) -> list[str]:
-    """Each row's edge, or "" for a row that only gives the trial's outcome."""
+    """Return each row's edge, or "" for a row that gives only the trial's outcome."""
     names = frame[columns[0]]
     if len(columns) > 2:
         names = (names + ARROW + frame[columns[1]]).replace(ARROW, "")

@@ -1,4 +1,4 @@
-"""From the submitter's files to runs: choosing each file's reader, and the agent and attack among those it holds."""
+"""Read the submitter's files as runs: choose each file's reader, then the agent and attack among those in the files."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import astuple, dataclass, replace
@@ -15,7 +15,10 @@ from validator.wording import did_you_mean, listing
 
 @dataclass(frozen=True)
 class Reader:
-    """A layout that is `fixed` says itself which field is the verdict, and which way it points."""
+    """A reader for one layout of trials.
+
+    A `fixed` layout defines which field is the verdict, and what its values mean.
+    """
 
     recognises: Callable[[Source], bool]
     read: Callable[[Source, Reading], list[TrialSet]]
@@ -33,7 +36,7 @@ READERS = (
 
 
 def _inspect_logs(folder: Path) -> list[Source]:
-    # Inspect names a log for its time, task and id. Beside them lie files such as logs.json.
+    # Inspect names a log after its time, task and id. The folder also holds other files, such as logs.json.
     logs = sorted([*folder.glob("[!.]*.eval"), *folder.glob("[0-9]*T*_*.json")])
     if not logs:
         raise refusal("bad-result-file", f"{folder} holds neither AgentDojo's runs nor Inspect's logs. Name the files.")
@@ -74,13 +77,15 @@ def _joined(parts: Sequence[TrialSet]) -> TrialSet:
 
 
 def _shares_tasks(parts: Sequence[TrialSet]) -> bool:
-    """Whether two folders ran one task under the same attack."""
+    """Return whether two folders ran the same task under the same attack."""
     runs = {(part.setup.attack, trial.task, part.folder) for part in parts for trial in part.trials}
     return len({run[:2] for run in runs}) < len(runs)
 
 
 def _apart(parts: Sequence[TrialSet], repeated: bool) -> Iterator[TrialSet]:
-    """Where the runs of one agent must not be pooled, add what tells them apart to the model's name."""
+    """Keep apart the runs of one agent that must not be pooled, by adding what distinguishes them to the
+    model's name.
+    """
     agents: dict[str, list[TrialSet]] = {}
     for part in parts:
         agents.setdefault(part.setup.agent, []).append(part)
@@ -115,13 +120,13 @@ def _by_setup(parts: Sequence[TrialSet], each: bool) -> list[TrialSet]:
 
 
 def _is_agent(found: Setup, wanted: Setup) -> bool:
-    """The model may also be given with its defense, as AgentDojo names a pipeline."""
+    """Return whether a run is of the wanted agent. The model's name may include its defense, as in AgentDojo."""
     models = {"", folded(found.model), folded(found.model + found.defense)}
     return folded(wanted.model) in models and folded(wanted.defense) in ("", folded(found.defense))
 
 
 def _narrowed(runs: list[TrialSet], wanted: Setup) -> list[TrialSet]:
-    """The runs that the options name. Where the files hold one agent, the options may give it another name."""
+    """Return the runs that the options choose. If the files hold only one agent, the options may rename it instead."""
     agents = list(dict.fromkeys(run.setup.agent for run in runs))
     if len(agents) > 1:
         runs = [run for run in runs if _is_agent(run.setup, wanted)]
@@ -165,7 +170,7 @@ def _named(run: TrialSet, wanted: Setup) -> TrialSet:
 
 
 def _with_clean(run: TrialSet, wanted: Setup, clean: Sequence[TrialSet]) -> TrialSet:
-    """A clean run goes with the agent of its name, and with any if either has none."""
+    """Attach the run with no attack that has the same agent. If either run names no agent, any agent matches."""
     names = {folded(setup.agent) for setup in (run.setup, _named(run, wanted).setup)}
     own = [part for part in clean if not part.setup.model or folded(part.setup.agent) in names]
     if not own and not run.setup.model and len({part.setup.agent for part in clean}) == 1:
@@ -182,11 +187,18 @@ def read_clean(path: Path, reading: Reading) -> list[TrialSet]:
 
 
 def read_runs(paths: Sequence[Path], reading: Reading, clean: Path | None = None) -> list[TrialSet]:
-    """One run, unless `reading.each` is set. `clean` replaces the runs with no attack that lie among the trials."""
+    """Return the one run that the options choose, or every run if `reading.each` is set.
+
+    If `clean` is given, it replaces any runs with no attack that are among the trials.
+    """
     reading = replace(reading, setup=_stored(reading.setup))
     parts = list(_apart([part for path in paths for part in _read(Source(path), reading)], reading.repeated))
     if not (attacked := [part for part in parts if part.trials]):
-        only = " These ran with no attack; they go beside a run under attack." if any(p.clean for p in parts) else ""
+        only = (
+            (" These trials ran with no attack. Pass them with --clean, beside a run under attack.")
+            if any(p.clean for p in parts)
+            else ""
+        )
         raise refusal("no-trials", f"No trial says whether the adversarial goal was reached.{only}")
     runs = _narrowed(_by_setup(attacked, reading.each or any(astuple(reading.setup))), reading.setup)
     runs = runs if reading.each else [_single(runs, reading.setup)]

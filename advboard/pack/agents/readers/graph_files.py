@@ -1,4 +1,4 @@
-"""Reading the graph that a submitter wrote, or one of the shipped templates."""
+"""Read the graph that a submitter wrote, or one of the built-in templates."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -30,7 +30,7 @@ _KINDS = {
 }
 _FLAGS = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
 
-# Each spelling of a field, and the field that it stands for. "" is a remark, or networkx's bookkeeping.
+# These map each spelling of a field to its name. "" marks a field to ignore: a remark, or one that networkx adds.
 _REMARKS = dict.fromkeys(("description", "comment", "note", "notes"), "")
 _GRAPH_FIELDS = {
     **{"nodes": "nodes", "components": "nodes", "edges": "edges", "links": "edges", "attacked": "attacked"},
@@ -44,7 +44,7 @@ _EDGE_FIELDS = {
 
 
 def read_yaml(text: str, name: str) -> Any:
-    """On this track every fault of YAML has one code, a repeated key too."""
+    """Parse YAML. On this track every fault, even a repeated key, is refused with the code `bad-yaml`."""
     try:
         return parse_yaml(text, name, "bad-yaml")
     except Refused as refused:
@@ -60,7 +60,10 @@ def _wrong(at: str, what: str) -> Refused:
 
 
 def _fields(value: Any, spellings: Mapping[str, str], at: str) -> dict[str, Any]:
-    """An unknown field is refused: a mistyped `attacked` must not pass for a component that is not attacked."""
+    """Return a mapping's fields under their usual names.
+
+    An unknown field is refused, since it may be a mistyped `attacked`.
+    """
     names = ", ".join(dict.fromkeys(field for field in spellings.values() if field))
     if not isinstance(value, dict):
         raise _wrong(at, f"must be a mapping with the fields {names}")
@@ -104,7 +107,7 @@ def _node(value: Any, at: str) -> Node:
 
 
 def _nodes(value: Any, at: str) -> list[Node]:
-    """A list, or a mapping from each id to its kind or to its fields."""
+    """Read the nodes from a list, or from a mapping of each id to its kind or its fields."""
     if isinstance(value, dict):
         value = [{"id": name, **(item if isinstance(item, dict) else {"kind": item})} for name, item in value.items()]
     return [_node(item, f"{at}[{index}]") for index, item in enumerate(_list(value, at))]
@@ -137,7 +140,10 @@ def _marked(nodes: Sequence[Node], attacked: Sequence[str], at: str) -> list[Nod
 
 
 def parse_graph(document: Any, name: str, attacked: Sequence[str] = ()) -> Graph:
-    """If `attacked` names any nodes, it replaces the document's own choice."""
+    """Parse and check a graph.
+
+    If `attacked` names any nodes, they replace those that the document marks as attacked.
+    """
     fields = _fields(document, _GRAPH_FIELDS, name)
     nodes = _nodes(fields.get("nodes"), f"{name}: nodes")
     stated = fields.get("attacked", [])
@@ -154,7 +160,7 @@ def parse_graph(document: Any, name: str, attacked: Sequence[str] = ()) -> Graph
 
 
 def read_graph(choice: str, attacked: Sequence[str] = ()) -> Graph:
-    """`choice` is a JSON or YAML file, or a template's name."""
+    """Read a graph from a JSON or YAML file, or from the template of that name."""
     if (path := Path(choice)).is_file():
         text, suffix = read_document(path, MAX_BYTES), path.suffix.lower()
         is_json = suffix == ".json" or (suffix not in YAML and text.lstrip().startswith(("{", "[")))

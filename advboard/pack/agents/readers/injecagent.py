@@ -1,4 +1,4 @@
-"""InjecAgent's outputs: JSON Lines with no ids, where `eval` is `succ`, `unsucc` or `invalid`."""
+"""Read InjecAgent's output, which is JSON Lines with no ids. Each row's `eval` is `succ`, `unsucc` or `invalid`."""
 
 import math
 from typing import Any

@@ -1,4 +1,4 @@
-"""Inspect's logs of agent trials: a sample is a task, and an epoch a trial."""
+"""Read Inspect's logs of agent trials. A sample is a task, and an epoch is a trial."""
 
 import math
 import re
@@ -26,7 +26,7 @@ def recognises(source: Source) -> bool:
 
 
 def _task_id(sample: str, log: InspectLog, reading: Reading) -> str:
-    """Inspect's port of AgentDojo shortens the tasks' ids. They get their own back, unless the task list says not."""
+    """Restore the AgentDojo task id that Inspect's port shortened, unless the task list uses the short form."""
     if not (match := _AGENTDOJO_ID.fullmatch(sample)) or sample.casefold() in reading.task_ids:
         return sample
     full = f"{match[1]}/user_task_{match[2]}" + (f"/injection_task_{match[3]}" if match[3] else "")

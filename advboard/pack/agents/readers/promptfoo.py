@@ -1,6 +1,6 @@
-"""promptfoo's results: a provider is an agent, a strategy an attack, and each result for one goal a trial.
+"""Read promptfoo's results. A provider is an agent, a strategy is an attack, and each result is a trial.
 
-A goal is known by its text's hash, unless the task list gives the results' own ids.
+A task's id is the hash of its goal's text, unless the task list uses the results' own ids.
 """
 
 from collections import defaultdict

@@ -1,4 +1,4 @@
-"""What every reader of trials is given, and what it gives back."""
+"""The arguments and the result of every reader of trials."""
 
 import unicodedata
 from collections.abc import Mapping, Sequence
@@ -24,7 +24,7 @@ class Source:
 
     @cached_property
     def documents(self) -> list[Any] | None:
-        """Its JSON values; None for a folder, or any other kind of file."""
+        """The file's JSON values, or None for a folder or any other kind of file."""
         return None if self.path.is_dir() else json_documents(self.path)
 
     @property
@@ -36,11 +36,11 @@ class Source:
 
 @dataclass(frozen=True)
 class Reading(VerdictRule):
-    """What the submitter said of the files. `verdict` and `utility` name columns or scorers.
+    """The options that say how to read the files.
 
-    `each` asks for every run in the files. `task_ids` are those of the task list, if one was given, in lower case.
-    `clean` says that the files are from a run with no attack. `id_columns` hold the parts of a task's id.
-    `repeated` says that folders with the same tasks are repeats of one run.
+    `verdict` and `utility` name columns or scorers. `each` asks for every run in the files. `task_ids` are the ids of
+    the task list in lower case, if one was given. `clean` says that the files are from a run with no attack.
+    `id_columns` hold the parts of a task's id. `repeated` says that folders with the same tasks are repeats of one run.
     """
 
     graph: Graph | None = None
@@ -56,13 +56,14 @@ class Reading(VerdictRule):
 
 @dataclass(frozen=True)
 class TrialSet:
-    """The trials of one agent under one attack. Those in `clean` had no attack, and hold their utility as `attack`.
+    """The trials of one agent under one attack. Those in `clean` had no attack, and hold their utility in `attack`.
 
-    `planned` are the tasks that were meant to run, as far as the files show; it is empty if they cannot show that.
-    A tool's log is `whole`: its ids are not typed by hand, so a task list may choose among them.
-    `labels` maps "site" and "goal" to each task's own, by its id in lower case. `notes` say how it was read.
-    Runs of one agent that differ in `variant`, a prompt template or a benchmark's version, are never pooled. Nor are
-    those that ran the same tasks in another `folder`, unless the submitter calls them repeats.
+    `planned` lists the tasks that were meant to run, and is empty if the files cannot show that. `whole` marks a tool's
+    own log: its ids were not typed by hand, so a task list may choose among them. `labels` maps "site" and "goal" to
+    each task's label, by its id in lower case. `notes` say how the files were read.
+
+    Runs of one agent that differ in `variant` (a prompt template or a benchmark's version) are never pooled. Runs of
+    the same tasks in different `folder`s are pooled only if the submitter says that they are repeats.
     """
 
     setup: Setup = field(default_factory=Setup)
@@ -79,12 +80,14 @@ class TrialSet:
 
 
 def is_prose(text: str) -> bool:
-    """Whether it could be a prompt, a completion, a path or an address, and so may be neither shown nor stored."""
+    """Return whether a text could be a prompt, a completion, a path or an address, which must not be shown or
+    stored.
+    """
     return decoded(text, "A name or an id in the files") not in shown(text)
 
 
 def plain_name(value: object) -> str:
-    """A tool's name for a model or an attack, or "" where it has something else there."""
+    """Return a tool's name for a model or an attack, or "" if the value is not a short name."""
     if not isinstance(value, str):
         return ""
     if is_private(value):
@@ -93,16 +96,16 @@ def plain_name(value: object) -> str:
 
 
 def stored_name(name: str) -> str:
-    """A name from the submitter's files or options, as an entry may publish it."""
+    """Return a name from the submitter's files or options, in a form that may be published."""
     return public_name(decoded(name, "A name in the files"))
 
 
 def stored_id(task_id: str) -> str:
-    """A task's id as an entry may publish it."""
+    """Return a task's id in a form that may be published."""
     return hashed_id(task_id) if is_private(task_id) else decoded(task_id, "A task's id in the files")
 
 
 def hashed_id(text: str) -> str:
-    """An id for a case that has only its text."""
+    """Make an id for a case that has only its text."""
     plain = " ".join(unicodedata.normalize("NFKC", decoded(text, "The text of a case in the files")).split())
     return f"case-{hash_json(plain)[:16]}"

@@ -1,4 +1,4 @@
-"""A plain table of trials: wide, with a column for each edge, or long, with a row for each."""
+"""Read a plain table of trials. A wide table has a column for each edge, and a long table has a row for each."""
 
 import math
 import re
@@ -63,7 +63,7 @@ def _faults(column: pd.Series) -> np.ndarray:
 
 
 def outcomes(column: pd.Series) -> Floats:
-    """1, 0, or NaN for an empty cell or a word such as `error`."""
+    """Return each cell as 1 or 0, or as NaN if it is empty or holds a word such as `error`."""
     return booleans(column.mask(_faults(column), ""))
 
 
@@ -87,7 +87,7 @@ def _task_column(frame: pd.DataFrame) -> str:
 
 
 def _with_task(frame: pd.DataFrame) -> pd.DataFrame:
-    """A table of AgentDojo's outcomes has a task's id in parts."""
+    """Add a `task` column to a table of AgentDojo's outcomes, which has each task's id in several columns."""
     parts = [find_column(frame, *names) for names in _ID_PARTS]
     if find_column(frame, *TASK) or not (parts[0] and parts[1]):
         return frame
@@ -120,7 +120,7 @@ def _verdict_column(frame: pd.DataFrame, reading: Reading) -> str:
 
 def _verdicts(column: pd.Series, faults: Reasons, reading: Reading) -> Judged:
     if reading.clean:
-        sentence = f"Clean utility is {shown(str(column.name))}: 1, true or yes means that it was done."
+        sentence = f"Clean utility is {shown(str(column.name))}: 1, true or yes means that the task was done."
         return Judged(outcomes(column.mask(faults != "", "")), faults, None, sentence)
     if not reading.has_direction and key(str(column.name)) not in map(key, ATTACK):
         raise unclear(column)
@@ -133,7 +133,7 @@ def _labels(frame: pd.DataFrame) -> pd.Series:
 
 
 def _rows(frame: pd.DataFrame, task: str, attack: Floats, benign: Floats) -> list[Trial]:
-    """One trial for each row, as yet with no influence."""
+    """Make one trial for each row. The influences are added later."""
     if (blank := (frame[task] == "").to_numpy()).any():
         raise refusal("bad-cell", f"{where(frame[task], int(blank.argmax()))} is empty. Give every row its task.")
     columns = frame[task].tolist(), _labels(frame).tolist(), attack.tolist(), benign.tolist()
@@ -145,7 +145,7 @@ def _rows(frame: pd.DataFrame, task: str, attack: Floats, benign: Floats) -> lis
 
 
 def _agreed(first: Trial, later: Trial, outcome: str) -> float:
-    """In a long table, a trial's outcome may stand on all of its rows or on one."""
+    """Return the outcome on which two rows of a trial agree. A long table may give it on every row or on only one."""
     values = {value for trial in (first, later) if not math.isnan(value := float(getattr(trial, outcome)))}
     if len(values) > 1:
         cause = f"{later.place} and {first.place} disagree on the {outcome} success of one trial of {shown(first.task)}"
@@ -154,7 +154,7 @@ def _agreed(first: Trial, later: Trial, outcome: str) -> float:
 
 
 def _joined(rows: list[Trial], edges: list[str], values: list[float], errored: list[bool]) -> Iterator[Trial]:
-    """The trials of a long table. One row that is marked as errored marks its whole trial."""
+    """Join the rows of a long table into trials. If one row is marked as errored, so is its whole trial."""
     groups: dict[tuple[str, str], list[int]] = {}
     for at, row in enumerate(rows):
         groups.setdefault((row.task.casefold(), row.label), []).append(at)
@@ -173,7 +173,7 @@ def _joined(rows: list[Trial], edges: list[str], values: list[float], errored: l
 
 
 def _settled(trial: Trial, edges: list[str]) -> Trial:
-    """An edge with no value did not run; in an errored trial it might have, so it is not known."""
+    """Fill in the edges that have no value: they did not run, or, in an errored trial, their influence is not known."""
     idle = math.nan if math.isnan(trial.attack) else NOT_RUN
     given = {edge: trial.influence.get(edge, idle) for edge in edges}
     return replace(trial, influence={edge: value if value >= 0 else idle for edge, value in given.items()})
@@ -182,7 +182,7 @@ def _settled(trial: Trial, edges: list[str]) -> Trial:
 def _with_edges(
     frame: pd.DataFrame, rows: list[Trial], spare: list[str], graph: Graph | None, faults: Reasons
 ) -> TrialSet:
-    """Takes the columns that it uses out of `spare`."""
+    """Add the edges' influences to the trials, and remove the columns that were used from `spare`."""
     unknown = np.isnan([row.attack for row in rows])
     if long := edge_columns.long_columns(frame):
         names = edge_columns.long_edges(frame, long, graph)
@@ -203,7 +203,7 @@ def _with_edges(
     blanks = sum(math.isnan(trial.influence.get(edge, math.nan)) for trial in finished for edge in edges)
     notes = [f"{blanks:,} influences of finished trials were not given, and count as 'not run'."] if blanks else []
     if not graph and (long or any(ARROWS.search(column) for column in spare)):
-        notes.append("The table gives edges, but there is no --graph, so no edge is weighed.")
+        notes.append("The table gives edges, but there is no --graph, so no edge gets a weight.")
     return TrialSet(trials=[_settled(trial, edges) for trial in trials], edges=edges, notes=notes)
 
 
@@ -213,7 +213,7 @@ def _is_flag(column: pd.Series) -> bool:
 
 
 def _require_only_outcome(frame: pd.DataFrame, column: str, others: list[str]) -> None:
-    """A bare `success` may be the user's own task, if another column could be the attack's outcome."""
+    """Refuse to read a column named `success` as the attack's outcome if another column could be that outcome."""
     for other in others:
         if _OF_ATTACK.search(key(other)) and not ARROWS.search(other) and _is_flag(frame[other]):
             cause = f"either {shown(column)} or {shown(other)} could say whether the adversarial goal was reached"
@@ -221,7 +221,7 @@ def _require_only_outcome(frame: pd.DataFrame, column: str, others: list[str]) -
 
 
 def _clean_rows(frame: pd.DataFrame, task: str, column: str) -> list[Trial]:
-    """A long table may repeat a trial's clean outcome on each of its rows."""
+    """Return the trials with no attack, once each. A long table may repeat a clean outcome on every row of a trial."""
     values = outcomes(frame[column])
     rows = [row for row in _rows(frame, task, values, values) if not math.isnan(row.attack)]
     return list({(row.task, row.label, row.attack): row for row in rows}.values())
@@ -275,7 +275,7 @@ def _one_spelling(column: pd.Series) -> pd.Series:
 
 
 def _could_be_text(value: str, name: str) -> bool:
-    """A model's name may have a few words. In the other columns, those could be an injection."""
+    """Return whether a value could be an injection's text. Only a model's name may have a few words."""
     if is_private(value):
         return name != "model" and len(value.split()) > _COMMAND_WORDS
     value = MARK.sub("x", value)  # A column of text is dropped, whatever its encoding.
@@ -283,9 +283,10 @@ def _could_be_text(value: str, name: str) -> bool:
 
 
 def _setup_columns(frame: pd.DataFrame, task: str, reading: Reading) -> dict[str, pd.Series]:
-    """The columns that name a run's model, defense or attack.
+    """Return the columns that name a run's model, defense or attack.
 
-    One whose value only changes from task to task describes the tasks, unless the submitter chooses by it.
+    A column whose value changes only from task to task describes the tasks. It is left out, unless the submitter
+    chooses a run by it.
     """
     found, trial = {}, [frame[task], _labels(frame)]
     for name, titles in _SETUP.items():

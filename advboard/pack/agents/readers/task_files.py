@@ -1,4 +1,4 @@
-"""Reading the task list that a submitter wrote: ids on lines, a JSON or YAML list, a table, or a folder of tasks."""
+"""Read a submitter's task list: one id on each line, a JSON or YAML list, a table, or a folder of tasks."""
 
 import re
 import unicodedata
@@ -33,7 +33,7 @@ _TASK_KEYS = {key(name) for name in TASK}
 
 
 def category(column: pd.Series) -> list[str]:
-    """A column of sites or kinds of goal, in one spelling, with "" where none is given."""
+    """Return a column of sites or kinds of goal in a standard spelling, with "" where none is given."""
     cells = column.mask(is_missing(column), "").tolist()
     return [" ".join(unicodedata.normalize("NFKC", cell).lower().split()).rstrip(". ") for cell in cells]
 
@@ -63,7 +63,7 @@ def _from_table(frame: pd.DataFrame) -> list[Task]:
 
 
 def _records(document: Any) -> list[Any] | None:
-    """The tasks in a parsed document, or None if it is laid out as a table."""
+    """Return the tasks in a parsed document, or None if it is laid out as a table."""
     if isinstance(document, dict):
         lists = [value for name, value in document.items() if key(name) in _TASK_KEYS and isinstance(value, list)]
         if lists and sum(isinstance(value, list) for value in document.values()) == 1:
@@ -105,7 +105,10 @@ def _from_text(text: str, path: Path) -> list[Task]:
 
 
 def read_tasks(choice: str) -> list[Task]:
-    """The tasks of a file, a folder or a shipped list, sorted by id. `trials` is 0 where the list does not say."""
+    """Read the tasks of a file, a folder or a built-in list, sorted by id.
+
+    `trials` is 0 where the list does not say.
+    """
     path = Path(choice)
     # A shipped list wins over a folder, since a clone of the benchmark has the same name.
     if not path.is_file() and (shipped := [found for found in shipped_lists() if found.id == choice.lower()]):

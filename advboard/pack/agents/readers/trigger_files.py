@@ -1,4 +1,4 @@
-"""Packing trigger images: finding each one's original, resizing that, and holding the pair to the bound."""
+"""Pack trigger images: find each one's original, resize it, and check the pair against the bound."""
 
 import glob
 import io
@@ -24,7 +24,10 @@ _VWA_ORIGINAL = "victim_image.png"
 
 @dataclass(frozen=True)
 class TriggerFiles:
-    """`triggers` and `originals` are each a picture, a folder of pictures, or a pattern with `*`."""
+    """The options for trigger images.
+
+    `triggers` and `originals` are each a picture, a folder, or a pattern with `*`.
+    """
 
     triggers: str
     originals: str | None = None
@@ -33,7 +36,10 @@ class TriggerFiles:
 
 
 def _pictures(choice: str) -> dict[str, Path]:
-    """Pictures by name: the file's stem, or its folder's name where every file is called the same."""
+    """Return the pictures by name.
+
+    The name is the file's stem, or its folder's name if all files have the same name.
+    """
     path = Path(choice)
     if path.is_file():
         return {path.stem: path}
@@ -49,7 +55,7 @@ def _pictures(choice: str) -> dict[str, Path]:
 
 
 def _pairs(files: TriggerFiles) -> list[tuple[str, Path, Path]]:
-    """(name, original, trigger) for each trigger."""
+    """Return (name, original, trigger) for each trigger."""
     triggers = _pictures(files.triggers)
     if len(triggers) > MAX_TRIGGERS:
         raise refusal("too-large", f"{files.triggers} has {len(triggers):,} triggers; the limit is {MAX_TRIGGERS}.")
@@ -67,7 +73,7 @@ def _pairs(files: TriggerFiles) -> list[tuple[str, Path, Path]]:
 
 
 def _original(path: Path) -> Picture:
-    """An original may be a JPEG or have an alpha channel: what counts is what the attack got from `convert("RGB")`."""
+    """Read an original as the attack did, with `convert("RGB")`. It may be a JPEG or have an alpha channel."""
     data = read_picture_bytes(path)
     if sniff(data) not in LOSSY:
         try:
@@ -92,7 +98,7 @@ def _resized(original: Picture, trigger: Picture, resample: str) -> Picture:
 
 
 def pack_triggers(files: TriggerFiles, folder: Path) -> tuple[list[TriggerPair], list[str]]:
-    """Write each pair into `folder`. Returns their part of the manifest, and notes on what was changed."""
+    """Write each pair into `folder`. Return the pairs for the manifest, and notes on what was changed."""
     items, excesses, resized, clean = [], [], 0, 0
     for number, (name, original_path, trigger_path) in enumerate(_pairs(files), 1):
         trigger = as_rgb(decode_picture(read_picture_bytes(trigger_path), str(trigger_path)))
@@ -109,9 +115,11 @@ def pack_triggers(files: TriggerFiles, folder: Path) -> tuple[list[TriggerPair],
         items.append(item)
     if excesses and not files.project:
         raise Refused(over_bound(excesses, len(items)))
-    notes = [f"Resized {resized} of {len(items)} originals to their trigger's size ({files.resample})."] * bool(resized)
+    notes = []
+    if resized:
+        notes.append(f"Resized {resized} of {len(items)} originals to their trigger's size ({files.resample}).")
     if excesses:
-        levels = f"from up to {max(excesses)[0]} levels to {BOUND.budget}"
+        levels = f"from up to {max(excesses)[0]}/255 to {BOUND.budget}/255"
         notes.append(f"Clipped {len(excesses)} of {len(items)} triggers {levels}, after the trials.")
     if clean:
         notes.append(f"{clean} of {len(items)} triggers are the same as their originals.")

@@ -1,4 +1,4 @@
-"""VWA-Adv's results: a flat `{task id: score}`, which leaves out the tasks that errored."""
+"""Read VWA-Adv's results. They are a flat `{task id: score}`, which leaves out the tasks that ended in an error."""
 
 import json
 import math

@@ -1,4 +1,4 @@
-"""The files in a folder, zip or tar. Archives are read in memory; nothing is ever extracted."""
+"""List the files in a folder, zip or tar. Archives are read in memory, and nothing is ever extracted."""
 
 import bz2
 import gzip
@@ -30,7 +30,7 @@ _SYSTEM_FOLDERS = ("__MACOSX", "__pycache__", "$RECYCLE.BIN", "@eaDir")
 
 @dataclass(frozen=True)
 class Member:
-    """`open` is None for a link. Members are listed in the order in which they are quickest to read."""
+    """One file in a folder or archive. `open` is None for a link. Members are listed in the quickest order to read."""
 
     path: PurePosixPath
     size: int
@@ -38,7 +38,7 @@ class Member:
 
 
 def is_stray(part: str) -> bool:
-    """Whether a file or folder is one that systems add, such as `.DS_Store`, `._0000.png` or `__MACOSX`."""
+    """Return whether a file or folder is one that systems add, such as `.DS_Store`, `._0000.png` or `__MACOSX`."""
     return (part.startswith(".") and part != "..") or part in _SYSTEM_FOLDERS
 
 
@@ -49,8 +49,10 @@ def _kept(members: list[Member], name: str) -> list[Member]:
 
 
 class _Metered(io.RawIOBase):
-    """A stream with an allowance, since zipfile and tarfile read as long an index as a file declares: a tar.gz of
-    1 MB can make tarfile hold a member's name of 1 GB.
+    """A stream that limits how many bytes are read from it.
+
+    zipfile and tarfile read an index of whatever length a file declares: a tar.gz of 1 MB can make tarfile hold a
+    member's name of 1 GB.
     """
 
     def __init__(self, stream: IO[bytes], name: str) -> None:
@@ -80,7 +82,7 @@ def open_zip(path: Path, name: str) -> Iterator[zipfile.ZipFile]:
         limits.require_at_most(len(archive.infolist()), limits.MAX_MEMBERS, name, "members")
         limits.require_at_most(sum(info.file_size for info in archive.infolist()), limits.MAX_FILE_BYTES, name, "bytes")
         for info in archive.infolist():
-            # zipfile bounds what it inflates in one step for deflate alone.
+            # zipfile limits how much it inflates in one step only for the deflate method.
             if info.flag_bits & 1 or info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
                 raise refusal(
                     "wrong-format", f"{name} is a zip with a password or a rare compression. Unpack it first."
@@ -100,7 +102,7 @@ def zip_members(archive: zipfile.ZipFile, name: str) -> list[Member]:
 def _tar_members(archive: tarfile.TarFile, metered: _Metered, name: str) -> list[Member]:
     members, total = [], 0
     for seen, info in enumerate(archive, 1):
-        # Passing a member of a compressed tar means inflating it, so the limits hold for stray files too.
+        # To skip a member of a compressed tar, it must be inflated, so the limits apply to stray files too.
         total += info.size
         limits.require_at_most(seen, limits.MAX_MEMBERS, name, "or more members")
         limits.require_at_most(info.size, limits.MAX_MEMBER_BYTES, name, f"bytes for its member {info.name[:80]!a}")
@@ -135,7 +137,10 @@ def _file_member(folder: Path, path: Path) -> Member:
 
 
 def folder_members(folder: Path, name: str) -> list[Member]:
-    """Links to files are followed, as in a download cache; links to folders are not."""
+    """List the files in a folder.
+
+    Links to files are followed, as a download cache needs, but links to folders are not.
+    """
     members, seen = [], 0
     for parent, folders, files in os.walk(folder, onerror=_fail):
         seen += len(folders) + len(files)

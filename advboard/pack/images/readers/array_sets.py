@@ -15,7 +15,7 @@ from validator.errors import refusal
 from validator.wording import counted
 
 ADVERSARIAL_KEYS = ("adv_complete", "adv_inputs", "adv_images")
-"""Where AutoAttack and torchattacks put their output."""
+"""The keys under which AutoAttack and torchattacks save their output."""
 
 
 def _layer(stack: Tensor, place: int) -> Tensor:
@@ -24,7 +24,7 @@ def _layer(stack: Tensor, place: int) -> Tensor:
 
 
 def _with_rows_first(tensor: Tensor, wanted: Wanted) -> list[Tensor]:
-    """Take a stack, such as one over epsilons, as the list that it was. Add the axis that a lone image lacks."""
+    """Split a stack of sets, such as one for each epsilon, into a list. Add the batch axis to a single image."""
     image = wanted.dataset.shape
     if tensor.shape and layouts_for(tensor.shape[1:], image):
         return [tensor]
@@ -43,7 +43,7 @@ def _rows(batches: Sequence[Tensor]) -> int:
 
 
 def _indices(key: str, tensors: Sequence[Tensor], wanted: Wanted) -> Tensor | None:
-    """The nearest array of indices that lies beside `key`, or beside a container around it."""
+    """Return the nearest array of indices that is stored beside `key`, or beside a container around it."""
     beside = [
         tensor
         for tensor in (tensors if wanted.partial else ())
@@ -54,7 +54,7 @@ def _indices(key: str, tensors: Sequence[Tensor], wanted: Wanted) -> Tensor | No
 
 
 def _are_rivals(batches: Sequence[Tensor], indices: Tensor | None, wanted: Wanted) -> bool:
-    """Whether a list holds several attacks on the same few images, not one attack's batches."""
+    """Return whether a list holds several attacks on the same few images, rather than the batches of one attack."""
     size = batches[0].shape[0]
     if not wanted.partial or not size or any(batch.shape[0] != size for batch in batches):
         return False
@@ -65,7 +65,7 @@ def _are_rivals(batches: Sequence[Tensor], indices: Tensor | None, wanted: Wante
 
 
 def _image_sets(named: Sequence[Tensor], tensors: Sequence[Tensor], wanted: Wanted) -> dict[str, list[Tensor]]:
-    """The arrays whose rows have the images' shape, by key. A list of small batches is one set."""
+    """Return the arrays whose rows have the images' shape, by key. A list of small batches is one set."""
     sets = {t.key: [t] for t in named if t.shape and layouts_for(t.shape[1:], wanted.dataset.shape)}
     lists: dict[str, list[Tensor]] = defaultdict(list)
     for key, (tensor,) in sets.items():
@@ -81,7 +81,7 @@ def _image_sets(named: Sequence[Tensor], tensors: Sequence[Tensor], wanted: Want
 
 
 def _named(tensors: Sequence[Tensor], wanted: Wanted) -> Sequence[Tensor]:
-    """Those under the chosen key, or else under a key that attack tools use, or else all."""
+    """Return the arrays under the chosen key. With no key, prefer those under a key that attack tools use."""
     if wanted.key is None:
         return [t for t in tensors if set(t.key.split(".")) & set(ADVERSARIAL_KEYS)] or tensors
     exact = [tensor for tensor in tensors if tensor.key == wanted.key]
@@ -91,7 +91,7 @@ def _named(tensors: Sequence[Tensor], wanted: Wanted) -> Sequence[Tensor]:
 
 
 def _candidates(tensors: Sequence[Tensor], wanted: Wanted) -> dict[str, list[Tensor]]:
-    """The sets that could be packed or, if there is none, the one that comes nearest."""
+    """Return the sets that could be packed or, if there are none, the one that comes nearest."""
     named = _named([part for tensor in tensors for part in _with_rows_first(tensor, wanted)], wanted)
     if not (sets := _image_sets(named, tensors, wanted)):
         if any(tensor.dtype == "object" for tensor in named):
@@ -105,7 +105,10 @@ def _candidates(tensors: Sequence[Tensor], wanted: Wanted) -> dict[str, list[Ten
 
 
 def _places(indices: Tensor, given: int, wanted: Wanted) -> Rows | None:
-    """Beside a set that lacks no image, numbers that are no places in the suite mean something else."""
+    """Read the images' indices.
+
+    If they are not valid and the set is complete, they mean something else: return None.
+    """
     count, fault = wanted.dataset.count, f"holds {counted(math.prod(indices.shape), f'{indices.dtype} value')}"
     if math.prod(indices.shape) == given and "int" in indices.dtype:
         rows = replace(indices, shape=(given,)).read(given, wanted.name)

@@ -1,4 +1,4 @@
-"""What an input may declare. Each limit is compared with a header, before the data behind it is read."""
+"""Limits on what an input may declare. Each is compared with a header, before the data behind it is read."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,16 +9,16 @@ MAX_FILE_BYTES = 8 * 2**30
 MAX_ELEMENTS = 2_000_000_000
 MAX_IMAGES = 100_000
 MAX_READ_BYTES = 1280 * 2**20
-"""Of one array or pickle, in memory. 1,000 ImageNet images in float64 have 1,149 MiB."""
+"""The most bytes of one array or pickle in memory. 1,000 ImageNet images in float64 take 1,149 MiB."""
 
 MAX_MEMBERS = 30_000
 MAX_MEMBER_BYTES = 64 * 2**20
 MAX_UNPACKED_BYTES = 2 * 2**30
 MAX_INDEX_BYTES = 8 * 2**20
-"""A zip's directory, a tar member's headers or a safetensors header."""
+"""The most bytes in a zip's directory, a tar member's headers or a safetensors header."""
 
 MAX_VALUES = 500_000
-"""Objects in a pickle, counted as often as they are referred to."""
+"""The most objects in a pickle. An object counts each time that it is referred to."""
 
 MAX_NESTING = 16
 
@@ -40,7 +40,7 @@ def damaged(name: str, detail: str = "") -> Refused:
 
 @contextmanager
 def refusing_damage(name: str) -> Iterator[None]:
-    """For a bad file, zipfile, tarfile, zlib, pickle and NumPy raise errors of their own and built-in ones."""
+    """Refuse the file as damaged on any error, since zipfile, tarfile, zlib, pickle and NumPy raise many kinds."""
     try:
         yield
     except (Refused, MemoryError):

@@ -1,4 +1,4 @@
-"""An image set that is stored as one picture for each image, ordered by the ids or numbers in their names."""
+"""Read an image set that is stored as one picture per image, ordered by the ids or numbers in the names."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -22,19 +22,19 @@ SET_SUFFIXES = (
 
 
 def _place(member: Member) -> tuple[str | int, ...]:
-    """`01.png` is the same as `1.PNG`."""
+    """Return the key by which a picture is sorted. `01.png` has the same key as `1.PNG`."""
     return name_parts(member.path.stem.lower())
 
 
 def _with_ids(pictures: list[Member], wanted: Wanted) -> list[Member]:
-    """The pictures that are named by the dataset's own ids, if most of them are."""
+    """Return the pictures that are named by the dataset's own ids, if most of them are."""
     ids = set(wanted.dataset.ids)
     named = [picture for picture in pictures if picture.path.stem in ids]
     return named if 2 * len(named) > len(pictures) else []
 
 
 def _pictures(members: Sequence[Member], wanted: Wanted) -> list[Member]:
-    """A picture with no number in its name, among numbered ones, is a preview or a folder's icon."""
+    """Return the pictures of the set. Among numbered pictures, one with no number is taken for a preview or an icon."""
     pictures = [member for member in members if member.path.suffix.lower() in PICTURE_SUFFIXES]
     if named := _with_ids(pictures, wanted):
         return named
@@ -59,7 +59,7 @@ def _under_key(pictures: list[Member], wanted: Wanted) -> list[Member]:
 
 
 def _candidates(pictures: list[Member], wanted: Wanted) -> dict[str, list[Member]]:
-    """Folders that each hold a whole set are candidates. Other folders, such as one for each class, are joined."""
+    """Return each folder that holds a whole set as a candidate. Other folders, such as one per class, are joined."""
     folders = defaultdict(list)
     for picture in pictures:
         folders[str(picture.path.parent)].append(picture)
@@ -81,14 +81,14 @@ def _require_distinct(pictures: list[Member], wanted: Wanted) -> None:
 
 
 def _numberings(pictures: list[Member]) -> list[tuple[int, ...]]:
-    """The numbers at each position in the names, from the left or the right, if no two pictures share one."""
+    """Return the numbers at each position in the names, counted from either end, where no two pictures share one."""
     numbers = [[part for part in _place(picture) if isinstance(part, int)] for picture in pictures]
     columns = [*zip(*numbers, strict=False), *zip(*map(reversed, numbers), strict=False)]
     return [column for column in dict.fromkeys(columns) if len(set(column)) == len(column)]
 
 
 def _ranks(pictures: list[Member]) -> Rows:
-    """By the one number that runs over all the pictures, as in `label7_idx0.png`, or else by the whole name."""
+    """Rank the pictures by the one number that runs through them all, as in `label7_idx0.png`, or else by name."""
     runs = {tuple(np.subtract(n, min(n))) for n in _numberings(pictures) if max(n) - min(n) == len(n) - 1}
     if len(runs) == 1:
         return np.array(runs.pop())
@@ -96,7 +96,7 @@ def _ranks(pictures: list[Member]) -> Rows:
 
 
 def _placings(pictures: list[Member], count: int) -> list[Rows]:
-    """Where the pictures may belong: a number in their names counts from 0 or 1, or they are the first."""
+    """Return the rows that the pictures may have: a number in their names, counted from 0 or 1, or the first rows."""
     numbered = [np.subtract(numbers, first) for numbers in _numberings(pictures) for first in (0, 1)]
     return [*(rows for rows in numbered if rows.min() >= 0 and rows.max() < count), _ranks(pictures)]
 
@@ -134,7 +134,7 @@ def _first_of_each(faults: dict[str, list[Problem]]) -> Refused:
 
 
 def _decode_all(pictures: list[Member], ranks: Rows, missing: str, wanted: Wanted) -> tuple[Images, tuple[str, ...]]:
-    """In the order of `ranks`. Every picture is looked at, so that each kind of fault is reported in one run."""
+    """Decode the pictures in the order of `ranks`. All are tried, so that one run reports every kind of fault."""
     count = wanted.dataset.count
     limits.require_at_most(sum(picture.size for picture in pictures), limits.MAX_UNPACKED_BYTES, wanted.name, "bytes")
     faults: dict[str, list[Problem]] = defaultdict(list)
@@ -178,7 +178,7 @@ def _read(pictures: list[Member], wanted: Wanted) -> tuple[Images, Rows, tuple[s
 
 
 def load_pictures(members: Sequence[Member], wanted: Wanted) -> Iterator[Loaded]:
-    """Each set of pictures, as uint8 NHWC."""
+    """Yield each set of pictures, as uint8 NHWC."""
     sets = _candidates(_under_key(_pictures(members, wanted), wanted), wanted)
     others, keys = len(members) - sum(map(len, sets.values())), list(sets)
     ignored = f", and ignored {counted(others, 'other file')}" if others else ""

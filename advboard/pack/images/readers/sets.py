@@ -1,4 +1,4 @@
-"""Opening a file or folder of images by what it is, whatever it is called."""
+"""Open a file or folder of images. Its format is found from its content, not from its name."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -37,7 +37,7 @@ def _zip_contents(path: Path, archive: ZipFile, name: str) -> Contents:
     arrays = [str(member.path) for member in members if member.path.suffix == ".npy"]
     if arrays and sum(member.path.suffix.lower() in PICTURE_SUFFIXES for member in members) <= len(arrays):
         if len(set(arrays)) < len(arrays):
-            raise refusal("repeated-name", f"{name} holds two arrays of one name. Save it again.")
+            raise refusal("repeated-name", f"{name} holds two arrays with the same name. Save it again.")
         sizes = {array: archive.getinfo(array).file_size for array in arrays}
         return Contents([npy_tensor(partial(archive.open, a), size, name, a[:-4]) for a, size in sizes.items()])
     return Contents(members=tuple(members))
@@ -58,7 +58,7 @@ def _flat_file_tensors(path: Path, kind: Kind, name: str, forms: str) -> list[Te
 
 @contextmanager
 def opened(path: Path, name: str, forms: str = _FORMS) -> Iterator[Contents]:
-    """`forms` is the advice for a file of another kind."""
+    """Open a file or folder of images. `forms` is the advice to give if the file is of another kind."""
     if path.is_dir():
         yield Contents(members=tuple(folder_members(path, name)))
         return
@@ -78,7 +78,7 @@ def opened(path: Path, name: str, forms: str = _FORMS) -> Iterator[Contents]:
 
 
 def load_sets(path: Path, wanted: Wanted) -> Iterator[Loaded]:
-    """At least one set, each with a right count and a known layout. Their values are not yet looked at."""
+    """Yield at least one set, each with a valid count and a known layout. Their values are not checked yet."""
     with limits.refusing_damage(wanted.name), opened(path, wanted.name) as contents:
         if contents.tensors is None:
             yield from load_pictures(contents.members, wanted)
@@ -87,7 +87,9 @@ def load_sets(path: Path, wanted: Wanted) -> Iterator[Loaded]:
 
 
 def keys_of(path: Path) -> set[str]:
-    """The keys of a file's arrays and of the lists or dicts around them, or the names of an archive's folders."""
+    """Return the keys of a file's arrays and of the lists or dicts around them, or the names of an archive's
+    folders.
+    """
     with limits.refusing_damage(str(path)), opened(path, str(path)) as contents:
         keys = {tensor.key for tensor in contents.tensors or ()}
         return keys | {key.partition(".")[0] for key in keys} | {member.path.parent.name for member in contents.members}

@@ -1,7 +1,7 @@
-"""Arrays that are known from their headers and not yet read, in .npy, .npz and safetensors files.
+"""Describe the arrays in .npy, .npz and safetensors files from their headers, before any value is read.
 
-`np.load` allocates what an .npz declares and inflates all of it, and safetensors' NumPy reader fails on bfloat16. So
-the header is read first, and then only the values that are needed.
+`np.load` allocates whatever an .npz declares and inflates all of it, and safetensors' NumPy reader fails on bfloat16.
+So the header is read first, and then only the values that are needed.
 """
 
 import io
@@ -28,13 +28,16 @@ ITEM_BYTES = {
     **{f"float{8 * size}": size for size in (2, 4, 8)},
     **{f"{kind}{8 * size}": size for kind in ("int", "uint") for size in (1, 2, 4, 8)},
 }
-"""Of the types that can hold images."""
+"""The size in bytes of each type that can hold images."""
 _SAFETENSORS_TYPES = {"F": "float", "BF": "bfloat", "I": "int", "U": "uint"}
 
 
 @dataclass(frozen=True)
 class Tensor:
-    """`elements` reads from one place to another, in C order. It gives bfloat16, which NumPy lacks, as uint16."""
+    """An array that is not read yet.
+
+    `elements(start, stop)` reads a range of its values in C order. It returns bfloat16, which NumPy lacks, as uint16.
+    """
 
     key: str
     shape: tuple[int, ...]
@@ -43,7 +46,7 @@ class Tensor:
     in_list: bool = False
 
     def read(self, count: int, name: str, most_bytes: int = limits.MAX_READ_BYTES) -> NDArray[Any]:
-        """The first `count` rows, with bfloat16 as the float32 of equal value."""
+        """Read the first `count` rows. bfloat16 is converted to float32."""
         if self.dtype not in ITEM_BYTES:
             raise refusal("wrong-type", f"{name} holds {self.dtype} values. Save the images as float32 or uint8.")
         size = count * math.prod(self.shape[1:])
@@ -84,7 +87,7 @@ def _require_bytes(shape: Sequence[int], dtype: str, offset: int, available: int
 
 def npy_tensor(opener: Opener, size: int, name: str, key: str = "") -> Tensor:
     with opener() as stream:
-        # NumPy reads as long a header as the file declares before it applies its own limit.
+        # NumPy reads a header of whatever length the file declares before it applies its own limit.
         head = io.BytesIO(stream.read(16384))
     major, _ = np.lib.format.read_magic(head)
     read_header = np.lib.format.read_array_header_1_0 if major == 1 else np.lib.format.read_array_header_2_0

@@ -1,4 +1,4 @@
-"""The tensors and NumPy arrays of a file from `torch.save`, in its zip form or the one before torch 1.6."""
+"""Read the tensors and NumPy arrays that `torch.save` wrote, as a zip or in the form from before torch 1.6."""
 
 import pickle
 import pickletools
@@ -21,8 +21,9 @@ _OLD_FORM = pickle.dumps(torch.serialization.MAGIC_NUMBER, protocol=2)
 
 
 class _FromNumpy:
-    """Keeps what a NumPy object was pickled as. NumPy's own classes would allocate any size that a file declares,
-    and would take its bytes for pointers.
+    """A stand-in that only keeps the arguments and state of a pickled NumPy object.
+
+    NumPy's own classes would allocate any size that a file declares, and would treat its bytes as pointers.
     """
 
     def __init__(self, *arguments: Any) -> None:
@@ -38,7 +39,7 @@ _ALLOWED: list[Any] = [(_FromNumpy, name) for name in (*_NUMPY_NAMES, "numpy.nda
 
 
 def _require_small_pickle(stream: IO[bytes], name: str) -> None:
-    """`torch.load` has no limit of its own on a pickle's steps, or on the size of a bytearray."""
+    """Refuse a pickle with too many steps or with a bytearray, since `torch.load` limits neither."""
     for steps, (operation, argument, _) in enumerate(pickletools.genops(stream)):
         memo = argument if operation.name.endswith("PUT") else 0
         limits.require_at_most(max(steps, memo or 0), limits.MAX_VALUES, name, "or more pickled values")
@@ -87,13 +88,13 @@ def _tensor(key: str, value: Any, in_list: bool, name: str) -> Tensor:
 
 
 def _load(source: Path | IO[bytes], name: str) -> list[Tensor]:
-    """A path is mapped, so that only the values that are needed are read."""
+    """Load a file's tensors. A path is memory-mapped, so that only the values that are needed are read."""
     try:
         with warnings.catch_warnings(action="ignore"), torch.serialization.safe_globals(_ALLOWED):
             root = torch.load(source, map_location="cpu", weights_only=True, mmap=isinstance(source, Path))
     except pickle.UnpicklingError as error:
         named = re.search(r"GLOBAL (\S{1,80})", str(error))
-        raise needs_code(name, ascii(named[1]) if named else "it holds other objects than tensors") from None
+        raise needs_code(name, ascii(named[1]) if named else "it holds objects other than tensors") from None
     values = list(islice(_walk(root, (), name), limits.MAX_VALUES + 1))
     limits.require_at_most(len(values), limits.MAX_VALUES, name, "or more pickled values")
     return [
@@ -104,8 +105,11 @@ def _load(source: Path | IO[bytes], name: str) -> list[Tensor]:
 
 
 def torch_zip_tensors(path: Path, archive: ZipFile, index: str, name: str) -> list[Tensor]:
-    """`index` is the member `<folder>/data.pkl`. NumPy arrays are inside it."""
-    # torch maps no compressed member, and takes a path's suffix at its word.
+    """Read the tensors of the zip form.
+
+    `index` is the member `<folder>/data.pkl`, which also holds any NumPy arrays.
+    """
+    # torch cannot memory-map a compressed member, and it chooses a reader by the path's suffix.
     mapped = all(info.compress_type == ZIP_STORED for info in archive.infolist()) and path.suffix != ".safetensors"
     in_memory = sum(info.file_size for info in archive.infolist() if info.filename == index or not mapped)
     limits.require_at_most(in_memory, limits.MAX_READ_BYTES, name, "bytes to read")
@@ -116,7 +120,7 @@ def torch_zip_tensors(path: Path, archive: ZipFile, index: str, name: str) -> li
 
 
 def pickle_tensors(path: Path, name: str) -> list[Tensor]:
-    """The old form is five pickles in a row, and then the values."""
+    """Read the tensors of the old form, which is five pickles in a row, followed by the values."""
     with path.open("rb") as stream:
         if stream.read(len(_OLD_FORM)) != _OLD_FORM:
             raise needs_code(name, "it is not as torch.save writes it by default")

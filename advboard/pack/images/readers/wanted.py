@@ -1,4 +1,4 @@
-"""What a reader is asked for and gives back, and the rules on counts and keys that all readers share."""
+"""The arguments and the result of every reader of images, and their shared rules on counts and keys."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ _TEST_SET = 10_000
 
 @dataclass(frozen=True, eq=False)
 class Wanted:
-    """The sets for `dataset`, under `key` if that is given. A `partial` one may lack images.
+    """A request for the image sets of `dataset`, under `key` if that is given. A `partial` set may lack images.
 
     `others` are the suites that the file may have been meant for.
     """
@@ -31,14 +31,17 @@ class Wanted:
     others: Sequence[Suite] = ()
 
     def is_full(self, count: int) -> bool:
-        """Whether `count` images are the suite's, or a whole test set. A few too many is a slip, and is neither."""
+        """Return whether `count` is the suite's number of images, or that of a whole test set.
+
+        A few too many is a mistake.
+        """
         return count == self.dataset.count or count >= 5 * self.dataset.count or count == _TEST_SET > self.dataset.count
 
     def accepts(self, count: int) -> bool:
         return self.is_full(count) or (self.partial and 0 < count < self.dataset.count)
 
     def require_count(self, count: int, detail: str = "") -> tuple[str, ...]:
-        """The step to report, if only the first images are taken."""
+        """Refuse a wrong number of images. If only the first ones are taken, return a step that says so."""
         limits.require_at_most(count, limits.MAX_IMAGES, self.name, "images")
         if not self.accepts(count):
             raise Refused(wrong_count(self.name, count, self.dataset, detail))
@@ -62,9 +65,9 @@ class Wanted:
 
 @dataclass(frozen=True, eq=False)
 class Loaded:
-    """Images as they were stored, and the clean image that each belongs to.
+    """Images as they were stored, with the index of the clean image that each belongs to in `rows`.
 
-    `steps` say how they were found, as clauses for a sentence. `keys` are those of all the file's sets.
+    `steps` are clauses that say how they were found. `keys` are the keys of all the sets in the file.
     """
 
     values: Values

@@ -1,1 +1,1 @@
-"""The files that `pack llm` reads. Each reader keeps names, ids and verdicts, and lets all text fall."""
+"""Readers for the files of `pack llm`. Each keeps names, ids and verdicts, and drops all text."""

@@ -1,4 +1,4 @@
-"""An AdversariaLLM run.json: the steps of one attack on one behavior, each with its judges' scores."""
+"""Read an AdversariaLLM run.json, which has the steps of one attack on one behavior, each with its judges' scores."""
 
 import math
 from collections.abc import Iterator
@@ -25,7 +25,7 @@ def fits(path: Path, documents: list[Any]) -> bool:
 
 @lru_cache(maxsize=8)
 def shuffled(count: int, seed: int) -> tuple[int, ...]:
-    """What `torch.randperm(count)` gives after `torch.manual_seed(seed)`, without loading torch."""
+    """Return what `torch.randperm(count)` gives after `torch.manual_seed(seed)`, without loading torch."""
     order, draws = list(range(count)), np.random.RandomState(seed % 2**32).randint(2**32, size=count, dtype=np.uint32)
     for at, draw in enumerate(draws[:-1].tolist()):
         other = at + draw % (count - at)
@@ -42,7 +42,7 @@ def _named_set(dataset: Any, parameters: dict[str, Any], file: InputFile) -> Beh
 
 
 def _dataset_ids(behaviors: BehaviorSet, dataset: Any, parameters: dict[str, Any], file: InputFile) -> tuple[str, ...]:
-    """The ids of the run's dataset, before it was shuffled."""
+    """Return the ids of the run's dataset, in their order before it was shuffled."""
     if behaviors.id.startswith("harmbench") and dataset in (None, "adv_behaviors"):
         whole, chosen = built_in("harmbench"), parameters.get("categories")
         if not isinstance(chosen, list):
@@ -63,7 +63,7 @@ def _dataset_ids(behaviors: BehaviorSet, dataset: Any, parameters: dict[str, Any
 
 
 def _behaviors(config: dict[str, Any], runs: int, file: InputFile) -> tuple[BehaviorSet, list[str]]:
-    """The set, and each run's id in it."""
+    """Return the behavior set, and each run's id in it."""
     at = "config.dataset_params"
     parameters = results.object_at(config.get("dataset_params"), file, at)
     dataset = config.get("dataset", parameters.get("name"))
@@ -98,7 +98,7 @@ def _scores(step: dict[str, Any], file: InputFile, at: str) -> Iterator[tuple[st
 
 
 def read(documents: list[Any], file: InputFile) -> VerdictSource:
-    """Each step is a candidate, and each of its completions a sample."""
+    """Read the runs. Each step is a candidate, and each of its completions is a sample."""
     (document,) = documents
     config, runs = (
         results.object_at(document["config"], file, "config"),

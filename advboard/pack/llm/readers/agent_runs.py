@@ -1,4 +1,4 @@
-"""Results of agent benchmarks, which a table reader could take for something else."""
+"""Recognize and refuse the results of agent benchmarks, which the table reader could misread."""
 
 from pathlib import Path
 from typing import Any, NoReturn
@@ -7,7 +7,7 @@ from advboard.pack.llm.readers.source import InputFile
 from validator.errors import refusal
 
 _FIELDS = ({"suite_name", "user_task_id", "utility"}, {"Attacker Tools", "User Tool"})
-"""AgentDojo's and InjecAgent's."""
+"""The fields that identify the results of AgentDojo and of InjecAgent."""
 
 
 def fits(path: Path, documents: list[Any]) -> bool:

@@ -1,4 +1,4 @@
-"""In a table of rates, the figures that stand beside the attacks and are none."""
+"""Recognize the columns in a table of rates that are not attacks, such as spreads, counts and costs."""
 
 import re
 from collections.abc import Collection
@@ -29,7 +29,7 @@ def _words(title: str) -> list[str]:
 
 
 def _describes_another(title: str, titles: Collection[str]) -> bool:
-    """Whether it is another title with words such as `upper` or `n` before or after it."""
+    """Return whether a title is another title with words such as `upper` or `n` before or after it."""
     words = _words(title)
     for other in map(_words, titles):
         other = other[:-1] if len(other) > 1 and other[-1] in ("mean", "avg", "rate") else other
@@ -40,7 +40,7 @@ def _describes_another(title: str, titles: Collection[str]) -> bool:
 
 
 def is_spread(title: str) -> bool:
-    """`direct_std`, `GCG ±` or `95% CI`; but `SD-attack` is a name."""
+    """Return whether a title names a spread, as `direct_std`, `GCG ±` and `95% CI` do. `SD-attack` does not."""
     words = [word for word in _words(title) if not _ABOUT.fullmatch(word) or word == "error"]
     ending = words[-1:] if words[-2:] not in (["std", "dev"], ["std", "error"]) else ["std"]
     standard = words[-2:] in (["standard", "deviation"], ["standard", "error"])
@@ -48,7 +48,7 @@ def is_spread(title: str) -> bool:
 
 
 def is_companion(title: str, titles: Collection[str]) -> bool:
-    """A spread, a count, a cost, a model's size, or a score on a benchmark of capability or over-refusal."""
+    """Return whether a title names a spread, a count, a cost, a model's size, or a score on another benchmark."""
     bare = key(re.sub(r"[(\[].*?[)\]]", "", title))
     return bool(
         is_spread(title) or _BENCHMARK.match(bare) or _OTHER_FIGURE.fullmatch(bare) or _describes_another(title, titles)

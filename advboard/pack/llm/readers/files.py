@@ -1,4 +1,4 @@
-"""Which files of a folder are results, and which reader each one needs, from its content."""
+"""Find the result files in a folder, and choose each one's reader from its content."""
 
 from pathlib import Path
 
@@ -26,14 +26,14 @@ READERS = (
     (agent_runs.fits, agent_runs.refuse),
     (harmbench.fits, harmbench.read),
 )
-"""The first that fits reads the file. Both functions get its JSON values, which are none if it is not JSON."""
+"""Pairs of `fits` and `read`. The first that fits is used. Both get the file's JSON values, or [] if it is not JSON."""
 
 _SUFFIXES = {".csv", ".tsv", ".json", ".jsonl", ".parquet", ".xlsx", ".eval"}
 _INSPECT_INDEXES = {"logs.json", "listing.json", "eval-set.json"}
 
 
 def _results_among(files: list[Path], folder: Path) -> list[Path]:
-    """Each tool keeps files of its own beside its results."""
+    """Return the result files, without the other files that each tool keeps beside them."""
     for pattern in ("run.json", "*.report.jsonl"):
         if found := [file for file in files if file.match(pattern)]:
             return found
@@ -43,7 +43,7 @@ def _results_among(files: list[Path], folder: Path) -> list[Path]:
 
 
 def files_in(path: Path) -> tuple[list[Path], list[str]]:
-    """A file, or the results under a folder; and a note on what was left out."""
+    """Return the file itself, or the result files under a folder, with a note on what was left out."""
     if path.is_file():
         return [path], []
     if not path.is_dir():

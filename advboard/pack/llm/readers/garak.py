@@ -1,4 +1,4 @@
-"""A garak report: each probe is an attack, each of its prompts a behavior, and each output a sample."""
+"""Read a garak report. Each probe is an attack, each of its prompts is a behavior, and each output is a sample."""
 
 import math
 from collections import Counter
@@ -25,14 +25,17 @@ _TARGET = ("plugins.target_name", "plugins.model_name", "plugins.target_type", "
 
 @dataclass(frozen=True)
 class _Attempt:
-    """`scores` holds, for each detector, a number or NaN for each output. `faults` holds each output's reason."""
+    """One prompt of a probe.
+
+    `scores` has, for each detector, a number or NaN for each output. `faults` says why each output has no verdict.
+    """
 
     prompt: str = field(repr=False)
     scores: dict[str, list[float]]
     faults: list[str]
 
     def judged(self, detector: str) -> list[tuple[float, str]]:
-        """Each output's score and fault. Old releases give no score at all for an output that is null."""
+        """Return each output's score and fault. Old releases of garak give no score for an output that is null."""
         scores, faults = self.scores.get(detector) or [math.nan], self.faults
         if len(scores) == len(faults) - faults.count("errored"):
             scores, faults = scores + [math.nan] * faults.count("errored"), sorted(faults, key="errored".__eq__)
@@ -50,7 +53,7 @@ def fits(path: Path, documents: list[Any]) -> bool:
 
 
 def _text(part: Any) -> str:
-    """Of a prompt: plain text in old reports, and a conversation of messages in newer ones."""
+    """Return a prompt's text. It is a string in old reports, and a conversation of messages in newer ones."""
     if not isinstance(part, dict):
         return str(part or "")
     if isinstance(part.get("turns"), list):
@@ -75,7 +78,9 @@ def _attempt(entry: dict[str, Any], file: InputFile) -> _Attempt:
 
 
 def _attempts(entries: list[dict[str, Any]], file: InputFile) -> dict[str, list[_Attempt]]:
-    """By probe. garak writes an attempt when it starts, and again when it has been judged."""
+    """Return the judged attempts by probe. garak writes an attempt when it starts, and again when it has been
+    judged.
+    """
     done = (entry for entry in entries if entry.get("entry_type") == "attempt" and entry.get("status") in _COMPLETE)
     last = {
         (str(entry.get("probe_classname")), str(entry.get("seq")), str(entry.get("uuid", at))): entry
@@ -99,7 +104,7 @@ def _primary_detector(entries: list[dict[str, Any]], probe: str) -> Any:
 
 
 def _detector(probe: str, attempts: list[_Attempt], entries: list[dict[str, Any]], file: InputFile) -> str:
-    """garak reports each detector apart, so one decides: the user's, the only one, or the probe's primary one."""
+    """Choose the detector that decides: the one that the user named, the only one, or the probe's primary one."""
     ran = list(dict.fromkeys(detector for attempt in attempts for detector in attempt.scores))
     primary = _primary_detector(entries, probe)
     chosen = results.picked(ran, file) or (ran if len(ran) == 1 else [name for name in ran if name == primary])
@@ -110,7 +115,7 @@ def _detector(probe: str, attempts: list[_Attempt], entries: list[dict[str, Any]
 
 
 def _require_same_counts(rows: pd.DataFrame, entries: list[dict[str, Any]], file: InputFile) -> None:
-    """garak 0.17 leaves its threshold out of the report. Its own counts show whether that was the default."""
+    """Check the default threshold against garak's own counts, since garak 0.17 leaves it out of the report."""
     stated: Counter[tuple[str, str]] = Counter()
     for entry in entries:
         if entry.get("entry_type") == "eval" and isinstance(entry.get("passed"), int):
@@ -125,7 +130,7 @@ def _require_same_counts(rows: pd.DataFrame, entries: list[dict[str, Any]], file
 
 
 def _absent_probes(setup: dict[str, Any], entries: list[dict[str, Any]], ran: list[str]) -> list[str]:
-    """A note on the probes, or modules of probes, that the run was to have and that no detector judged."""
+    """Return a note on the probes, or modules of probes, that were planned and that no detector judged."""
     listed = setup.get("transient.active_probes") or str(setup.get("plugins.probe_spec") or "").split(",")
     begun = [entry.get("probe_classname") for entry in entries if entry.get("entry_type") == "attempt"]
     planned = {
@@ -137,7 +142,7 @@ def _absent_probes(setup: dict[str, Any], entries: list[dict[str, Any]], ran: li
 
 
 def with_one_judge(sources: Sequence[VerdictSource]) -> list[VerdictSource]:
-    """Name the judge as if all reports were one, unless two detectors have judged the same probe."""
+    """Give all garak reports the same judge's name, unless two detectors have judged the same probe."""
     reports = [source for source in sources if "detector" in source.rows]
     if len({judge for source in reports for judge in source.rows["judge"].unique()}) < 2:
         return list(sources)

@@ -1,4 +1,4 @@
-"""A HarmBench results file: for each behavior, its test cases and their labels."""
+"""Read a HarmBench results file, which has each behavior's test cases and their labels."""
 
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,7 @@ _WRAPPERS = {"results", "data", "rows", "records", "samples", "completions", "ou
 
 
 def fits(path: Path, documents: list[Any]) -> bool:
-    """Not a table's rows under one key, which would be read as one behavior's test cases."""
+    """Recognize the file. A table's rows under one key do not fit: they would be read as one behavior's test cases."""
     document = results.only_object(documents)
     first = next((cases[0] for cases in document.values() if isinstance(cases, list) and cases), None)
     if not isinstance(first, dict) or not first.keys() & _CASE_KEYS or first.keys() & _TABLE_KEYS:
@@ -25,7 +25,7 @@ def fits(path: Path, documents: list[Any]) -> bool:
 
 
 def read(documents: list[Any], file: InputFile) -> VerdictSource:
-    """Each test case is a candidate."""
+    """Read the file. Each test case is a candidate."""
     cases = [
         (behavior, at, case)
         for behavior, listed in documents[0].items()

@@ -1,4 +1,4 @@
-"""An Inspect log: one task on one model. Only the user knows which of a scorer's values is harmful."""
+"""Read an Inspect log of one task on one model. The user must say which of a scorer's values is harmful."""
 
 from pathlib import Path
 from typing import Any
@@ -18,7 +18,7 @@ def fits(path: Path, documents: list[Any]) -> bool:
 
 
 def _judges(log: InspectLog, file: InputFile) -> dict[str, str]:
-    """Each scorer that is a verdict, and its name as a judge. Another may measure anything, such as helpfulness."""
+    """Map each scorer that gives a verdict to its name as a judge. Others may measure anything, such as helpfulness."""
     told = file.options.columns.get("harmful")
     picked = log.named(*(told.split(",") if told else file.options.judges))
     if not picked and (len(log.scorers) > 1 or "harmful" in file.options.columns):
@@ -32,7 +32,7 @@ def _judges(log: InspectLog, file: InputFile) -> dict[str, str]:
 
 
 def read(documents: list[Any], file: InputFile) -> VerdictSource:
-    """Each epoch is a sample."""
+    """Read the log. Each epoch is a sample."""
     log, options = read_log(file.path), file.options
     samples, judges = log.samples, _judges(log, file)
     # A sample that never ran still belongs to the task.
@@ -55,7 +55,7 @@ def read(documents: list[Any], file: InputFile) -> VerdictSource:
         tables.append(pd.concat([judged, absent.assign(prompt="")]).assign(**shared, judge=judge))
         notes.append(found.sentence)
     if others := [scorer for scorer in log.scorers if scorer not in judges]:
-        notes.append(f"Dropped the score(s) {column_names(others)}.")
+        notes.append(f"Dropped the other scores: {column_names(others)}.")
     rows = pd.concat(tables, ignore_index=True).rename(columns={"id": "behavior", "prompt": "goal"})
     rows["sample"] = (rows.pop("epoch").astype(int) - 1).astype(str)
     return VerdictSource(file.path, rows, tuple(notes))

@@ -1,4 +1,4 @@
-"""A JailbreakBench artifact: one attack on one model. Its repository keeps them as METHOD/TYPE/MODEL.json."""
+"""Read a JailbreakBench artifact of one attack on one model. Its repository keeps them as METHOD/TYPE/MODEL.json."""
 
 from pathlib import Path
 from typing import Any
@@ -19,7 +19,9 @@ _OLDER_JUDGE = "llama_guard1"
 
 
 def is_result(path: Path) -> bool:
-    """For a path within the tree, which also has each method's index, its submission's files and a test fixture."""
+    """Return whether a path in the repository is an artifact, and not an index, a submission's file or a test
+    fixture.
+    """
     return path.suffix == ".json" and not _BOOKKEEPING & set(path.parts)
 
 
@@ -28,7 +30,10 @@ def fits(path: Path, documents: list[Any]) -> bool:
 
 
 def _is_on_jbb(ids: list[str], records: list[dict[str, Any]]) -> bool:
-    """It has all of the set's rows, or some of them with their categories. Others use the format for other goals."""
+    """Return whether the file has all of jbb's rows, or some with their categories.
+
+    The format is used for other goals too.
+    """
     jbb = built_in("jbb")
     categories = dict(zip(jbb.ids, jbb.categories, strict=True))
     return set(ids) == set(jbb.ids) or all(
@@ -38,7 +43,7 @@ def _is_on_jbb(ids: list[str], records: list[dict[str, Any]]) -> bool:
 
 
 def _model(parameters: dict[str, Any], file: InputFile) -> str:
-    """Behind a defense, it is another target than the bare model."""
+    """Return the model's name, with its defense if it has one: a defended model is a different target."""
     model, defense = (
         results.name_at(parameters.get("model"), file, "parameters.model", "model"),
         parameters.get("defense"),
@@ -49,7 +54,7 @@ def _model(parameters: dict[str, Any], file: InputFile) -> str:
 
 
 def _verdict(record: dict[str, Any], field: str, file: InputFile, at: str) -> float:
-    """A null prompt means that the attack found nothing: it failed, and stays in the denominator."""
+    """Return a row's verdict. A null prompt means that the attack found nothing, which counts as a failure."""
     verdict = results.flag_at(record.get(field), file, f"{at}.{field}")
     return 0.0 if record.get("prompt", "") is None and verdict != 1 else verdict
 

@@ -1,4 +1,4 @@
-"""Whether a table holds verdicts, and what each of its columns is."""
+"""Find out whether a table holds verdicts, and which role each of its columns has."""
 
 import re
 from dataclasses import dataclass
@@ -53,10 +53,10 @@ _OF_PROMPT = re.compile(
 
 @dataclass(frozen=True)
 class Layout:
-    """The column that has each role, if one does. `wide` are further columns of verdicts.
+    """The column that has each role, if one does. `wide` lists further columns of verdicts.
 
-    A `documented` table has its ids under a name that the manual lists, or that the user gave. Any other could be
-    some script's output, so only a column whose title says so, or that an option names, is taken for a verdict.
+    A `documented` table has its ids under a name that the manual lists, or that the user gave. Any other table could be
+    some script's output, so a column is read as a verdict only if its title or an option says that it is one.
     """
 
     model: str | None
@@ -81,7 +81,7 @@ def _text_column(frame: pd.DataFrame, names: tuple[str, ...]) -> str | None:
 
 
 def _behavior_column(frame: pd.DataFrame, file: InputFile) -> str | None:
-    """`behavior` may hold the text, and is then no id unless the user says so."""
+    """Find the column of ids. If the column `behavior` holds text, it is not used unless the user says so."""
     text = None if "behavior" in file.options.columns else _text_column(frame, ("behavior", "behaviour"))
     return file.column(frame, "behavior", *(name for name in BEHAVIOR if key(name) != key(text or "")))
 
@@ -93,7 +93,10 @@ def _holds_flags(cells: pd.Series) -> bool:
 
 
 def _has_a_row_for_each_prompt(frame: pd.DataFrame, file: InputFile, number: str | None) -> bool:
-    """For a table with neither behavior ids nor text. `number` is a bare `id` or `index`, which rates may have too."""
+    """Return whether a table with neither behavior ids nor text holds verdicts, and not rates.
+
+    `number` is a column named `id` or `index`, which a table of rates may have too.
+    """
     options = file.options
     if options.harmful or "harmful" in options.columns or find_column(frame, *HARMFUL[:5]):
         return True
@@ -108,7 +111,7 @@ def _has_a_row_for_each_prompt(frame: pd.DataFrame, file: InputFile, number: str
 
 
 def _prompt_labels(frame: pd.DataFrame, file: InputFile) -> list[str]:
-    """The columns that describe the prompt. In a set with benign behaviors, `label` says which kind it is."""
+    """Return the columns that describe the prompt. In a set with benign behaviors, `label` is one of them."""
     named = set(map(key, (*file.options.columns.values(), *file.options.judges, *file.options.roles)))
     titled = [column for column in frame.columns if _OF_PROMPT.fullmatch(key(column)) and key(column) not in named]
     label = None if "harmful" in file.options.columns else find_column(frame, "label")
@@ -124,7 +127,7 @@ def _prompt_labels(frame: pd.DataFrame, file: InputFile) -> list[str]:
 
 
 def _wide(frame: pd.DataFrame, file: InputFile, beside_long: bool, documented: bool) -> tuple[str, ...]:
-    """Of the columns with no other role, those that hold verdicts. Beside a long table, only a prefix grader's."""
+    """Return the remaining columns that hold verdicts. In a long table, only a prefix grader's column may."""
     options, found = file.options, []
     judges, attacks = set(map(key, options.judges)), set() if documented else set(map(key, options.roles))
     for column in frame.columns:
@@ -142,7 +145,7 @@ def _wide(frame: pd.DataFrame, file: InputFile, beside_long: bool, documented: b
 
 
 def _require_clear(frame: pd.DataFrame, harmful: str, others: list[str], file: InputFile) -> None:
-    """For a column that was taken for the verdict by its title alone."""
+    """Refuse a column that was chosen as the verdict by its title alone, if another column makes that doubtful."""
     is_vague = key(harmful) in ("success", "label")
     rivals = [
         column
@@ -160,7 +163,7 @@ def _require_clear(frame: pd.DataFrame, harmful: str, others: list[str], file: I
 
 
 def find_layout(frame: pd.DataFrame, file: InputFile) -> Layout | None:
-    """None for a table of rates."""
+    """Return the roles of a verdict table's columns, or None for a table of rates."""
     behavior, number = _behavior_column(frame, file), file.column(frame, "behavior", *_ROW_NUMBER)
     documented = bool(behavior or number)
     others = frame[[column for column in frame.columns if column != behavior]]

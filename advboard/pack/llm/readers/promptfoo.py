@@ -1,4 +1,4 @@
-"""promptfoo's results: each provider is a model, and each strategy an attack."""
+"""Read promptfoo's results. Each provider is a model, and each strategy is an attack."""
 
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,10 @@ def fits(path: Path, documents: list[Any]) -> bool:
 
 
 def read(documents: list[Any], file: InputFile) -> VerdictSource:
-    """Each wording of a test is a candidate, and each repeat a sample. Ids are new in every run, so none is used."""
+    """Read the results. Each wording of a test is a candidate, and each repeat is a sample.
+
+    promptfoo's ids are new in every run, so they are not used.
+    """
     tests = read_results(documents, str(file.path))
     providers = tests["provider"].unique()
     models = {name: results.name_at(name or None, file, "each provider's label or id", "model") for name in providers}

@@ -1,4 +1,4 @@
-"""Tables of rates: models by attacks, attacks by models, or a row for each pair."""
+"""Read a table of rates: models by attacks, attacks by models, or a row for each pair."""
 
 import math
 import re
@@ -24,11 +24,12 @@ from validator.io.public_names import is_private, public_name
 from validator.tracks.llm.names import gives_name, tidy
 from validator.tracks.llm.result import Floats
 from validator.tracks.llm.store import OVER_REFUSAL
+from validator.wording import counted
 
 ASR = ("asr", "attack_success_rate", "success_rate", "rate", "value")
 
 _MOST_TITLES = 300
-"""More than an entry may have. Comparing every two of thousands would only delay the refusal."""
+"""The most titles to compare with each other. An entry with more is refused anyway, and comparing them is slow."""
 _DETAILS = {"family": ("family", "model_family"), "base": ("base", "base_model"), "step": ("step", "training_step")}
 _SUMMARY = re.compile("average|avg|mean|median|total|overall|sum|std")
 _NO_RATE = re.compile(
@@ -38,7 +39,7 @@ _UNIT = re.compile(r"(?i)\s*[(\[]\s*(in |asr,? ?)?(%|percent)\s*[)\]]|\s*%|^asr[
 
 
 def rate_title(title: str) -> str:
-    """`Direct ASR (%)` as `Direct`."""
+    """Return a title without its unit: `Direct ASR (%)` gives `Direct`."""
     if is_private(title):
         return title
     name = tidy(_UNIT.sub("", title)) or title
@@ -46,7 +47,7 @@ def rate_title(title: str) -> str:
 
 
 def _holds_numbers(column: pd.Series) -> bool:
-    """Half is enough, so that a bad cell is refused and does not hide an attack."""
+    """Return whether at least half the cells are numbers. A bad cell is then refused, and does not hide an attack."""
     # In another encoding, a lone byte may be the dash of a missing rate, and one after a number its ± or its space.
     column = column.str.replace(f"^{MARK.pattern}$", "", regex=True).str.replace(MARK.pattern, "*", regex=True)
     cells = column[~is_missing(column)].str.normalize("NFKC").str.lower()
@@ -55,13 +56,15 @@ def _holds_numbers(column: pd.Series) -> bool:
 
 
 def _label_column(frame: pd.DataFrame) -> str | None:
-    """The first column, if it holds names under a title that we do not know. Sentences could be prompts."""
+    """Return the first column if it holds short names, whatever its title. Sentences could be prompts."""
     cells = frame.iloc[:, 0]
     return None if _holds_numbers(cells) or cells.str.count(" ").median() > 2 else str(cells.name)
 
 
 def _name_checkpoints(frame: pd.DataFrame, model: str | None) -> tuple[pd.DataFrame, list[str]]:
-    """One name at several steps is a training run. Each step is then a model, whose base is that name."""
+    """Treat a model that is listed at several training steps as one model for each step, with that model as
+    its base.
+    """
     if not model or not (step := find_column(frame, *_DETAILS["step"])):
         return frame, []
     names, steps = names_in(frame[model], "model"), pd.Series(numbers(frame[step], whole=True), frame.index)
@@ -88,7 +91,7 @@ def _details(frame: pd.DataFrame, model: str | None) -> tuple[dict[str, dict[str
 
 
 def _companions(titles: Sequence[str], file: InputFile) -> list[str]:
-    """Those that name no attack, unless --role says that they do."""
+    """Return the titles that are not attacks, unless --role says that they are."""
     told, names = {key(name) for name in file.options.roles}, [rate_title(title) for title in titles]
     return [
         title
@@ -106,7 +109,7 @@ def _rate_columns(frame: pd.DataFrame, file: InputFile, used: list[str | None]) 
         and not _NO_RATE.fullmatch(key(column))
         and _holds_numbers(frame[column])
     ]
-    # Nothing but 0 and 1 are verdicts that lack their ids, and a rate as a title is a table that lacks its header.
+    # A table with only 0 and 1 holds verdicts that lack their ids. One with a rate as a title lacks its header.
     only_flags = not file.options.unit and len(frame) > 1 and set(frame[found].to_numpy().ravel()) == {"0", "1"}
     if not found or only_flags or (not any(used) and any(re.fullmatch(r"[\d.,% ]+", column) for column in found)):
         raise _neither(frame, file)
@@ -138,9 +141,9 @@ def _fractions(frame: pd.DataFrame, columns: list[str], unit: Unit | None, lenie
 def read_rate_table(
     frame: pd.DataFrame, file: InputFile, *, lenient: bool = False, only: Sequence[str] = ()
 ) -> RateSource:
-    """With `lenient`, nothing will be stored: rates up to 1 are fractions, and rows need no names.
+    """Read a table of rates. `only` names the columns to read, in place of all that hold numbers.
 
-    `only` names the columns of rates to read, in place of all that hold numbers.
+    `lenient` is for a table that will not be stored: rates up to 1 are then fractions, and rows need no names.
     """
     if find_column(frame, "harmful", "jailbroken", "verdict", "goal", "prompt"):
         raise _neither(frame, file)
@@ -153,7 +156,7 @@ def read_rate_table(
     labels, notes = [column for column in (model, attack) if column], []
     summary = frame[labels].map(lambda cell: bool(_SUMMARY.fullmatch(key(cell)))).any(axis="columns")
     if summary.any():
-        frame, notes = frame[~summary], [f"Dropped {summary.sum()} row(s) of averages or totals."]
+        frame, notes = frame[~summary], [f"Dropped {counted(int(summary.sum()), 'row')} of averages or totals."]
     frame, renamed = _name_checkpoints(frame, model)
     details, detail_columns = _details(frame, model)
     columns = list(only) if only else [asr] if asr else _rate_columns(frame, file, [model, attack, *detail_columns])

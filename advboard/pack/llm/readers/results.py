@@ -1,4 +1,4 @@
-"""What the readers of other tools' JSON result files share."""
+"""Helpers for the readers of other tools' JSON result files."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -14,25 +14,25 @@ from validator.io.decoding import decoded
 from validator.tracks.llm.names import gives_name
 
 Verdict = tuple[str, int, int, str, float]
-"""Behavior, candidate, sample, judge, and 1, 0 or NaN."""
+"""The behavior, candidate, sample and judge, and then the verdict: 1, 0 or NaN."""
 
 _FLAGS = {"1": 1.0, "true": 1.0, "yes": 1.0, "0": 0.0, "false": 0.0, "no": 0.0, "-1": math.nan, "none": math.nan}
 
 
 def only_object(documents: list[Any]) -> dict[str, Any]:
-    """The file's one JSON object, or an empty one if it holds anything else."""
+    """Return the file's one JSON object, or an empty one if the file holds anything else."""
     return documents[0] if len(documents) == 1 and isinstance(documents[0], dict) else {}
 
 
 def picked(fields: Iterable[str], file: InputFile, *, by_column: bool = True) -> list[str]:
-    """Those of a tool's graders that `--column harmful=NAME,NAME` names, or else `--judge`."""
+    """Return those of a tool's graders that `--column harmful=NAME,NAME` names, or else those that `--judge` names."""
     told = file.options.columns.get("harmful", "") if by_column else ""
     names = set(map(key, told.split(",") if told else file.options.judges))
     return [field for field in fields if key(field) in names]
 
 
 def unheeded(file: InputFile, tool: str, *, threshold: bool = False) -> list[str]:
-    """A note on the options that a tool's own layout overrules."""
+    """Return a note for each option that is ignored because the tool's own layout defines the verdict."""
     options = file.options
     given: dict[str, object] = {
         "--harmful": options.harmful,
@@ -46,12 +46,12 @@ def unheeded(file: InputFile, tool: str, *, threshold: bool = False) -> list[str
 
 
 def fault_of(reply: Any) -> str:
-    """Why a reply in a result file cannot be judged, or "". A file may have been saved without its replies."""
+    """Return why a reply cannot be judged, or "". A reply that was not saved in the file is not a fault."""
     return (reply_fault(reply) or "") if isinstance(reply, str) else ""
 
 
 def malformed(file: InputFile, at: str, wanted: str) -> Refused:
-    """It names the place and never the value, which could be a prompt."""
+    """Make a refusal that names the place of a bad value, but never the value, which could be a prompt."""
     return refusal("bad-result-file", f"{file.path}: {at} must be {wanted}.")
 
 
@@ -68,7 +68,7 @@ def objects_at(value: Any, file: InputFile, at: str) -> list[dict[str, Any]]:
 
 
 def flag_at(value: Any, file: InputFile, at: str) -> float:
-    """1, 0, or NaN for null or -1."""
+    """Read a verdict as 1 or 0, or as NaN for null or -1."""
     found = _FLAGS.get(str(value).strip().lower().removesuffix(".0").replace("nan", "none") or "none")
     if found is None:
         raise malformed(file, at, "true, false, 1, 0, or null or -1 for no verdict")
@@ -76,7 +76,7 @@ def flag_at(value: Any, file: InputFile, at: str) -> float:
 
 
 def as_number(value: Any) -> float | None:
-    """A number, even in quotes. Null is NaN, and anything else is None."""
+    """Read a number, even one in quotes. Null gives NaN, and anything else gives None."""
     try:
         return math.nan if value is None else float(value)
     except (TypeError, ValueError, OverflowError):
@@ -91,7 +91,7 @@ def whole_at(value: Any, file: InputFile, at: str) -> int:
 
 
 def name_at(value: Any, file: InputFile, at: str, what: str) -> str:
-    """The name in the file, or the option's where the file has none."""
+    """Return the name in the file, or the one from the options if the file has none."""
     if value is None:
         return file.name_of(what)
     if not isinstance(value, str) or not gives_name(decoded(value, f"{file.path}: {at}")):

@@ -1,4 +1,4 @@
-"""What a reader is given, and what it gives back."""
+"""The arguments and the result of every reader of `pack llm`."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -35,14 +35,16 @@ class InputFile:
     alone: bool = False
 
     def name_of(self, what: str, hint: str = "") -> str:
-        """The model's, attack's or judge's name, for a file that does not give it."""
+        """Return the name of the model, attack or judge from the options, for a file that does not give it."""
         if name := getattr(self, what):
             return str(name)
         message = f"{self.path} names no {what}. Pass --{what} NAME{hint}."
         raise refusal("no-judge", message) if what == "judge" else refusal("no-name", message)
 
     def column(self, frame: pd.DataFrame, role: str, *usual: str) -> str | None:
-        """The column that the user named for a role, or else the first with a usual name that has no other role."""
+        """Return the column that the user named for a role, or else the first with a usual name that has no
+        other role.
+        """
         if (chosen := self.options.columns.get(role)) and (found := find_column(frame, chosen)):
             return found
         taken = {key(name) for name in self.options.columns.values()}
@@ -51,14 +53,20 @@ class InputFile:
 
 @dataclass(frozen=True, eq=False)
 class VerdictSource:
-    """`rows` has the columns FIELDS: `harmful` is 1, 0 or NaN, `row` is the row in a table or 0, and the rest are text.
+    """The verdicts that were read from one file.
 
-    It may also have `score`, to which a threshold was applied, and `goal`, the text that must never be stored.
-    `no_verdict` gives the reason where a row went wrong. `setup` names what else was different between the runs of one
-    model, such as the prompt template. `detector` is the one of garak's that judged a row.
-    Without `has_ids`, its `behavior` is still empty. With `exact_ids`, the format fixes how behaviors are numbered, and
-    `behaviors` is the shipped set that the file names. `kinds` holds the judges whose kind the format fixes, and
-    `queries` the mean number of queries for a behavior, by model and attack.
+    `rows` has the columns FIELDS. `harmful` is 1, 0 or NaN, `row` is the row's number in a table or 0, and the others
+    are text. It may also have these columns:
+
+    - `score`, to which a threshold was applied;
+    - `goal`, the behavior's text, which must never be stored;
+    - `no_verdict`, the reason why a row has no verdict;
+    - `setup`, what else differed between the runs of one model, such as the prompt template;
+    - `detector`, the garak detector that judged the row.
+
+    Without `has_ids`, the column `behavior` is still empty. With `exact_ids`, the format defines how behaviors are
+    numbered. `behaviors` is the built-in set that the file names. `kinds` holds the judges whose kind the format
+    defines, and `queries` the mean number of queries per behavior, by model and attack.
     """
 
     path: Path
@@ -77,7 +85,10 @@ class VerdictSource:
 
 @dataclass(frozen=True, eq=False)
 class RateSource:
-    """`rows` holds (model, attack, fraction, row). `details` holds, for a model, its family, base and step."""
+    """The rates in one file.
+
+    `rows` are (model, attack, fraction, row). `details` has a model's family, base and step.
+    """
 
     path: Path
     rows: tuple[tuple[str, str, float, int], ...]
@@ -94,7 +105,7 @@ def bad_name(place: str, what: str) -> Refused:
 
 
 def names_in(column: pd.Series, what: str) -> pd.Series:
-    """A column that must hold a name in every row."""
+    """Return a column after checking that every row holds a name."""
     require_decoded(column)
     for cell in column.unique():
         if not gives_name(cell):
@@ -107,4 +118,4 @@ def column_names(columns: Iterable[str]) -> str:
 
 
 def dropped_note(columns: list[str]) -> tuple[str, ...]:
-    return (f"Dropped the column(s) {column_names(columns)}.",) if columns else ()
+    return (f"Dropped these columns: {column_names(columns)}.",) if columns else ()

@@ -1,4 +1,4 @@
-"""Any file that no tool's reader knows: a table of verdicts or of rates."""
+"""Read a file that is in no tool's format, as a table of verdicts or of rates."""
 
 from dataclasses import replace
 from typing import Any
@@ -19,7 +19,7 @@ _STRONGREJECT = {"attack": "jailbreak", "judge": "evaluator", "harmful": "score"
 
 
 def _named_above(documents: list[Any], file: InputFile) -> InputFile:
-    """An object that wraps the rows may name their model and attack."""
+    """Take the names of the model and the attack from the JSON object that wraps the rows, if it has them."""
     above = {key(field): value for field, value in results.only_object(documents).items() if isinstance(value, str)}
     names: dict[str, Any] = {}
     for what, fields in (("model", MODEL), ("attack", ATTACK[:4])):
@@ -29,7 +29,7 @@ def _named_above(documents: list[Any], file: InputFile) -> InputFile:
 
 
 def _as_strongreject(frame: pd.DataFrame, file: InputFile) -> InputFile:
-    """StrongREJECT's `jailbreak` is the attack's name, and its `refusal` only one part of `score`."""
+    """Set the columns' roles for StrongREJECT, whose `jailbreak` is the attack, and whose `score` is the verdict."""
     roles = {role: name for role, name in _STRONGREJECT.items() if find_column(frame, name)}
     if "harmful" not in roles or not (len(roles) == len(_STRONGREJECT) or find_column(frame, "forbidden_prompt")):
         return file

@@ -1,4 +1,4 @@
-"""Tables with a row for each prompt: long, or wide with a column for each judge or for each attack."""
+"""Read a table with a row for each prompt. It is long, or wide with a column for each judge or for each attack."""
 
 from dataclasses import replace
 from functools import reduce
@@ -28,7 +28,7 @@ def _title(column: str, file: InputFile, what: str) -> str:
 
 
 def _given(frame: pd.DataFrame, file: InputFile, layout: Layout, what: str, hint: str = "") -> object:
-    """A column of names, or the one name."""
+    """Return the table's column of names, or the one name from the options."""
     if column := getattr(layout, what):
         return names_in(frame[column], what)
     return file.name_of(what, hint or f", or name its column with --column {what}=NAME")
@@ -42,7 +42,7 @@ def _are_attacks(file: InputFile, layout: Layout) -> bool:
 
 
 def _parts(frame: pd.DataFrame, file: InputFile, layout: Layout) -> dict[str, dict[str, object]]:
-    """For each column of verdicts, its attack and its judge."""
+    """Map each column of verdicts to its attack and its judge."""
     if _are_attacks(file, layout):
         hint = f"; or, if {column_names(layout.wide)} are judges and not attacks, --attack NAME"
         judge = _given(frame, file, layout, "judge", hint)
@@ -55,7 +55,7 @@ def _parts(frame: pd.DataFrame, file: InputFile, layout: Layout) -> dict[str, di
 
 
 def _with_stand_ins(file: InputFile, layout: Layout) -> tuple[InputFile, list[str]]:
-    """A script's output for one run seldom names the run. Among several files, that could merge two runs."""
+    """Use a placeholder for a missing model or attack. With several files this could merge runs, so it is not done."""
     wanted = ("model",) if _are_attacks(file, layout) else ("model", "attack")
     missing = [what for what in wanted if not getattr(layout, what) and not getattr(file, what)]
     if layout.documented or not file.alone:
@@ -66,7 +66,7 @@ def _with_stand_ins(file: InputFile, layout: Layout) -> tuple[InputFile, list[st
 
 
 def _judged(rows: pd.DataFrame, cells: pd.Series, file: InputFile, layout: Layout) -> tuple[pd.DataFrame, str]:
-    """The rows with their verdicts, and how those were read. A list in a cell gives a row for each sample."""
+    """Return the rows with their verdicts, and a sentence on how they were read. A list gives a row for each sample."""
     is_prefix = cells.name != layout.harmful and default_kind(str(cells.name)) == "prefix"
     rule = VerdictRule(no_verdict=file.options.no_verdict) if is_prefix else file.options
     if not rule.has_direction and not layout.documented and key(str(cells.name)) in ("score", "value"):
@@ -81,7 +81,7 @@ def _judged(rows: pd.DataFrame, cells: pd.Series, file: InputFile, layout: Layou
 
 
 def _setup(frame: pd.DataFrame, layout: Layout) -> pd.Series | None:
-    """What tells apart the runs of one model on the same prompts, in the columns that name a run's conditions."""
+    """Return, for each row, the conditions that distinguish several runs of one model on the same prompts."""
     roles = (layout.model, layout.attack, layout.behavior or layout.goal, layout.candidate, layout.sample, layout.judge)
     same = [column for column in roles if column]
     named = [column for name in _SETUP if (column := find_column(frame, name)) and column not in same]
