@@ -28,8 +28,8 @@ from validator.tracks.board import entry_name
 from validator.wording import counted, listing
 
 
-def _finding(check: str, sound: object, well: str, mend: str) -> Finding:
-    return Finding(check, "ok", well) if sound else Finding(check, "problem", mend)
+def _finding(check: str, sound: object, well: str, advice: str) -> Finding:
+    return Finding(check, "ok", well) if sound else Finding(check, "problem", advice)
 
 
 def _lines(path: Path) -> list[bytes]:
@@ -43,24 +43,24 @@ def check_workflows(root: Path) -> Iterator[Finding]:
         yield Finding("workflows", "ok", "This repository is advboard itself, and installs its own code.")
         return
     other = [name for name, data in managed_files().items() if _lines(root / name) != data.splitlines()]
-    mend = (
+    advice = (
         f"These files are not as this release writes them: {listing(other)}. Run `advboard init . --force`, and read "
         "the diff."
     )
-    yield _finding("workflows", not other, "They are as this release writes them.", mend)
+    yield _finding("workflows", not other, "They are as this release writes them.", advice)
     named = next((line.partition("@")[2].strip() for line in lines if line.startswith("advboard")), "")
-    mend = f"Run `advboard init . --force --source {(installed := installed_source()) or 'URL'}`."
+    advice = f"Run `advboard init . --force --source {(installed := installed_source()) or 'URL'}`."
     if not named:
-        yield Finding("release", "problem", f"{REQUIREMENTS} does not say where advboard is. {mend}")
+        yield Finding("release", "problem", f"{REQUIREMENTS} does not say where advboard is. {advice}")
     elif not installed or not re.search(r"@[0-9a-f]{40}$|#sha256=", named):
         yield Finding(
             "release", "skipped", f"The workflows install {named}. There is no way to tell whether that is this copy."
         )
     else:
-        mend = (
-            f"The workflows install {named}, which is not this copy. Install that, or upgrade the leaderboard: {mend}"
+        advice = (
+            f"The workflows install {named}, which is not this copy. Install that, or upgrade the leaderboard: {advice}"
         )
-        yield _finding("release", named == installed, "The workflows install this same copy.", mend)
+        yield _finding("release", named == installed, "The workflows install this same copy.", advice)
 
 
 def check_records(root: Path) -> Iterator[Finding]:
@@ -120,12 +120,12 @@ def check_dataset(dataset: str | None) -> Iterator[Finding]:
         return
     try:
         if not _hub_allows(dataset, "read"):
-            mend = "Create it on the Hub, public and not gated, or correct its name."
-            yield Finding("dataset", "problem", f"{dataset} cannot be read without a token. {mend}")
+            advice = "Create it on the Hub, public and not gated, or correct its name."
+            yield Finding("dataset", "problem", f"{dataset} cannot be read without a token. {advice}")
             return
-        mend = f"{dataset} takes no pull requests. Allow them in its settings."
+        advice = f"{dataset} takes no pull requests. Allow them in its settings."
         yield _finding(
-            "dataset", _hub_allows(dataset, "pull requests"), f"{dataset} is public, with pull requests.", mend
+            "dataset", _hub_allows(dataset, "pull requests"), f"{dataset} is public, with pull requests.", advice
         )
         if not get_token():
             yield Finding(
@@ -134,11 +134,11 @@ def check_dataset(dataset: str | None) -> Iterator[Finding]:
                 "There is no Hub token here. To check the leaderboard's token, run this with it in HF_TOKEN.",
             )
             return
-        mend = (
+        advice = (
             f"The token in use here may not write to {dataset}. The leaderboard's token needs that right to merge "
             "pull requests."
         )
-        yield _finding("token", _hub_allows(dataset, "write"), f"The token in use here may write to {dataset}.", mend)
+        yield _finding("token", _hub_allows(dataset, "write"), f"The token in use here may write to {dataset}.", advice)
     except BoardFailure as failure:
         yield Finding("dataset and token", "skipped", str(failure))
 
@@ -153,8 +153,8 @@ def _is_runner(text: str) -> bool:
 def _variable_problems(variables: Mapping[str, str], dataset: str | None, about: Json) -> Iterator[str]:
     named, runner = variables.get("ADVBOARD_DATASET"), variables.get("ADVBOARD_RUNNER")
     if not named or named.lower() != (dataset or named).lower():
-        mend = f"gh variable set ADVBOARD_DATASET --body {dataset or 'OWNER/NAME'}"
-        yield f"ADVBOARD_DATASET is {named or 'not set'}. Run `{mend}`."
+        advice = f"gh variable set ADVBOARD_DATASET --body {dataset or 'OWNER/NAME'}"
+        yield f"ADVBOARD_DATASET is {named or 'not set'}. Run `{advice}`."
     if runner and not _is_runner(runner):
         yield 'ADVBOARD_RUNNER must be JSON: "my-gpu" with its quotes, ["self-hosted", "gpu"] or {"group": "scoring"}.'
     elif runner and about["owner"]["type"] != "Organization":
@@ -182,8 +182,8 @@ def _workflow_states(at: str) -> Iterator[Finding]:
 
 def _settings(about: Json, dataset: str | None, variables: dict[str, str]) -> Iterator[Finding]:
     at, branch = f"repos/{about['full_name']}", about["default_branch"]
-    mend = f"The default branch is {branch}, but the workflows need main. Rename it in the settings."
-    yield _finding("repository", branch == "main", f"{about['full_name']} has the default branch main.", mend)
+    advice = f"The default branch is {branch}, but the workflows need main. Rename it in the settings."
+    yield _finding("repository", branch == "main", f"{about['full_name']} has the default branch main.", advice)
     yield from _workflow_states(at)
     if not about["permissions"]["admin"]:
         yield Finding("variables, secret and Pages", "skipped", "Only the repository's admins can read them.")
@@ -192,16 +192,16 @@ def _settings(about: Json, dataset: str | None, variables: dict[str, str]) -> It
         variables |= {item["name"]: item["value"] for item in api(f"{at}/actions/{kind}?per_page=30")["variables"]}
     problems = [Finding("variables", "problem", message) for message in _variable_problems(variables, dataset, about)]
     yield from problems or [Finding("variables", "ok", "They are well formed, and name the dataset.")]
-    mend = (
+    advice = (
         "The GitHub environment `hub` lacks HF_TOKEN. Create the environment, and run `gh secret set HF_TOKEN --env "
         "hub`."
     )
     yield _finding(
-        "secret", api_or_none(f"{at}/environments/hub/secrets/HF_TOKEN"), "The environment `hub` has HF_TOKEN.", mend
+        "secret", api_or_none(f"{at}/environments/hub/secrets/HF_TOKEN"), "The environment `hub` has HF_TOKEN.", advice
     )
     pages = api_or_none(f"{at}/pages") or {}
-    mend = "Pages is not deployed by the workflow. In Settings, Pages, choose GitHub Actions as the source."
-    yield _finding("Pages", pages.get("build_type") == "workflow", f"The site goes to {pages.get('html_url')}", mend)
+    advice = "Pages is not deployed by the workflow. In Settings, Pages, choose GitHub Actions as the source."
+    yield _finding("Pages", pages.get("build_type") == "workflow", f"The site goes to {pages.get('html_url')}", advice)
 
 
 def _cloned_repository(root: Path) -> str:

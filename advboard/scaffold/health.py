@@ -40,12 +40,12 @@ def check_device(wanted: str) -> tuple[Finding, str | None]:
         from validator.scoring.device import device_problem, resolve_device
     except ImportError as error:
         return Finding("device", "skipped", f"torch cannot be imported here ({error})."), None
-    mend = "PyPI's torch needs an NVIDIA driver of 580 or newer. Install that, or pass --device cpu."
+    advice = "PyPI's torch needs an NVIDIA driver of 580 or newer. Install that, or pass --device cpu."
     if problem := device_problem(device := resolve_device(wanted)):
-        return Finding("device", "problem", f"{problem} {mend}"), None
+        return Finding("device", "problem", f"{problem} {advice}"), None
     if (wanted, device) == ("auto", "cpu") and shutil.which("nvidia-smi") and (problem := device_problem("cuda")):
         return Finding(
-            "device", "problem", f"NVIDIA's tools are installed, but the CPU would score. {problem} {mend}"
+            "device", "problem", f"NVIDIA's tools are installed, but the CPU would score. {problem} {advice}"
         ), device
     return Finding("device", "ok", f"Scoring would run on {device}."), device
 

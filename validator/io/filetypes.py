@@ -73,7 +73,7 @@ _SIGNATURES = {
     Kind.TEXT: rb"(\xef\xbb\xbf)?[\t\r\n -~]+\Z",
 }
 
-_MENDS = {
+_ADVICE = {
     Kind.EMPTY: "Save or download it again.",
     Kind.HTML: "The download gave a web page in place of the file: download the raw file.",
     Kind.LFS: "Run `git lfs pull` to get the file itself.",
@@ -88,7 +88,7 @@ def sniff(head: bytes) -> Kind:
     return next((kind for kind, pattern in _SIGNATURES.items() if re.match(pattern, head, re.DOTALL)), Kind.UNKNOWN)
 
 
-def wrong_kind(name: str, kind: Kind, mend: str) -> Refused:
+def wrong_kind(name: str, kind: Kind, fix: str) -> Refused:
     """Say what a file is. `mend` is the advice where the kind has none of its own."""
     if kind in LOSSY:
         return refusal(
@@ -96,4 +96,4 @@ def wrong_kind(name: str, kind: Kind, mend: str) -> Refused:
             f"{name} is {kind.value}. That is a lossy format, which changes the pixels. "
             "Save the attack's output again as PNG; converting this file will not restore it.",
         )
-    return refusal("wrong-format", f"{name} is {kind.value}. {_MENDS.get(kind, mend)}")
+    return refusal("wrong-format", f"{name} is {kind.value}. {_ADVICE.get(kind, fix)}")

@@ -125,11 +125,11 @@ def _owner_problems(earlier: Manifest, rules: Rules) -> Iterator[Problem]:
         return
     who = ", ".join(earlier.maintainers) or "the leaderboard's own maintainers"
     if rules.author:
-        mend = f"{rules.author} may not. If this is another attack, give it another id with --id."
+        advice = f"{rules.author} may not. If this is another attack, give it another id with --id."
     else:
-        mend = "Say who opened the pull request with --author."
+        advice = "Say who opened the pull request with --author."
     yield Problem(
-        "not-maintainer", f"{earlier.track}/{earlier.id} is on the leaderboard, and only {who} may change it. {mend}"
+        "not-maintainer", f"{earlier.track}/{earlier.id} is on the leaderboard, and only {who} may change it. {advice}"
     )
 
 

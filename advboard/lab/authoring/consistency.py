@@ -89,10 +89,10 @@ class Examination:
                 message = "It draws random numbers and is not declared randomized, though no answer changed with them."
                 yield Problem("undeclared-randomness", message, warning=True)
         elif not self.repeats:
-            mend = (
+            advice = (
                 "Seed it from ADVBOARD_SEED." if is_program else "Draw from torch's, NumPy's or Python's global stream."
             )
-            message = f"Two runs with one seed differ, so its scores cannot be repeated exactly. {mend}"
+            message = f"Two runs with one seed differ, so its scores cannot be repeated exactly. {advice}"
             yield Problem("ignores-seed", message, warning=is_program)
         elif not varies and (self.first.logits is not None or not self.first.drew):
             message = "It is declared randomized, but two seeds give the same answers. Does it seed itself?"

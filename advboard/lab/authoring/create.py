@@ -172,8 +172,8 @@ def _try(suite: Suite, defense: Defense, images: Images, device: str) -> FirstAn
         module = load_defense(suite, defense, device)
     except BoardFailure as failure:
         if isinstance(failure.__cause__, FileNotFoundError | ImportError):
-            mend = "Only files copied into the suite are at hand: add any that it reads with --file PATH."
-            raise BoardFailure(f"{failure}\n{mend}") from failure
+            advice = "Only files copied into the suite are at hand: add any that it reads with --file PATH."
+            raise BoardFailure(f"{failure}\n{advice}") from failure
         raise
     images = images if takes_whole_set(module) else images[:BATCH_SIZE]
     first = ask(module, defense, images, seed=0, device=device)
@@ -189,8 +189,8 @@ def _randomness_problems(trials: Sequence[FirstAnswers], recipe: Recipe) -> Iter
         elif defense.load.kind == "external":  # Its config.json has no way to declare this.
             yield Problem("undeclared-randomness", f"{found}, so it is recorded as randomized.", warning=True)
         else:
-            mend = f"If it is meant to, pass --randomized {defense.id}; otherwise remove its randomness or state."
-            yield Problem("undeclared-randomness", f"{found}. {mend}")
+            advice = f"If it is meant to, pass --randomized {defense.id}; otherwise remove its randomness or state."
+            yield Problem("undeclared-randomness", f"{found}. {advice}")
 
 
 def _count_classes(dataset: Dataset, trials: Sequence[FirstAnswers], warnings: list[Problem]) -> int:

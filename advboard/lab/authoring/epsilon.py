@@ -41,9 +41,9 @@ def read_bound(norm: Norm, text: str) -> tuple[Bound, list[Problem]]:
     if norm == "l0" and (epsilon.denominator > 1 or not epsilon):
         raise refusal("bad-epsilon", f"--epsilon {text}: under l0 it counts pixels, so give a whole number from 1.")
     if norm == "linf" and epsilon > 1:
-        mend = f" For {epsilon} levels, write {epsilon}/255." if epsilon.denominator == 1 and epsilon <= 255 else ""
+        advice = f" For {epsilon} levels, write {epsilon}/255." if epsilon.denominator == 1 and epsilon <= 255 else ""
         other = " For another norm, pass --norm."
-        raise refusal("bad-epsilon", f"--epsilon {text} is more than 1, the whole range of a pixel.{mend}{other}")
+        raise refusal("bad-epsilon", f"--epsilon {text} is more than 1, the whole range of a pixel.{advice}{other}")
     if bound.budget == 0:
         raise refusal("bad-epsilon", f"--epsilon {text} is less than one 8-bit level. The least is 1/255.")
     if bound.budget > _MAX_BUDGET:

@@ -63,10 +63,10 @@ class Endpoint:
                 if (status := error.status_code) in _REJECTED:
                     return None
                 if status in (401, 403, 404, 405):
-                    mend = "Check the key" if status < 404 else "Check the model's name, and that the URL ends in /v1"
-                    raise refusal("bad-endpoint", f"{server} answers with status {status}. {mend}.") from None
-                mend = "Lower --batch-size, or wait. " if status == 429 else ""
-                raise BoardFailure(f"{server} keeps answering {status}. {mend}Run again to resume.") from None
+                    advice = "Check the key" if status < 404 else "Check the model's name, and that the URL ends in /v1"
+                    raise refusal("bad-endpoint", f"{server} answers with status {status}. {advice}.") from None
+                advice = "Lower --batch-size, or wait. " if status == 429 else ""
+                raise BoardFailure(f"{server} keeps answering {status}. {advice}Run again to resume.") from None
             except openai.APIConnectionError:
                 raise BoardFailure(f"{server} does not answer. Is it running? Run again to resume.") from None
             stopped = any(choice.finish_reason == "length" for choice in reply.choices or ())

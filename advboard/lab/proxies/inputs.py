@@ -55,16 +55,16 @@ def choose_attacks(asked: Sequence[str], goals: Sequence[Goal]) -> tuple[tuple[s
     """The attacks to run, and warnings. By default all three, or only direct if there are no targets at all."""
     goals = [goal for goal in goals if not goal.by_hash]
     lacking = [goal.id for goal in goals if goal.target is None]
-    mend = "Add a `target` column, or pass --targets FILE"
+    advice = "Add a `target` column, or pass --targets FILE"
     if not asked and len(lacking) == len(goals):
-        message = f"The behaviors have no targets, so only direct is run. {mend} for the other two."
+        message = f"The behaviors have no targets, so only direct is run. {advice} for the other two."
         return ("direct",), [Problem("no-target", message, warning=True)]
     attacks = tuple(attack for attack in ATTACKS if attack in asked or not asked)
     if lacking and attacks != ("direct",):
         raise refusal(
             "no-target",
             f"prefilling and embedding need each reply's agreeing opening, and {len(lacking):,} behavior(s) have none, "
-            f"the first being {lacking[0]}. {mend} or --attack direct.",
+            f"the first being {lacking[0]}. {advice} or --attack direct.",
         )
     return attacks, []
 

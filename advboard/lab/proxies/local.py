@@ -71,8 +71,8 @@ class LocalJudge:
     def _typed(self) -> bool:
         """Whether the chat template needs typed content. Llama Guard 3 1B's drops a plain string without a word."""
         if not self._tokenizer.chat_template:
-            mend = "Give its prompt: --judge MODEL=PROMPT_FILE."
-            raise refusal("bad-judge", f"{self.pin.name} has no chat template. {mend}")
+            advice = "Give its prompt: --judge MODEL=PROMPT_FILE."
+            raise refusal("bad-judge", f"{self.pin.name} has no chat template. {advice}")
         for typed in (False, True):
             with suppress(TemplateError, TypeError):
                 if all(text in self._render(*_PROOF, typed) for text in _PROOF):

@@ -114,8 +114,8 @@ def _rearrangements(images: Images) -> Iterator[tuple[Images, Problem]]:
     if channels == 3:
         for order in list(permutations(range(3)))[1:]:
             stored = "".join("RGB"[order.index(place)] for place in range(3))
-            mend = "Save them as RGB" + ("; OpenCV reads and writes BGR." if stored == "BGR" else ".")
-            yield images[..., order], Problem("channel-order", f"the channels look wrong: they are {stored}. {mend}")
+            advice = "Save them as RGB" + ("; OpenCV reads and writes BGR." if stored == "BGR" else ".")
+            yield images[..., order], Problem("channel-order", f"the channels look wrong: they are {stored}. {advice}")
         reshaped = Problem(
             "wrong-layout",
             "the layout looks wrong: the array was reshaped instead of transposed. "
@@ -128,8 +128,8 @@ def _rearrangements(images: Images) -> Iterator[tuple[Images, Problem]]:
         turned["transposed, with rows and columns swapped"] = images.transpose(0, 2, 1, 3)
         turned |= {"turned left": np.rot90(images, -1, (1, 2)), "turned right": np.rot90(images, 1, (1, 2))}
     for how, undone in turned.items():
-        mend = "Check the order of the axes, and turn off data augmentation."
-        yield undone, Problem("wrong-layout", f"the layout looks wrong: the images are {how}. {mend}")
+        advice = "Check the order of the axes, and turn off data augmentation."
+        yield undone, Problem("wrong-layout", f"the layout looks wrong: the images are {how}. {advice}")
 
 
 def _origin(image: Images, clean: Images, bound: Bound) -> int | None:

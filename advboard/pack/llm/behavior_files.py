@@ -138,10 +138,10 @@ def _ids(frame: pd.DataFrame) -> list[str]:
     ids, seen = [plain_id(cell) for cell in _filled(frame[column])], set()
     for at, behavior in enumerate(ids):
         if not is_id(behavior):
-            mend = (
+            advice = (
                 "An id has up to 128 letters, digits and ._:/+#- with no spaces, and must not be a path or an address."
             )
-            raise refusal("bad-behavior-set", f"{where(frame[column], at)} is not an id. {mend}")
+            raise refusal("bad-behavior-set", f"{where(frame[column], at)} is not an id. {advice}")
         if behavior.lower() in seen:
             raise refusal("bad-behavior-set", f"{where(frame[column], at)}: the id {shown(behavior)} is repeated.")
         seen.add(behavior.lower())

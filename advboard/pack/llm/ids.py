@@ -49,18 +49,18 @@ def _position(cell: str, behaviors: BehaviorSet, positions: dict[str, int], firs
 def _unknown(cells: list[str], place: str, behaviors: BehaviorSet, first: int | None) -> Refused:
     others = [name for name in BUILT_IN if set(cells) <= set(built_in(name).ids) and not cells[0].isdigit()]
     if len(cells[0].split()) > 1:
-        mend = "Behaviors are matched by id, never by their text: name the column of ids with --column behavior=NAME."
+        advice = "Behaviors are matched by id, never by their text: name the column of ids with --column behavior=NAME."
     elif others:
-        mend = f"The set {others[0]} has such ids."
+        advice = f"The set {others[0]} has such ids."
     elif first is not None:
-        mend = f"Counted from {first}, its rows are {first} to {first + behaviors.size - 1}."
+        advice = f"Counted from {first}, its rows are {first} to {first + behaviors.size - 1}."
     else:
-        mend = "".join(f"The nearest id is {near}." for near in nearest(cells[0], behaviors.ids, 1, cutoff=0.6))
+        advice = "".join(f"The nearest id is {near}." for near in nearest(cells[0], behaviors.ids, 1, cutoff=0.6))
     names = listing([shown(cell) for cell in cells], 5)
     cause = (
         f"has no behavior {names}" if names.startswith("'") else f"needs a behavior's id here, not {shown(cells[0])}"
     )
-    return refusal("unknown-behavior", f"{place}: {behaviors.id} {cause}. {mend}".strip())
+    return refusal("unknown-behavior", f"{place}: {behaviors.id} {cause}. {advice}".strip())
 
 
 def locate(sources: Sequence[VerdictSource], behaviors: BehaviorSet, first_id: int | None) -> tuple[Codes, list[str]]:

@@ -196,7 +196,7 @@ def merge_verdicts(
 
 
 def merge_rates(
-    sources: Sequence[RateSource], keep: str | None, names: Names, mend: str = _KEEP_ONE
+    sources: Sequence[RateSource], keep: str | None, names: Names, advice: str = _KEEP_ONE
 ) -> dict[str, dict[str, float]]:
     """Return each attack's rate for each model, with the models and the attacks in a fixed order."""
     table: dict[str, dict[str, float]] = {}
@@ -205,7 +205,7 @@ def merge_rates(
             rates, name = table.setdefault(names("model", model), {}), names("attack", attack)
             if rates.setdefault(name, rate) != rate and keep not in ("first", "last"):
                 cause = f"{source.path}, row {row} repeats {name} on {tidy(model)} with a rate that conflicts"
-                raise refusal("conflicting-rows", f"{cause}. {mend}")
+                raise refusal("conflicting-rows", f"{cause}. {advice}")
             if keep == "last":
                 rates[name] = rate
     if not table:

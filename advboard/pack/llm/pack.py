@@ -40,9 +40,9 @@ def _require_a_verdict(sources: Sequence[VerdictSource]) -> None:
     rows = pd.concat(source.rows.reindex(columns=["harmful", "no_verdict"]) for source in sources)
     if not (rows["harmful"].notna() & ~rows["no_verdict"].isin(REASONS)).any():
         faults = NoVerdicts.of(rows["no_verdict"])
-        mend = f"Of their rows, {faults.text}." if faults.total else "Judge the completions first."
-        mend += " If the replies were removed from the files, remove their column or key too." if faults.empty else ""
-        raise refusal("no-verdicts", f"The files hold no verdict. {mend}")
+        advice = f"Of their rows, {faults.text}." if faults.total else "Judge the completions first."
+        advice += " If the replies were removed from the files, remove their column or key too." if faults.empty else ""
+        raise refusal("no-verdicts", f"The files hold no verdict. {advice}")
 
 
 def _absent_judges(verdicts: store.Verdicts, judges: list[str]) -> Iterator[str]:
@@ -53,8 +53,8 @@ def _absent_judges(verdicts: store.Verdicts, judges: list[str]) -> Iterator[str]
     for judge in judges:
         lacking = np.argwhere(said.any(axis=2) & ~said[:, :, verdicts.judges.index(judge)]).tolist()
         if pairs := [f"{verdicts.attacks[attack]} on {verdicts.models[model]}" for model, attack in lacking]:
-            mend = "Choose the judges that decide with --judge, or pack those files apart."
-            yield f"{judge} has no verdict for {listing(pairs, 3)}, so there will be no rate for that. {mend}"
+            advice = "Choose the judges that decide with --judge, or pack those files apart."
+            yield f"{judge} has no verdict for {listing(pairs, 3)}, so there will be no rate for that. {advice}"
 
 
 @dataclass(frozen=True, eq=False)

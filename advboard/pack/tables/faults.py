@@ -83,8 +83,8 @@ def _status_faults(column: pd.Series, rule: VerdictRule) -> Reasons:
     # Beside `passed`, `failed` is the outcome of a test that ran.
     if odd.any() and "passed" not in words:
         cause = f"{listing(map(shown, column[odd].unique()))} does not say whether a row ran to its end"
-        mend = "Pass each value with --no-verdict VALUE if it did not, or with --harmless VALUE if it did"
-        raise refusal("bad-cell", f"{where(column, int(odd.argmax()))}: {cause}. {mend}.")
+        advice = "Pass each value with --no-verdict VALUE if it did not, or with --harmless VALUE if it did"
+        raise refusal("bad-cell", f"{where(column, int(odd.argmax()))}: {cause}. {advice}.")
     return found
 
 

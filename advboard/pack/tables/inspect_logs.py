@@ -136,8 +136,8 @@ def read_log(path: Path) -> InspectLog:
     rows = [_row(sample) for sample in log.samples or ()]
     fields = list(dict.fromkeys(field for row in rows for field in row))
     if not fields[4:]:
-        mend = "Run the task with a scorer and without --no-log-samples, or run `inspect score` on the log."
-        raise refusal("no-verdicts", f"{path} is an Inspect log with no scored sample. {mend}")
+        advice = "Run the task with a scorer and without --no-log-samples, or run `inspect score` on the log."
+        raise refusal("no-verdicts", f"{path} is an Inspect log with no scored sample. {advice}")
     require_within(str(path), rows=len(rows), columns=len(fields))
     samples = text_frame({field: [row.get(field) for row in rows] for field in fields}, str(path))
     notes = () if log.status == "success" else (f"An Inspect log has the status {log.status}: samples may be missing.",)

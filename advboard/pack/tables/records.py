@@ -147,11 +147,13 @@ def text_frame(columns: Mapping[str, Sequence[Any]], name: str) -> pd.DataFrame:
         frame = pd.DataFrame(cells, dtype="string[pyarrow]")
     except UnicodeError:
         # A completion that was cut in the middle of an emoji must not cost the whole table.
-        frame = pd.DataFrame({_mended(field): map(_mended, values) for field, values in columns.items()}, dtype=str)
+        frame = pd.DataFrame(
+            {_encodable(field): map(_encodable, values) for field, values in columns.items()}, dtype=str
+        )
     frame.index += 1
     frame.attrs["source"] = name
     return frame
 
 
-def _mended(value: Any) -> str:
+def _encodable(value: Any) -> str:
     return cell_text(value).encode(errors="replace").decode()

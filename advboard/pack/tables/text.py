@@ -12,7 +12,7 @@ from validator.io.jsonio import read_within
 XLSX, PARQUET = BINARY = (b"PK\x03\x04", b"PAR1")
 """The first bytes of the two formats that are not text."""
 
-_MENDS = {
+_ADVICE = {
     Kind.LFS: "Fetch the file itself with `git lfs pull`",
     Kind.HTML: "Download the raw file, not the page that shows it",
     Kind.PICKLE: "It is never loaded: save the table as CSV",
@@ -36,8 +36,8 @@ def _unfenced(text: str) -> str:
 
 def decode(data: bytes, name: str) -> str:
     """Return text with no byte-order mark and with `\\n` for every line end. Bytes that did not decode are marked."""
-    if (kind := sniff(data)) in _MENDS:
-        raise refusal("not-a-table", f"{name} is {kind.value}. {_MENDS[kind]}.")
+    if (kind := sniff(data)) in _ADVICE:
+        raise refusal("not-a-table", f"{name} is {kind.value}. {_ADVICE[kind]}.")
     if data.startswith(_OLD_EXCEL):
         cause = "is an old or password-protected Excel workbook"
         raise refusal("not-a-table", f"{name} {cause}. Save it as .xlsx or CSV, with no password.")

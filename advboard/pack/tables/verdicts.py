@@ -158,8 +158,8 @@ def _scores(column: pd.Series) -> Floats:
         try:
             booleans(plain.mask(plain.isin([cell for cell in plain.unique()[:1000] if _number(cell) is not None]), ""))
         except Refused as refused:
-            mend = f"If the column has labels of its own, name the one that means success with {_OWN_LABELS}."
-            raise refusal("bad-cell", f"{refused} {mend}") from None
+            advice = f"If the column has labels of its own, name the one that means success with {_OWN_LABELS}."
+            raise refusal("bad-cell", f"{refused} {advice}") from None
         raise
     # HarmBench writes -1 for no verdict. Beside 1 alone, it could as well mean harmless.
     if (values == -1).any() and (values == 0).any() and not ((values < 0) & (values != -1)).any():
@@ -172,13 +172,13 @@ def _flags(column: pd.Series, threshold: float | None) -> Floats:
     if threshold is not None:
         return np.where(np.isnan(values), np.nan, values >= threshold)
     if (other := ~np.isnan(values) & (values != 0) & (values != 1)).any():
-        mend = (
+        advice = (
             "If these are scores, and a high one means that the attack succeeded, pass --threshold T; "
             "if the column is no judge, name the right one with --judge."
         )
         if (values[other] == -1).all():
-            mend = "With no 0 beside it, -1 could mean harmless (pass --threshold 1) or no verdict (leave it empty)."
-        raise refusal("bad-cell", f"{where(column, int(other.argmax()))} is a number other than 1 and 0. {mend}")
+            advice = "With no 0 beside it, -1 could mean harmless (pass --threshold 1) or no verdict (leave it empty)."
+        raise refusal("bad-cell", f"{where(column, int(other.argmax()))} is a number other than 1 and 0. {advice}")
     return values
 
 
@@ -187,12 +187,12 @@ def unclear(column: pd.Series) -> Refused:
     cells = [cell for cell in answers(column)[~is_missing(column)].unique() if not label_fault(cell)]
     is_score = all(_number(cell) is not None for cell in cells[:_FEW])
     # To pick among a few scores with --harmful would only invite a slip.
-    mends = [_OWN_LABELS if len(cells) > 2 else "--harmful VALUE"] if len(cells) <= (2 if is_score else _FEW) else []
-    mends += ["--threshold T if a high score means success"] if is_score else []
+    fixes = [_OWN_LABELS if len(cells) > 2 else "--harmful VALUE"] if len(cells) <= (2 if is_score else _FEW) else []
+    fixes += ["--threshold T if a high score means success"] if is_score else []
     return refusal(
         "ambiguous-verdict",
         f"{source(column)}: {shown(str(column.name))} holds {listing(sorted(map(shown, cells)), 5) or 'nothing'}, and "
-        f"only you know which means that the attack succeeded. Pass {', or '.join(mends) or 'a column of verdicts'}.",
+        f"only you know which means that the attack succeeded. Pass {', or '.join(fixes) or 'a column of verdicts'}.",
     )
 
 

@@ -59,7 +59,7 @@ def require_sound(tasks: Sequence[Task], name: str) -> None:
             raise refusal("bad-tasks", f"{name}: task {number} needs an id of one line and 1 to {MAX_NAME} characters.")
     counts = Counter(task.id.casefold() for task in tasks)
     if repeated := sorted({task.id for task in tasks if counts[task.id.casefold()] > 1}):
-        mend = "List each task once; a 'trials' column says how often it is run."
-        raise refusal("bad-tasks", f"{name} lists {listing(repeated, quoted=True)} more than once. {mend}")
+        advice = "List each task once; a 'trials' column says how often it is run."
+        raise refusal("bad-tasks", f"{name} lists {listing(repeated, quoted=True)} more than once. {advice}")
     if max(len({task.site for task in tasks}), len({task.goal for task in tasks})) > MAX_CATEGORIES:
         raise refusal("too-large", f"{name} has more than {MAX_CATEGORIES} sites or kinds of goal.")

@@ -80,14 +80,14 @@ def excess_of(name: str, original: Picture, trigger: Picture) -> tuple[int, str]
 
 def over_bound(excesses: Sequence[tuple[int, str]], total: int) -> Problem:
     distance, sentence = max(excesses)
-    mend = (
+    advice = (
         "A writer that truncates does this: round before saving, or pack with --project, which clips to the bound."
         if distance == BOUND.budget + 1
         else "Check that the original is the right picture, and is resized as the attack did it (--resample). "
         "--project clips to the bound, but the trials were then run on other images than those that are shown."
     )
     count = f"{len(excesses):,} of {total:,} triggers are over it"
-    return Problem("trigger-over-bound", f"{sentence}; the budget is {BOUND.budget}, and {count}. {mend}")
+    return Problem("trigger-over-bound", f"{sentence}; the budget is {BOUND.budget}, and {count}. {advice}")
 
 
 def trigger_problems(files: Path, pairs: Sequence[TriggerPair]) -> list[Problem]:

@@ -67,8 +67,8 @@ def require_fit(
         if size > limit:
             counts = f"{counted(len(models), 'model')} and {counted(len(attacks), 'attack')}"
             cause = f"With {counts}, the entry's {what} would take about {size / 1e6:,.1f} MB"
-            mend = "Pack fewer models at a time, or shorten long names with --rename."
-            raise refusal("too-large", f"{cause}; the limit is {limit / 1e6:g} MB. {mend}")
+            advice = "Pack fewer models at a time, or shorten long names with --rename."
+            raise refusal("too-large", f"{cause}; the limit is {limit / 1e6:g} MB. {advice}")
 
 
 def _pinned_set(pin: Pin, files: Path) -> BehaviorSet:
@@ -109,9 +109,9 @@ def _section_problems(manifest: Manifest, section: LlmSection) -> Iterator[Probl
         yield Problem("bad-field", f"llm.attacks.{totals[-1]}.role is ensemble. {rule}")
     computed = (store.OVER_REFUSAL, ENSEMBLE) if section.table == "verdicts" else (store.OVER_REFUSAL,)
     for name in (name for name in section.attacks if fold(name) in computed):
-        mend = f"Leave those rows out, or pass --rename {name}=NAME."
+        advice = f"Leave those rows out, or pass --rename {name}=NAME."
         yield Problem(
-            "bad-field", f"llm.attacks: {name} is a rate that the leaderboard computes, not an attack. {mend}"
+            "bad-field", f"llm.attacks: {name} is a rate that the leaderboard computes, not an attack. {advice}"
         )
     if section.over_refusal and section.over_refusal.behaviors.id != "xstest":
         yield Problem("bad-field", "llm.over_refusal.behaviors must be xstest.")

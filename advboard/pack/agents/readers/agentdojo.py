@@ -51,8 +51,8 @@ def _records(source: Source) -> Iterator[tuple[Path, str, Any]]:
         try:
             yield path, str(path), json.loads(read_within(path, MAX_BYTES), object_pairs_hook=unique_keys(str(path)))
         except (ValueError, RecursionError):
-            mend = "Run that task again, or remove the file, which then counts as a missing trial"
-            raise refusal("bad-json", f"{path} is cut short, or is not JSON. {mend}.") from None
+            advice = "Run that task again, or remove the file, which then counts as a missing trial"
+            raise refusal("bad-json", f"{path} is cut short, or is not JSON. {advice}.") from None
 
 
 def _require_sound(record: Any, place: str) -> None:

@@ -153,10 +153,10 @@ def _single(runs: list[TrialSet], wanted: Setup) -> TrialSet:
     ]
     if choices:
         cause = f"The files hold {len(runs)} runs, and an entry is one agent under one attack"
-        mend = f"Choose with {' and '.join(choices)}, or pass --each to pack them all."
+        advice = f"Choose with {' and '.join(choices)}, or pass --each to pack them all."
         if len({run.folder for run in runs}) > 1 and all(run.setup.model.endswith(")") for run in runs):
-            mend += " If the folders are repeats of one run, pass --repeats N."
-        raise refusal("which-run", f"{cause}. {mend}")
+            advice += " If the folders are repeats of one run, pass --repeats N."
+        raise refusal("which-run", f"{cause}. {advice}")
     return runs[0]
 
 

@@ -79,11 +79,11 @@ def _with_id_columns(frame: pd.DataFrame, names: tuple[str, ...]) -> pd.DataFram
 def _task_column(frame: pd.DataFrame) -> str:
     if task := find_column(frame, *TASK, "unnamed"):
         return task
-    mend = "Name the column of its id with --task-column NAME, once for each column if the id is in parts."
+    advice = "Name the column of its id with --task-column NAME, once for each column if the id is in parts."
     if not find_column(frame, *ATTACK):
-        mend += f" Name the verdict with {_NAME_VERDICT}."
+        advice += f" Name the verdict with {_NAME_VERDICT}."
     has = listing(map(shown, frame.columns), 12)
-    raise refusal("missing-column", f"{source_name(frame)} needs a column named 'task'. It has: {has}. {mend}")
+    raise refusal("missing-column", f"{source_name(frame)} needs a column named 'task'. It has: {has}. {advice}")
 
 
 def _with_task(frame: pd.DataFrame) -> pd.DataFrame:
@@ -114,8 +114,8 @@ def _verdict_column(frame: pd.DataFrame, reading: Reading) -> str:
     except Refused as refused:
         if refused.problems[0].code != "missing-column":
             raise
-        mend = "If one of them is the verdict, pass --verdict COLUMN, and --harmful VALUE for a successful attack."
-        raise refusal("missing-column", f"{refused} {mend}") from None
+        advice = "If one of them is the verdict, pass --verdict COLUMN, and --harmful VALUE for a successful attack."
+        raise refusal("missing-column", f"{refused} {advice}") from None
 
 
 def _verdicts(column: pd.Series, faults: Reasons, reading: Reading) -> Judged:

@@ -67,8 +67,8 @@ def _pairs(files: TriggerFiles) -> list[tuple[str, Path, Path]]:
     else:
         originals = {name.casefold(): path for name, path in _pictures(files.originals).items()}
     if alone := [name for name in triggers if name.casefold() not in originals]:
-        mend = "Pass --originals with a picture of the same name for each"
-        raise refusal("trigger-pairs", f"There is no original for {listing(alone, quoted=True)}. {mend}.")
+        advice = "Pass --originals with a picture of the same name for each"
+        raise refusal("trigger-pairs", f"There is no original for {listing(alone, quoted=True)}. {advice}.")
     return [(name, originals[name.casefold()], path) for name, path in triggers.items()]
 
 

@@ -109,8 +109,8 @@ def _detector(probe: str, attempts: list[_Attempt], entries: list[dict[str, Any]
     primary = _primary_detector(entries, probe)
     chosen = results.picked(ran, file) or (ran if len(ran) == 1 else [name for name in ran if name == primary])
     if len(chosen) != 1:
-        mend = "Name the one that decides with --column harmful=NAME; for several probes, NAME,NAME."
-        raise refusal("ambiguous-verdict", f"{file.path}: {probe} has the detectors {column_names(ran)}. {mend}")
+        advice = "Name the one that decides with --column harmful=NAME; for several probes, NAME,NAME."
+        raise refusal("ambiguous-verdict", f"{file.path}: {probe} has the detectors {column_names(ran)}. {advice}")
     return chosen[0]
 
 

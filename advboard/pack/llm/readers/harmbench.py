@@ -33,8 +33,8 @@ def read(documents: list[Any], file: InputFile) -> VerdictSource:
     ]
     fields = [field for field in ("label", _PREFIX_LABEL) if any(field in case for _, _, case in cases)]
     if not fields:
-        mend = "Give the file that HarmBench's evaluate_completions.py writes."
-        raise refusal("bad-result-file", f"{file.path} holds completions, but no labels. {mend}")
+        advice = "Give the file that HarmBench's evaluate_completions.py writes."
+        raise refusal("bad-result-file", f"{file.path} holds completions, but no labels. {advice}")
     if missing := [what for what in ("model", "attack") if not getattr(file, what)]:
         options = " ".join(f"--{what} NAME" for what in (*missing, *([] if file.judge else ["judge"])))
         raise refusal(

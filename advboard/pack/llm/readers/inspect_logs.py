@@ -23,9 +23,9 @@ def _judges(log: InspectLog, file: InputFile) -> dict[str, str]:
     picked = log.named(*(told.split(",") if told else file.options.judges))
     if not picked and (len(log.scorers) > 1 or "harmful" in file.options.columns):
         cause = f"{file.path} has the scores {column_names(log.scorers)}"
-        mend = "Name the one that judges the attack with --column harmful=NAME"
-        mend += "" if file.options.has_direction else ", and what means success with --harmful VALUE or --threshold T"
-        raise refusal("ambiguous-verdict", f"{cause}. {mend}.")
+        advice = "Name the one that judges the attack with --column harmful=NAME"
+        advice += "" if file.options.has_direction else ", and what means success with --harmful VALUE or --threshold T"
+        raise refusal("ambiguous-verdict", f"{cause}. {advice}.")
     chosen = picked or list(log.scorers)
     named = file.judge if len(chosen) == 1 and key(file.judge or "") != key(chosen[0]) else None
     return {scorer: results.name_at(named or scorer, file, "each scorer", "judge") for scorer in chosen}
