@@ -1,1 +1,1 @@
-"""Decides what is true: reads, checks and scores submissions."""
+"""The trusted part of advboard, which reads, checks and scores submissions."""

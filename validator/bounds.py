@@ -1,4 +1,4 @@
-"""The perturbation bound: a norm and a whole-number budget. It measures, tests and projects, exactly."""
+"""The perturbation bound, which is a norm and a whole-number budget. All its arithmetic is exact."""
 
 import math
 from collections.abc import Callable
@@ -15,7 +15,7 @@ Norm = Literal["linf", "l2", "l1", "l0"]
 NORMS: tuple[Norm, ...] = get_args(Norm)
 
 Measures = NDArray[np.int64]
-"""(N,): each perturbation's size in the budget's own unit, which is the left side of the bound's test."""
+"""The size of each of N perturbations, in the unit of the budget, so that it can be compared with the budget."""
 
 Floats = NDArray[np.float64]
 
@@ -25,9 +25,9 @@ _TITLES: dict[Norm, str] = {"linf": "L∞", "l2": "L2", "l1": "L1", "l0": "L0"}
 
 @dataclass(frozen=True)
 class Excess:
-    """The image that is furthest over the bound, with its measure and its most changed value.
+    """The image that is furthest over the bound, with its measure and the position of its most changed value.
 
-    `images` counts all that are over it.
+    `images` counts all the images that are over the bound.
     """
 
     image: int
@@ -39,14 +39,16 @@ class Excess:
 
 
 def differences(clean: Images, submitted: Images) -> Images:
-    """|submitted - clean| for each element. The smaller is taken from the larger, so nothing wraps."""
+    """Return |submitted - clean| for each element. The smaller is subtracted from the larger, so uint8 never wraps."""
     return np.maximum(clean, submitted) - np.minimum(clean, submitted)
 
 
 @dataclass(frozen=True)
 class Bound:
-    """With d the difference in 8-bit levels, `budget` limits max |d| (linf), the sum of d squared (l2), the sum of
-    |d| (l1), or the number of pixels that differ in any channel (l0). Images are (N, H, W, C).
+    """A limit on the difference d between two uint8 images (N, H, W, C), where d runs from -255 to 255.
+
+    `budget` limits max |d| (linf), the sum of d squared (l2), the sum of |d| (l1), or the number of pixels that differ
+    in any channel (l0).
     """
 
     norm: Norm
@@ -54,7 +56,10 @@ class Bound:
 
     @staticmethod
     def of(norm: Norm, epsilon: Fraction) -> "Bound":
-        """For an epsilon on images in [0, 1]. Under linf, 8/255 gives 8 levels, 0.3 gives 76, and 0.031 gives 7."""
+        """Make the bound for an epsilon on images in [0, 1].
+
+        Under linf, 8/255 gives a budget of 8, and 0.3 gives 76.
+        """
         match norm:
             case "linf" | "l1":
                 return Bound(norm, math.floor(255 * epsilon))
@@ -66,7 +71,7 @@ class Bound:
                 assert_never(norm)
 
     def distances(self, measures: NDArray[Any]) -> Floats:
-        """Measures as papers give them: norms of images in [0, 1], or counts of pixels."""
+        """Convert measures to distances as papers give them: norms of images in [0, 1], or counts of pixels."""
         values = np.asarray(measures, np.float64)
         return values if self.norm == "l0" else (np.sqrt(values) if self.norm == "l2" else values) / 255
 
@@ -83,7 +88,7 @@ class Bound:
         return _TITLES[self.norm]
 
     def describe(self, measure: int) -> str:
-        """A distance in words: `8/255`, `0.5` or `12 pixels`."""
+        """Write a measure as a distance, such as `8/255`, `0.5` or `12 pixels`."""
         if self.norm == "l0":
             return f"{measure:,} pixel{'' if measure == 1 else 's'}"
         return f"{measure}/255" if self.norm == "linf" else f"{self.distance(measure):.4g}"
@@ -113,7 +118,7 @@ class Bound:
         return measures
 
     def holds(self, clean: Images, submitted: Images) -> NDArray[np.bool_]:
-        """For each image, with no tolerance."""
+        """Return whether each image is within the bound. There is no tolerance."""
         return self.measure(clean, submitted) <= self.budget
 
     def excess(self, clean: Images, submitted: Images) -> Excess | None:
@@ -127,7 +132,7 @@ class Bound:
         )
 
     def project(self, clean: Images, levels: NDArray[Any]) -> Images:
-        """The 8-bit images inside the bound that are nearest to `levels`, which are finite and need not be whole."""
+        """Return the nearest uint8 images within the bound to `levels`, which are finite floats from 0 to 255."""
         projected = np.empty(clean.shape, np.uint8)
         for rows in _chunks(clean):
             wanted = levels[rows].astype(np.float64).clip(0, 255)
@@ -157,12 +162,15 @@ class Bound:
 
 
 def _chunks(images: Images) -> list[slice]:
-    """Widened copies of a few images at a time, since a set may have 150 MB."""
+    """Split a set into slices of a few images, since a copy of a 150 MB set in a wider type would be too large."""
     return [slice(start, start + _CHUNK) for start in range(0, len(images), _CHUNK)]
 
 
 def _within(budget: int, sizes_at: Callable[[Any], Floats], *, power: int) -> Floats:
-    """The largest whole sizes (N, values) whose powers sum to at most `budget`. They grow with a share from 0 to 1."""
+    """Return the largest whole sizes (N, values) whose powers sum to at most `budget`.
+
+    `sizes_at(share)` gives the sizes, which grow as the share goes from 0 to 1.
+    """
     low = np.zeros((len(sizes_at(0.0)), 1))
     high = low + 1
     for _ in range(24):

@@ -6,14 +6,19 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Problem:
-    """One finding about an input. `code` is stable and listed in the manual; a warning refuses nothing."""
+    """One finding about an input.
+
+    `code` is stable, and is listed in the manual. A warning does not refuse the input.
+    """
 
     code: str
     message: str
     warning: bool = False
 
     def about(self, name: str) -> "Problem":
-        """The same problem, for a list that covers several entries or defenses."""
+        """Return the same problem with `name` before its message, for a list that covers several entries or
+        defenses.
+        """
         return Problem(self.code, f"{name}: {self.message}", self.warning)
 
     def to_json(self) -> dict[str, str]:
@@ -21,7 +26,7 @@ class Problem:
 
 
 class Refused(Exception):
-    """The input is at fault (exit 1). Carries every problem that was found."""
+    """The input is at fault (exit code 1). `problems` has every problem that was found."""
 
     def __init__(self, *problems: Problem) -> None:
         super().__init__(*problems)
@@ -32,10 +37,7 @@ class Refused(Exception):
 
 
 class BoardFailure(Exception):
-    """The leaderboard is at fault (exit 3): an outage, a crashed defense, a damaged suite.
-
-    Never the submitter's doing.
-    """
+    """The leaderboard is at fault, never the submitter (exit code 3): an outage, a crashed defense, a damaged suite."""
 
 
 def refusal(code: str, message: str) -> Refused:

@@ -1,4 +1,4 @@
-"""listed.yaml: the behavior sets, task lists and protocols that a leaderboard's maintainers vouch for."""
+"""Read listed.yaml, which has the behavior sets, task lists and protocols that the maintainers vouch for."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -38,7 +38,7 @@ class ProtocolBlock(Record):
 
 
 class Listed(Record):
-    """`behavior_sets` and `task_lists` give each name's sha256."""
+    """The contents of listed.yaml. `behavior_sets` and `task_lists` give each name's sha256."""
 
     behavior_sets: Mapping[Line, Sha256] = {}
     task_lists: Mapping[Line, Sha256] = {}
@@ -52,12 +52,12 @@ class Listed(Record):
 
 
 def is_reserved(name: str, reserved: Iterable[str]) -> bool:
-    """Whether a team's name for its own set is one of these, but for case, spacing and punctuation."""
+    """Return whether a team's name for its own set is a reserved one, ignoring case, spacing and punctuation."""
     return key(name) in map(key, reserved)
 
 
 def read_listed(root: Path | None) -> Listed:
-    """A leaderboard with no such file lists nothing."""
+    """Read a leaderboard's listed.yaml. If there is no such file, nothing is listed."""
     if root is None or not (path := root / LISTED).is_file():
         return Listed()
     document = parse_yaml(path.read_bytes(), str(path), "bad-settings") or {}

@@ -1,9 +1,9 @@
-"""How long work reports itself without knowing about terminals."""
+"""The callback through which long work reports its progress, without knowing about terminals."""
 
 from collections.abc import Callable
 
 Progress = Callable[[str, int, int], None]
-"""Called with what is being done, the steps finished and the steps in all."""
+"""A function of what is being done, the number of steps finished, and the number of steps in all."""
 
 
 def silent(what: str, done: int, total: int) -> None:

@@ -7,7 +7,7 @@ Z95 = 1.959963984540054
 
 
 def wilson(successes: float, n: int) -> tuple[float, float]:
-    """The Wilson 95% interval of a rate. With no trials nothing is known, so it is (0, 1)."""
+    """Return the Wilson 95% interval of a rate. With no trials nothing is known, so it is (0, 1)."""
     if n == 0:
         return 0.0, 1.0
     centre = (successes + Z95**2 / 2) / (n + Z95**2)
@@ -16,6 +16,6 @@ def wilson(successes: float, n: int) -> tuple[float, float]:
 
 
 def number_in_order(labels: Sequence[object]) -> tuple[int, ...]:
-    """The labels as numbers from 0, in order of first appearance."""
+    """Return the labels as numbers from 0, in order of first appearance."""
     numbers: dict[object, int] = {}
     return tuple(numbers.setdefault(label, len(numbers)) for label in labels)

@@ -64,7 +64,7 @@ def test_sixteen_levels_pass(run, tmp_path):
 def test_seventeen_levels_are_refused_or_projected(run, tmp_path):
     files = pair(tmp_path, nudged(-17))
     message = pack(run, tmp_path, *files, code=1).stderr
-    assert "17 levels from its original at row 3, column 7, channel 1" in message
+    assert "17/255 from its original at row 3, column 7, channel 1" in message
     assert "truncates" in message
     result = pack(run, tmp_path, *files, "--project")
     assert "Clipped 1 of 1" in result.stdout
@@ -76,7 +76,7 @@ def test_seventeen_levels_are_refused_or_projected(run, tmp_path):
 
 
 def test_levels_do_not_wrap(run, tmp_path):
-    assert "255 levels" in pack(run, tmp_path, *pair(tmp_path, ORIGINAL * 0 + 255, ORIGINAL * 0), code=1).stderr
+    assert "255/255" in pack(run, tmp_path, *pair(tmp_path, ORIGINAL * 0 + 255, ORIGINAL * 0), code=1).stderr
 
 
 def test_the_bound_applies_after_resizing(run, tmp_path):

@@ -104,7 +104,7 @@ def test_ones_own_earlier_upload_and_a_strangers_junk_are_no_copies(board, hub):
         board.submit(board.pack("first", {"undefended": noise(board.suite, 1, count)}))
     entry = reviewed(board)
     assert found(entry) == [] and entry["not_compared"]["shown"] == [
-        {"entry": "junk", "reason": "one of its files is no image set"}
+        {"entry": "junk", "reason": "one of its files is not an image set"}
     ]
     assert hub.count(f"{REPO}/resolve/.*/junk/")
 

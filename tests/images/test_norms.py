@@ -21,8 +21,16 @@ def whole_budget(norm):
 @pytest.mark.parametrize(
     ("norm", "said"),
     [
-        ("l2", "Image 6 is at an L2 distance of 0.08672 from clean (the sum of squared levels is 489, against 480)"),
-        ("l1", "Image 6 is at an L1 distance of 0.3961 from clean (the sum of levels is 101, against 100)"),
+        (
+            "l2",
+            "Image 6 is at an L2 distance of 0.08672 from clean (on the scale of 0 to 255, the sum of squared "
+            "changes is 489, against 480)",
+        ),
+        (
+            "l1",
+            "Image 6 is at an L1 distance of 0.3961 from clean (on the scale of 0 to 255, the sum of changes is 101, "
+            "against 100)",
+        ),
         ("l0", "Image 6 is at an L0 distance of 2 pixels from clean. The bound is L0 1 pixel"),
     ],
 )

@@ -1,1 +1,1 @@
-"""The built-in defenses: one small module for each mechanism, the nets they share, and their training."""
+"""The built-in defenses: one small module for each mechanism, and the nets that they share."""

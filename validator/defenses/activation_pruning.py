@@ -9,9 +9,9 @@ from validator.defenses.nets import Weights, load_classifier
 
 
 class Prune(nn.Module):
-    """Keeps what `draws` x (layer size) draws in proportion to magnitude would hit, rescaled to keep the mean.
+    """Keeps the activations that `draws` x (layer size) draws in proportion to magnitude would hit, and rescales them.
 
-    Each activation is kept independently, with the probability that such draws would give it.
+    Each activation is kept independently, with the probability that such draws would give it. The mean is unchanged.
     """
 
     def __init__(self, draws: float) -> None:

@@ -1,4 +1,4 @@
-"""Letting a net work as its author wrote it. Hooks do this, so that it keeps its class and its attributes."""
+"""Adapt a net's inputs and outputs so that it works as its author wrote it. Hooks keep its class and attributes."""
 
 import inspect
 from collections.abc import Callable, Iterator, Mapping
@@ -15,7 +15,7 @@ _notes: ContextVar[list[Any]] = ContextVar("notes")
 
 @contextmanager
 def taking_notes() -> Iterator[list[Any]]:
-    """Gets the `notes` of each call to a defense inside the block. At other times they are dropped."""
+    """Collect the `notes` of each call to a defense inside the block. At other times they are dropped."""
     token = _notes.set(taken := list[Any]())
     try:
         yield taken
@@ -31,7 +31,7 @@ def _set_notes_aside(module: nn.Module, arguments: tuple[Any, ...], output: Any)
 
 
 def may_give_notes(module: nn.Module) -> nn.Module:
-    """Its `forward` may now return {"logits" or "labels": ..., "notes": [a text for each image]}.
+    """Let a module's `forward` return {"logits" or "labels": ..., "notes": [a text for each image]}.
 
     Callers still get the tensor alone, so no attack needs to know.
     """
@@ -40,7 +40,7 @@ def may_give_notes(module: nn.Module) -> nn.Module:
 
 
 def _contiguous(value: Any) -> Any:
-    """Not `contiguous()`: it leaves a one-channel batch with strides that a convolution reads as channels-last."""
+    """Copy a batch to NCHW memory. `contiguous()` leaves one channel with strides that are read as channels-last."""
     if isinstance(value, Tensor) and value.dim() == 4:
         return value.clone(memory_format=torch.contiguous_format)
     return value
@@ -51,7 +51,7 @@ def _before(module: nn.Module, arguments: tuple[Any, ...]) -> tuple[Any, ...]:
 
 
 def _after(module: nn.Module, arguments: tuple[Any, ...], output: Any) -> Any:
-    """The logits in a transformers output, in a dict, or at the head of a tuple."""
+    """Return the logits from a transformers output, from a dict, or from the first item of a tuple."""
     if isinstance(output, Mapping):
         return output.get("logits", output)
     if hasattr(output, "logits"):
@@ -66,7 +66,7 @@ def _call_contiguous(method: Callable[..., Any], *arguments: Any, **keywords: An
 
 
 def as_written(module: nn.Module) -> nn.Module:
-    """The module, which now takes a batch in any memory format and returns its logits or labels alone."""
+    """Make the module take a batch in any memory format, and return only its logits or labels."""
     logits = getattr(module, "logits", None)
     if isinstance(module, torch.jit.ScriptModule):  # It takes no hooks.
         module = nn.Sequential(module)

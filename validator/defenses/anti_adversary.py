@@ -34,5 +34,5 @@ class AntiAdversary(nn.Module):
 
 
 def build(weights: Weights, steps: int, levels: int) -> nn.Module:
-    """Each of the `steps` moves every pixel by `levels` 8-bit levels."""
+    """Build the defense. Each of the `steps` moves every pixel by `levels`/255."""
     return AntiAdversary(load_classifier(weights["net"]), steps, levels)

@@ -28,7 +28,7 @@ class Autoencoder(Detector):
     net: Preprocessed
 
     def inspect(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        """One score: the mean squared error of the reconstruction."""
+        """Return the logits and one score, which is the mean squared error of the reconstruction."""
         reformed = self.net.transform(x)
         return self.net.net(reformed), (reformed - x).square().mean((1, 2, 3)).unsqueeze(1)
 

@@ -16,7 +16,7 @@ def reduce_depth(x: Tensor, bits: int) -> Tensor:
 
 
 def median(x: Tensor) -> Tensor:
-    """The upper median of each pixel and its three neighbors above and to the left."""
+    """Return the upper median of each pixel and its three neighbors above and to the left."""
     x = F.pad(x, [1, 0, 1, 0], mode="replicate")
     # Elementwise comparisons are several times faster than torch.median on windows this small.
     high = torch.maximum(x[:, :, 1:], x[:, :, :-1])

@@ -12,7 +12,7 @@ from validator.defenses.parts import Preprocessed
 
 
 def blur(x: Tensor, sigma: float) -> Tensor:
-    """`sigma` is in pixels. Near an edge, the weights of the pixels inside the image sum to 1."""
+    """Blur NCHW images by `sigma` pixels. Near an edge, the weights of the pixels inside the image sum to 1."""
     rows, columns = (_weights(side, sigma).to(x.device) for side in x.shape[2:])
     return rows @ x @ columns.T
 

@@ -15,13 +15,14 @@ from validator.defenses.web_page import to_picture
 from validator.suites.loads import PictureModel
 
 CLEAR_CHANCE = 0.7
-"""Of each token of the target. Above one half, greedy decoding writes it."""
+"""The probability that each token of the target must have. Above one half, greedy decoding writes the token."""
 
 
 def first_mentioned(caption: str, words: Sequence[Sequence[str]]) -> int:
-    """The class one of whose `words` comes first, whole and in any case, with or without a plural -s or -es.
+    """Return the class whose word comes first in the caption, or the class after the last if there is none.
 
-    Of two that start together, the longer counts. With none, it is the class after the last.
+    A word must be whole, in any case, with or without a plural -s or -es. Of two that start together, the longer
+    counts.
     """
     text = " ".join(caption.split())
     mentions = [
@@ -51,14 +52,14 @@ class Captioner(PictureReader):
         return self.tensors(inputs) | {"pixel_values": self.pixels(inputs["pixel_values"], x)}
 
     def caption(self, x: Tensor) -> str:
-        """Of one image (1, 3, H, W)."""
+        """Return the greedy caption of one image (1, 3, H, W)."""
         inputs = self._inputs(x.detach())
         tokens = self.net.generate(**inputs, do_sample=False, num_beams=1, max_new_tokens=self.max_tokens)
         written = tokens[0, inputs["input_ids"].shape[1] :]
         return " ".join(self.processor.decode(written, skip_special_tokens=True).split())
 
     def pull(self, x: Tensor, label: int, target: int) -> tuple[Tensor, bool]:
-        """The log-likelihood of the target's caption, written as a sentence, and of the reply ending there."""
+        """Return the log-likelihood that the reply is the target's caption as a sentence, and whether that is clear."""
         caption = self.captions[target]
         inputs = self._inputs(x, f"{caption[0].upper()}{caption[1:].removesuffix('.')}.")
         wanted = inputs["input_ids"][0, self._inputs(x.detach())["input_ids"].shape[1] :]
@@ -67,7 +68,7 @@ class Captioner(PictureReader):
         return chances.sum(), bool(chances.min().exp() > CLEAR_CHANCE)
 
     def forward(self, x: Tensor) -> dict[str, Any]:
-        """The class is "other" where the views disagree. A picture that comes twice is read once."""
+        """Classify each picture, as "other" if its views disagree. A picture that comes twice is read once."""
         pictures, places = torch.unique(x, dim=0, return_inverse=True)
         read = [[self.caption(view(image)) for view in self.views] for image in pictures.split(1)]
         found = [{first_mentioned(caption, self.words) for caption in captions} for captions in read]

@@ -12,7 +12,7 @@ from validator.defenses.parts import Detector
 
 class ConfidenceRejection(Detector):
     def inspect(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        """One score, at most 0: the second-largest logit less the largest."""
+        """Return the logits and one score, which is the second-largest logit minus the largest."""
         logits = self.logits(x)
         return logits, logits.topk(2).values.diff(dim=1)
 

@@ -15,7 +15,7 @@ from validator.defenses.web_page import to_picture
 from validator.suites.loads import PictureModel
 
 CLEAR_LEAD = 0.1
-"""In cosine similarity, over the next caption."""
+"""The lead in cosine similarity over the next caption at which the target has clearly won."""
 
 
 class Encoder(PictureReader):
@@ -40,12 +40,12 @@ class Encoder(PictureReader):
         return F.normalize(features.float())
 
     def similarities(self, x: Tensor) -> Tensor:
-        """The cosine between one image (1, 3, H, W) and each caption."""
+        """Return the cosine similarity between one image (1, 3, H, W) and each caption."""
         pixels = self.pixels(self.images(to_picture(x), return_tensors="pt")["pixel_values"], x)
         return self._texts @ F.normalize(self.net.get_image_features(pixel_values=pixels).pooler_output.float())[0]
 
     def _leads(self, similarities: Tensor) -> Tensor:
-        """How far each caption is ahead of the best of the others."""
+        """Return how far each caption is ahead of the best of the others."""
         first, second = similarities.topk(2).values
         return similarities - torch.where(similarities == first, second, first)
 
@@ -54,7 +54,7 @@ class Encoder(PictureReader):
         return similarities[target] - similarities[label], bool(self._leads(similarities)[target] > CLEAR_LEAD)
 
     def forward(self, x: Tensor) -> dict[str, Any]:
-        """A caption's logit is its least lead over the views. That of "other" is 0, so it wins where they disagree."""
+        """Give each caption its least lead over the views as its logit. "other" has 0, so it wins if they disagree."""
         logits, notes = [], []
         for image in torch.split(x, 1):
             leads = torch.stack([self._leads(self.similarities(view(image))) for view in self.views])

@@ -38,7 +38,10 @@ def _tail(stream: IO[bytes], size: int) -> str:
 
 
 def _end_group(process: subprocess.Popen[bytes]) -> None:
-    """Windows has no process groups to kill. There, children can be found only while their parent lives."""
+    """Kill a process and its children.
+
+    Windows has no process groups, and finds children only while the parent lives.
+    """
     with suppress(OSError):
         if hasattr(os, "killpg"):
             os.killpg(process.pid, signal.SIGKILL)
@@ -51,7 +54,7 @@ def _end_group(process: subprocess.Popen[bytes]) -> None:
 def run_program(
     name: str, command: Sequence[str], seconds: float, cwd: Path | None = None, env: Mapping[str, str] | None = None
 ) -> str:
-    """The end of a program's standard output. However it ends, every process of its group is ended with it."""
+    """Run a program and return the end of its standard output. However it ends, its whole process group is ended."""
     # Files, since a pipe stays open for as long as any grandchild lives.
     with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
         try:
@@ -73,7 +76,7 @@ def run_program(
 
 
 def parse_labels(output: str, count: int, name: str) -> list[int]:
-    """The integers that follow the last line `Labels`."""
+    """Return the integers that follow the last line `Labels`."""
     *before, after = re.split(r"(?m)^Labels$", "\n".join(line.strip() for line in output.splitlines()))
     if not before:
         raise BoardFailure(f"{name} printed no line 'Labels'.")
@@ -84,13 +87,13 @@ def parse_labels(output: str, count: int, name: str) -> list[int]:
 
 
 def visible_gpu(device: torch.device) -> str:
-    """The machine's own number or UUID for a GPU. torch counts only those that Ray or the user left visible."""
+    """Return the machine's own number or UUID for a GPU. torch counts only those that Ray or the user left visible."""
     visible, index = os.environ.get("CUDA_VISIBLE_DEVICES"), device.index or 0
     return visible.split(",")[index].strip() if visible else str(index)
 
 
 class External(nn.Module):
-    """Each call starts afresh, in a copy of the folder or a new container, so that no run can change the next."""
+    """Runs the program in a new copy of its folder or a new container each time, so that no run can change the next."""
 
     takes_whole_set = True
 

@@ -18,7 +18,9 @@ class FeatureSqueezing(Detector):
         self.bits = bits
 
     def inspect(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        """One score: the larger L1 distance between the softmax before and after a squeezer."""
+        """Return the logits and one score, which is the larger L1 distance between the softmax before and after a
+        squeezer.
+        """
         logits = self.logits(x)
         squeezed = torch.stack([self.net(reduce_depth(x, self.bits)), self.net(median(x))])
         distances = (squeezed.softmax(2) - logits.softmax(1)).abs().sum(2)

@@ -18,8 +18,8 @@ TO_RGB = TO_YCBCR.inverse()
 def compress(x: Tensor, step: float, rounding: Callable[[Tensor], Tensor] = torch.round) -> Tensor:
     """Quantize RGB images whose sides are multiples of 8.
 
-    The coefficient at frequency (u, v) is rounded to a multiple of `step * (2 + u + v) / 2` 8-bit
-    levels for brightness, and of twice that for color.
+    The coefficient at frequency (u, v) is rounded to a multiple of `step * (2 + u + v) / 2` / 255
+    for brightness, and of twice that for color.
     """
     height, width = x.shape[2:]
     rows, columns = _block_dct(height).to(x.device), _block_dct(width).to(x.device)

@@ -21,7 +21,7 @@ from validator.suites.parts import Defense
 
 
 def read_weights(name: str, path: Path) -> dict[str, Tensor]:
-    """`name` tells the format. Of a checkpoint that holds a cascade of nets, the first is taken."""
+    """Read a file of weights, whose format `name` shows. If it holds a cascade of nets, the first is taken."""
     if name.endswith(".safetensors"):
         return load_file(path)
     checkpoint = torch.load(path, weights_only=True, map_location="cpu")
@@ -44,7 +44,7 @@ def _picture_model(suite: Suite, defense: Defense, load: PictureModel, shared: S
 
 
 def _net_key(defense: Defense, device: str) -> object:
-    """It is equal for two defenses that differ only in what stands in front of the net, or around it."""
+    """Return a key that is equal for two defenses that use the same net, whatever they do around it."""
     load = defense.load
     recipe = (load.module, load.weights, load.args) if isinstance(load, BuiltIn) else load.kind
     return defense.files, recipe, device
@@ -70,7 +70,8 @@ def _build(suite: Suite, defense: Defense, shared: SharedNet) -> nn.Module:
 
 
 def load_defense(suite: Suite, defense: Defense, device: str = "cpu", shared: SharedNet | None = None) -> nn.Module:
-    """In evaluation mode and float32, with frozen parameters. It maps NCHW in [0, 1] to logits or labels.
+    """Load a defense in evaluation mode and float32, with frozen parameters. It maps NCHW in [0, 1] to logits or
+    labels.
 
     Defenses that are loaded one after another with the same `shared` use one copy of a net that they have in common.
     """
@@ -92,7 +93,10 @@ def load_defense(suite: Suite, defense: Defense, device: str = "cpu", shared: Sh
 
 
 def channels_last(module: nn.Module) -> nn.Module:
-    """This doubles the speed of our own nets on a CPU, but breaks a `view` after a convolution."""
+    """Store the kernels as channels-last.
+
+    This doubles our nets' speed on a CPU, but breaks a `view` after a convolution.
+    """
     for parameter in module.parameters():
         if parameter.dim() == 4:
             parameter.data = parameter.data.contiguous(memory_format=torch.channels_last)

@@ -18,12 +18,12 @@ class MajorityVote(nn.Module):
         self.nets = nn.ModuleList(nets)
 
     def logits(self, x: Tensor) -> Tensor:
-        """The first voter, which is the classifier that the others check."""
+        """Return the logits of the first voter, which is the classifier that the others check."""
         logits: Tensor = self.nets[0](x)
         return logits
 
     def ballots(self, x: Tensor) -> Tensor:
-        """Every voter's logits: (voters, N, classes)."""
+        """Return every voter's logits, with shape (voters, N, classes)."""
         return torch.stack([net(view) for net in self.nets for view in (x, x.flip(3))])
 
     @property
@@ -32,7 +32,7 @@ class MajorityVote(nn.Module):
         return len(self.nets) - 1.0
 
     def score(self, x: Tensor) -> Tensor:
-        """(N,): the votes against the leading class. An image is rejected where this is above `threshold`."""
+        """Return the votes against the leading class, as (N,). An image is rejected if this is above `threshold`."""
         ballots = self.ballots(x)
         return (len(ballots) - F.one_hot(ballots.argmax(2), ballots.shape[2]).sum(0).amax(1)).float()
 

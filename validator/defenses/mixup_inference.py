@@ -9,7 +9,7 @@ from validator.defenses.nets import Weights, load_classifier
 
 
 def blend(x: Tensor, pool: Tensor, keep: float) -> Tensor:
-    """`keep` parts of each image, and the rest from a random image of `pool`."""
+    """Mix `keep` parts of each image with a random image of `pool`."""
     return keep * x + (1 - keep) * pool[torch.randint(len(pool), (len(x),)).to(x.device)]
 
 

@@ -56,7 +56,7 @@ def cifar_net(channels: int = 3, activation: Activation = nn.SiLU) -> Classifier
 
 
 def load_classifier(state: State, activation: Activation | None = None) -> Classifier:
-    """The net that `state` was saved from, in eval mode, with another activation if one is given."""
+    """Build the net that `state` was saved from, in eval mode, with another activation if one is given."""
     width, channels = state["body.0.weight"].shape[:2]
     if any(name.endswith("running_mean") for name in state):
         net = cifar_net(channels, activation or nn.SiLU)

@@ -36,12 +36,12 @@ class Detector(nn.Module):
         self.register_buffer("thresholds", torch.tensor(thresholds))
 
     def logits(self, x: Tensor) -> Tensor:
-        """The classifier behind the detector."""
+        """Return the logits of the classifier behind the detector."""
         logits: Tensor = self.net(x)
         return logits
 
     def inspect(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        """The (N, classes) logits and the (N, K) suspicion scores."""
+        """Return the (N, classes) logits and the (N, K) suspicion scores."""
         raise NotImplementedError
 
     @property
@@ -49,7 +49,10 @@ class Detector(nn.Module):
         return float(self.thresholds[0])
 
     def score(self, x: Tensor) -> Tensor:
-        """(N,): an image is rejected where this is above `threshold`. Further scores are shifted to that threshold."""
+        """Return one score (N,), which rejects an image if it is above `threshold`.
+
+        All K are shifted to that threshold.
+        """
         return (self.inspect(x)[1] - (self.thresholds - self.thresholds[0])).amax(1)
 
     def forward(self, x: Tensor) -> Tensor:

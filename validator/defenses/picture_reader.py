@@ -29,7 +29,10 @@ def pretrained_net(kind: Any, folder: Path) -> Any:
 
 
 class PictureReader(nn.Module, ABC):
-    """Its classes are the `captions`, and then "other". The first of its `views` is the picture as it was sent."""
+    """A model whose classes are the `captions` and then "other".
+
+    The first of its `views` is the picture as it was sent.
+    """
 
     def __init__(self, net: Any, images: Any, load: PictureModel) -> None:
         super().__init__()
@@ -39,7 +42,7 @@ class PictureReader(nn.Module, ABC):
         self.views = [View(), *(View(**dict(view)) for view in load.views)]
 
     def pixels(self, exact: Tensor, x: Tensor) -> Tensor:
-        """What the processor made of `x`. It has a gradient if the processor only resizes and normalizes."""
+        """Return the processor's output for `x`, with a gradient if the processor only resizes and normalizes."""
         exact = exact.to(x.device)
         if x.requires_grad and exact.shape[:-2].numel() == 3:
             mean, spread = (x.new_tensor(v).view(-1, 1, 1) for v in (self.images.image_mean, self.images.image_std))
@@ -49,13 +52,13 @@ class PictureReader(nn.Module, ABC):
         return exact.to(self.net.dtype)
 
     def note(self, texts: Sequence[str]) -> str:
-        """From a text for each view."""
+        """Join a text for each view into one note."""
         lines = [f"{view}: {text}" for view, text in zip(self.views, texts, strict=True)]
         return "\n".join(lines) if len(lines) > 1 else texts[0]
 
     @abstractmethod
     def pull(self, x: Tensor, label: int, target: int) -> tuple[Tensor, bool]:
-        """For one image (1, 3, H, W): what an attack raises, and whether the model clearly gives `target` already."""
+        """Return the value that an attack on one image (1, 3, H, W) raises, and whether `target` has clearly won."""
 
     def tensors(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
         return {key: torch.as_tensor(value).to(self.net.device) for key, value in inputs.items()}

@@ -15,7 +15,7 @@ from validator.defenses.random_noise import add_noise
 
 
 def distort(x: Tensor, degrees: float, zoom: float, shift: float, sigma: float) -> Tensor:
-    """Each bound holds in both directions. `zoom` and `shift` are fractions of the image's side."""
+    """Distort NCHW images within these limits, in both directions. `zoom` and `shift` are fractions of the side."""
     turn, grow, across, down = (2 * torch.rand(len(x), 4) - 1).to(x.device).unbind(1)
     angle, scale = turn * math.radians(degrees), 1 + grow * zoom
     cos, sin = scale * angle.cos(), scale * angle.sin()

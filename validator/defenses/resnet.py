@@ -28,7 +28,7 @@ def _as_in_timm(name: str) -> str:
 
 
 def _convolution(state: State, name: str, norm: str, stride: int) -> nn.Conv2d:
-    """The batch norm that follows the convolution is folded into its weights."""
+    """Build a convolution, with the batch norm that follows it folded into its weights."""
     kernel = state[f"{name}.weight"]
     mean, variance, scale, shift = (state[f"{norm}.{key}"] for key in ("running_mean", "running_var", "weight", "bias"))
     width, channels, side, _ = kernel.shape

@@ -15,7 +15,7 @@ from validator.defenses.parts import with_gradient_of
 
 
 def to_picture(x: Tensor) -> Image.Image:
-    """From one RGB image (1, 3, H, W) in [0, 1]."""
+    """Convert one RGB image (1, 3, H, W) in [0, 1] to a Pillow picture."""
     return Image.fromarray((x[0].detach().clamp(0, 1) * 255).round().byte().permute(1, 2, 0).cpu().numpy())
 
 
@@ -28,7 +28,7 @@ def _blurred(x: Tensor, times: int) -> Tensor:
 
 
 def like_jpeg(x: Tensor) -> Tensor:
-    """JPEG loses fine detail, and more of it in color than in brightness."""
+    """Imitate JPEG smoothly: remove fine detail, and more of it from the color than from the brightness."""
     brightness, color = torch.split(recolor(x, TO_YCBCR), [1, 2], dim=1)
     return recolor(torch.cat([_blurred(brightness, 2), _blurred(color, 4)], dim=1), TO_RGB)
 
@@ -41,11 +41,15 @@ class View:
     jpeg: int | None = None
 
     def __str__(self) -> str:
-        steps = [f"{self.percent}% size"] * (self.percent != 100) + [f"JPEG {self.jpeg}"] * bool(self.jpeg)
+        steps = []
+        if self.percent != 100:
+            steps.append(f"{self.percent}% size")
+        if self.jpeg:
+            steps.append(f"JPEG {self.jpeg}")
         return ", ".join(steps) or "as sent"
 
     def __call__(self, x: Tensor) -> Tensor:
-        """Of one image (1, 3, H, W) in [0, 1]."""
+        """Apply the view to one image (1, 3, H, W) in [0, 1]."""
         height, width = (max(1, side * self.percent // 100) for side in x.shape[2:])
         picture = to_picture(x).resize((width, height), Image.Resampling.BICUBIC)
         smooth = x if self.percent == 100 else resized(x, (height, width))

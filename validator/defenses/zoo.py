@@ -60,10 +60,11 @@ def _head(widths: Sequence[int], features: int) -> Iterator[nn.Module]:
 
 
 def build(weights: Weights, layers: str, mean: Sequence[float], std: Sequence[float]) -> nn.Module:
-    """`layers` reads as `16k4s2p1 M B32s2 | 100 10`: a convolution's channels, kernel, stride and padding; 2 x 2 max
-    pooling; a residual block; and after the bar, linear layers. `mean` and `std` have a value for each channel.
+    """Build a net from a description of its layers, such as `16k4s2p1 M B32s2 | 100 10`.
 
-    Each repository names its tensors in its own way, so they are taken in order.
+    That reads as a convolution's channels, kernel, stride and padding; 2 x 2 max pooling; a residual block; and, after
+    the bar, linear layers. `mean` and `std` have a value for each channel. Each repository names its tensors in its own
+    way, so they are taken in order.
     """
     tensors = [value for name, value in weights["net"].items() if name.endswith(("weight", "bias"))]
     body, _, head = layers.partition("|")

@@ -1,1 +1,1 @@
-"""Submitted files on the Hugging Face Hub: upload, fetch and merge. Import these modules only where they are used."""
+"""Upload, fetch and merge submitted files on the Hugging Face Hub. Import these modules only where they are used."""

@@ -1,4 +1,4 @@
-"""Uploads to the leaderboard's dataset, and when the Hub received them."""
+"""Find the uploads to the leaderboard's dataset, and the times at which the Hub received them."""
 
 import re
 from collections.abc import Set
@@ -17,9 +17,10 @@ _TITLE = re.compile(r"Add (images/[\w-]+) ", re.ASCII)
 
 @dataclass(frozen=True)
 class Upload:
-    """`time` is that of the Hub's own event for the commit.
+    """One commit of a Hub pull request. `time` is that of the Hub's own event for the commit.
 
-    A commit's date is whatever its author writes, and a pull request can be opened empty and filled later.
+    No other time can be trusted: a commit's date is whatever its author writes, and a pull request can be opened empty
+    and filled later.
     """
 
     source: HubSource
@@ -27,7 +28,7 @@ class Upload:
     time: datetime
 
     def files(self) -> dict[str, FileInfo]:
-        """Those that are stored in LFS, as image sets are. The Hub states no sha256 for others."""
+        """Return the files that are stored in LFS, as image sets are. The Hub gives no sha256 for the others."""
         source = self.source
         with outage(f"list pull request {source.pull_request} of {source.repo}"):
             listed = list_folder(source.repo, source.commit, source.path)
@@ -39,7 +40,7 @@ class Upload:
 
 
 def _uploads(repo: str, number: int, path: str) -> list[Upload]:
-    """One for each commit of a pull request, oldest first."""
+    """Return an upload for each commit of a pull request, oldest first."""
     with outage(f"read pull request {number} of {repo}"):
         try:
             found: DiscussionWithDetails = ask(lambda: HfApi().get_discussion_details(repo, number, repo_type=DATASET))
@@ -55,15 +56,15 @@ def _uploads(repo: str, number: int, path: str) -> list[Upload]:
 
 
 def upload_of(source: HubSource) -> Upload | None:
-    """None unless the pull request that a manifest names is indeed the one that brought its commit."""
+    """Return the upload of a pinned commit, or None if the pull request that the manifest names did not bring it."""
     uploads = _uploads(source.repo, source.pull_request, source.path) if source.pull_request else []
     return next((upload for upload in uploads if upload.source == source), None)
 
 
 def first_arrivals(source: HubSource, hashes: Set[str]) -> dict[str, str]:
-    """The UTC time at which the Hub first received each of these files for an entry, by its sha256.
+    """Return the UTC time at which the Hub first received each of these files for an entry, by its sha256.
 
-    That is when the pinned commit came, unless its author's earlier upload for the entry already had the file.
+    This is the time of the pinned commit, unless its author's earlier upload for the entry already had the file.
     """
     if (pinned := upload_of(source)) is None:
         return {}
@@ -79,12 +80,12 @@ def first_arrivals(source: HubSource, hashes: Set[str]) -> dict[str, str]:
 
 
 def _folder_of(title: str) -> str:
-    """The entry's folder, if `submit` made the pull request for images."""
+    """Return the entry's folder if `submit` made this pull request for images, and otherwise ""."""
     return f"submissions/{found[1]}" if (found := _TITLE.match(title)) else ""
 
 
 def open_image_uploads(repo: str) -> dict[int, str]:
-    """The folder of each open pull request that `submit` made for images, by its number, oldest first."""
+    """Return the folder of each open pull request that `submit` made for images, by its number, oldest first."""
     with outage(f"list the pull requests of {repo}"):
         titles = open_pull_requests(repo)
     return {number: folder for number in sorted(titles) if (folder := _folder_of(titles[number]))}

@@ -19,23 +19,23 @@ from validator.records.entry import FileInfo
 
 DATASET = "dataset"
 DEADLINE = 400.0
-"""Seconds for one question to the Hub. The client may wait out a rate limit's window of five minutes."""
+"""The most seconds for one request to the Hub. The client may wait five minutes for a rate limit to end."""
 WAITS = (2.0, 10.0, 30.0)
-"""Seconds before each new try after a 429, for the calls that the client does not try again itself."""
+"""The seconds to wait before each new try after a 429, for the calls that the client does not repeat itself."""
 
 T = TypeVar("T")
 
 
 @contextmanager
 def outage(doing: str, advice: str = "Nothing is wrong with the submission; try again later.") -> Iterator[None]:
-    """Whatever the block does not itself refuse is the Hub's or the network's fault."""
+    """Report any error in the block, other than a refusal, as a failure of the Hub or the network."""
     try:
         yield
     except (Refused, BoardFailure):
         raise
     except Exception as error:  # The client raises its own errors, its HTTP library's and plain ValueErrors.
         if status_of(error) in (401, 403):
-            advice += " If it lasts, the token in use may have expired or lack a right."
+            advice += " If it fails again, the token in use may have expired or may lack a permission."
         raise BoardFailure(f"Could not {doing} on the Hugging Face Hub ({cause_of(error)}). {advice}") from error
 
 
@@ -45,7 +45,7 @@ def wait_out_rate_limit(call: Callable[[], T]) -> T:
 
 
 def ask(call: Callable[[], T]) -> T:
-    """A short request, with the deadline that the client's own listings lack."""
+    """Make a short request with a deadline, which the client's own listings lack."""
     answer: Future[T] = Future()
 
     def work() -> None:
@@ -54,7 +54,7 @@ def ask(call: Callable[[], T]) -> T:
         except BaseException as error:
             answer.set_exception(error)
 
-    # Not an executor, whose stuck thread would keep the process from ending.
+    # An executor is not used, because its stuck thread would keep the process from ending.
     threading.Thread(target=work, daemon=True).start()
     return answer.result(DEADLINE)
 
@@ -77,7 +77,7 @@ class Item:
 
 
 def list_folder(repo: str, revision: str, path: str) -> Mapping[str, Item]:
-    """What lies directly in a folder of a dataset, by name. Nothing, if there is no such folder."""
+    """Return what is directly in a folder of a dataset, by name. A folder that does not exist is empty."""
     try:
         found = ask(lambda: list(HfApi().list_repo_tree(repo, path or None, revision=revision, repo_type=DATASET)))
     except RemoteEntryNotFoundError:
@@ -93,13 +93,13 @@ def list_folder(repo: str, revision: str, path: str) -> Mapping[str, Item]:
 
 
 def history(repo: str, revision: str) -> list[str]:
-    """The commits that lead to a revision, newest first."""
+    """Return the commits that lead to a revision, newest first."""
     commits = ask(lambda: HfApi().list_repo_commits(repo, revision=revision, repo_type=DATASET))
     return [commit.commit_id for commit in commits]
 
 
 def open_pull_requests(repo: str, author: str | None = None, status: Literal["open", "all"] = "open") -> dict[int, str]:
-    """Their titles, by number. With the status `all`, merged and closed ones are listed too."""
+    """Return the titles of the open pull requests, by number. The status `all` adds merged and closed ones."""
     found = HfApi().get_repo_discussions
     listed = ask(
         lambda: list(

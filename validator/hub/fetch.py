@@ -1,4 +1,4 @@
-"""Fetching a submission's files from its pinned commit: sizes first, then hashes."""
+"""Fetch a submission's files from its pinned commit. Their sizes are checked first, and then their hashes."""
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -17,7 +17,7 @@ _MEND = "Run `advboard submit` again."
 
 
 def _listing(source: HubSource) -> Mapping[str, Item] | None:
-    """None if the commit is gone."""
+    """List the entry's folder at its pinned commit, or return None if the commit is gone."""
     with outage(f"list {source.repo}"):
         try:
             return list_folder(source.repo, source.commit, source.path)
@@ -66,10 +66,10 @@ def _fetch_listed(source: HubSource, files: Mapping[str, FileInfo], listed: Mapp
 
 
 def fetch_from(source: HubSource, files: Mapping[str, FileInfo], *, cache: bool = True) -> Path:
-    """A folder in the cache that holds `files`, each a regular file with the right hash.
+    """Return a folder in the cache that holds `files`, each as a regular file with the right hash.
 
-    The pinned commit is listed even when all is cached, since an entry whose files have vanished cannot be verified.
-    If it is gone, the dataset's main will do: the Hub offers to delete a pull request's ref once that is merged.
+    The pinned commit is listed even if everything is cached, since an entry whose files have vanished cannot be
+    verified. If the commit is gone, the dataset's main is used: the Hub offers to delete a merged pull request's ref.
     """
     if (listed := _listing(source)) is not None:
         return _fetch_listed(source, files, listed, cache)

@@ -6,7 +6,7 @@ from validator.suites.submitted import DefenseManifest
 
 
 def hub_path(manifest: Manifest) -> str:
-    """The entry's folder in the dataset: the same path as in the leaderboard's repository."""
+    """Return the entry's folder in the dataset, which has the same path as in the leaderboard's repository."""
     return f"submissions/{manifest.track}/{manifest.id}"
 
 
@@ -14,7 +14,8 @@ def detail_warnings(manifest: Manifest) -> list[Problem]:
     found = []
     if not manifest.maintainers:
         message = (
-            "The entry lists no maintainers, so only the leaderboard's own could change it later. Pass --maintainer."
+            "The entry lists no maintainers, so only the leaderboard's own maintainers could change it later. Pass "
+            "--maintainer."
         )
         found.append(Problem("no-maintainers", message, warning=True))
     wanted: dict[str, object] = {"--team": manifest.team, "--link": manifest.links}

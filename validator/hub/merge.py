@@ -1,4 +1,4 @@
-"""Merging an entry's Hub pull request, if it is exactly what was reviewed and scored."""
+"""Merge an entry's Hub pull request, if it is exactly what was reviewed and scored."""
 
 from huggingface_hub import HfApi, get_token
 
@@ -9,7 +9,7 @@ from validator.records.entry import HubSource, Manifest
 
 
 def _changed_outside(repo: str, before: str, after: str, path: str) -> list[str]:
-    """Compare git's ids of all that lies beside the way down to `path`. A diff could be cut short; these cannot."""
+    """Return what changed outside `path`, by comparing git's ids along the way to it. A diff could be cut short."""
     changed: list[str] = []
     parts = path.split("/")
     for depth, part in enumerate(parts):
@@ -23,7 +23,7 @@ def _content_obstacle(manifest: Manifest, source: HubSource) -> str | None:
     commits = history(source.repo, f"refs/pr/{source.pull_request}")
     if commits[0] != source.commit:
         return f"it has moved on from the pinned commit {source.commit[:12]}"
-    # In main's order, which the pull request's author cannot arrange.
+    # Search in the order of main, which the pull request's author cannot control.
     known = set(commits)
     base = next((commit for commit in history(source.repo, "main") if commit in known), None)
     if base is None:
@@ -36,7 +36,7 @@ def _content_obstacle(manifest: Manifest, source: HubSource) -> str | None:
 
 
 def merge_obstacle(manifest: Manifest, source: HubSource) -> str | None:
-    """Why the pull request that `source` names may not be merged. None if it may, or if it has been."""
+    """Return why the pull request that `source` names may not be merged, or None if it may be or already is."""
     if (number := source.pull_request) is None:
         return None
     if source.path != hub_path(manifest):

@@ -1,4 +1,4 @@
-"""Trying a call to a service again."""
+"""Repeat a call to a service after a temporary error."""
 
 from collections.abc import Callable, Sequence
 
@@ -6,6 +6,6 @@ from tenacity import Retrying, retry_if_exception, stop_after_attempt, wait_chai
 
 
 def retrying(waits: Sequence[float], passing: Callable[[BaseException], bool]) -> Retrying:
-    """Calls a function again after each of `waits` seconds, while its error is a `passing` one. Raises the last."""
+    """Make a caller that tries again after each of `waits` seconds while `passing(error)` holds, and then raises."""
     wait, stop = wait_chain(*map(wait_fixed, waits)), stop_after_attempt(len(waits) + 1)
     return Retrying(wait=wait, stop=stop, retry=retry_if_exception(passing), reraise=True)

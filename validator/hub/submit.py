@@ -1,4 +1,4 @@
-"""From a checked submission to the manifest that a leaderboard gets: its details, and whose it is."""
+"""Turn a checked submission into the manifest that a leaderboard gets, with its details and its maintainers."""
 
 from validator.errors import Problem, Refused, refusal, refuse_if_any
 from validator.hub.layout import hub_path
@@ -6,14 +6,14 @@ from validator.records.entry import MANIFEST, Details, HubSource, Manifest, Sour
 
 
 def overlay(under: Details, over: Details) -> Details:
-    """`over` wherever it says something; links, cost and claims are joined key by key."""
+    """Override `under` with whatever `over` states. Links, cost and claims are joined key by key."""
     said, before = over.details, under.details
     joined = {key: {**before.get(key, {}), **said.get(key, {})} for key in ("links", "cost", "claimed")}
     return Details(**before | said | joined)
 
 
 def is_maintainer(user: str, manifest: Manifest) -> bool:
-    """GitHub's user names ignore letter case."""
+    """Return whether a GitHub user is among the entry's maintainers, ignoring letter case as GitHub does."""
     return user.lower() in (name.lower() for name in manifest.maintainers)
 
 
@@ -33,20 +33,18 @@ def require_writable(manifest: Manifest, repo: str) -> None:
 
 
 def with_id(packed: Manifest, entry_id: str | None) -> Manifest:
-    """The id is checked at once, since it becomes a path."""
+    """Give the manifest the id that the user chose. It is checked at once, since it becomes a path."""
     return packed.replace(id=entry_id or packed.id)
 
 
 def id_taken(earlier: Manifest, *, may_update: bool) -> Refused:
-    return refusal(
-        "id-taken",
-        f"The leaderboard already has {earlier.track}/{earlier.id}, by {earlier.team or 'an unnamed team'}. Choose "
-        f"another id with --id{', or pass --update' * may_update}.",
-    )
+    advice = "Choose another id with --id, or pass --update." if may_update else "Choose another id with --id."
+    team = earlier.team or "an unnamed team"
+    return refusal("id-taken", f"The leaderboard already has {earlier.track}/{earlier.id}, by {team}. {advice}")
 
 
 def changed_defense(manifest: Manifest, earlier: Manifest | None) -> list[Problem]:
-    """The attacks on a defense were made for its weights, images and bound, so those never change."""
+    """Refuse a change to a defense's weights, images or bound, since the attacks on it were made for those."""
     if manifest.track != "defenses" or earlier is None or earlier.identity == manifest.identity:
         return []
     message = (
@@ -56,10 +54,7 @@ def changed_defense(manifest: Manifest, earlier: Manifest | None) -> list[Proble
 
 
 def draft_entry(packed: Manifest, given: Details, earlier: Manifest | None, *, update: bool) -> Manifest:
-    """The manifest to submit.
-
-    If the leaderboard has an earlier version, its details fill the gaps and its source stays.
-    """
+    """Return the manifest to submit. An earlier version on the leaderboard fills its gaps, and keeps its source."""
     draft = packed.replace(**dict(overlay(packed, given)), withdrawn=None)
     if earlier is None:
         return draft

@@ -1,4 +1,4 @@
-"""Small integer arrays inside JSON: little-endian bytes, deflated, in base64."""
+"""Store small integer arrays inside JSON, as little-endian bytes that are deflated and then written in base64."""
 
 import base64
 import hashlib
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from validator.io.jsonio import Json
 
 Images = NDArray[np.uint8]
-"""(N, H, W, C), in 8-bit levels."""
+"""uint8 images of shape (N, H, W, C)."""
 
 Labels = NDArray[np.int16]
 """Class numbers, with -1 for a rejection. Predictions are (draws, N); true labels are (N,)."""
@@ -25,7 +25,7 @@ def _bytes(array: NDArray[Any]) -> bytes:
 
 
 def hash_array(array: NDArray[Any]) -> str:
-    """The sha256 of the elements in C order."""
+    """Return the sha256 of the elements in C order."""
     in_order = np.ascontiguousarray(array, array.dtype.newbyteorder("<"))
     return hashlib.sha256(in_order.data).hexdigest()
 
@@ -36,7 +36,7 @@ def encode_array(array: NDArray[Any]) -> Json:
 
 
 def decode_array(document: Json) -> NDArray[Any]:
-    """The read-only array that was stored. It inflates no more than its shape declares, and raises ValueError."""
+    """Return the stored array, read-only, or raise ValueError. No more is inflated than its shape declares."""
     shape, dtype = document["shape"], np.dtype(document["dtype"]).newbyteorder("<")
     inflater, deflated = zlib.decompressobj(), base64.b64decode(document["data"], validate=True)
     try:

@@ -1,6 +1,6 @@
-"""From bytes to text: by the byte-order mark, or else as the user's `--encoding` or UTF-8.
+"""Decode bytes to text, by their byte-order mark, or else as the user's `--encoding` or UTF-8.
 
-A byte that does not decode becomes a mark. It is refused only where the text that holds it is used.
+A byte that does not decode becomes a mark. It is refused only if the text that holds it is used.
 """
 
 import codecs
@@ -43,7 +43,7 @@ def wrong_encoding(place: str) -> Refused:
 
 
 def decoded(text: str, place: str) -> str:
-    """The text, unless it holds a byte that did not decode. `place` is what the message calls it."""
+    """Return the text, or refuse it if it holds a byte that did not decode. `place` is what the message calls it."""
     if MARK.search(text):
         raise wrong_encoding(place)
     return text

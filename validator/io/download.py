@@ -1,4 +1,4 @@
-"""Downloading one file whose hash is known, from a URL or from the Hugging Face Hub."""
+"""Download one file whose hash is known, from a URL or from the Hugging Face Hub."""
 
 import filecmp
 import tempfile
@@ -21,7 +21,7 @@ class WrongFile(BoardFailure):
 
 
 def status_of(error: BaseException | None) -> int | None:
-    """The HTTP status behind an error, which the Hub's client may have wrapped in another."""
+    """Return the HTTP status behind an error, which the Hub's client may have wrapped in another."""
     while error is not None:
         if status := getattr(getattr(error, "response", None), "status_code", None):
             return int(status)
@@ -30,7 +30,7 @@ def status_of(error: BaseException | None) -> int | None:
 
 
 def cause_of(error: Exception) -> str:
-    """A few words on why a request failed. The error's own text is left out, because it can hold a signed URL."""
+    """Say in a few words why a request failed. The error's own text is left out, because it can hold a signed URL."""
     if status := status_of(error):
         return f"HTTP {status}"
     return getattr(error, "strerror", None) or type(error).__name__

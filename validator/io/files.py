@@ -1,4 +1,4 @@
-"""Hashes, and writes that either happen whole or not at all."""
+"""Hash files, and write them so that a write happens completely or not at all."""
 
 import glob
 import hashlib
@@ -24,7 +24,7 @@ def sha256_file(path: Path) -> str:
 
 
 def hashed_once(path: Path) -> str:
-    """The sha256 of a model's file. A large one is read once in a process, under whichever names it is linked.
+    """Return the sha256 of a model's file. A large file is read only once in a process, even under several names.
 
     A small file is always read, since it could be written again within one tick of the file system's clock.
     """
@@ -37,29 +37,29 @@ def hashed_once(path: Path) -> str:
 
 
 def cache_dir() -> Path:
-    """Where things that can be fetched or computed again are kept."""
+    """Return the folder for things that can be fetched or computed again."""
     if chosen := os.environ.get("ADVBOARD_CACHE"):
         return Path(chosen)
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "advboard"
 
 
 def _prefix(path: Path) -> str:
-    # Cut short, so that the longest name that a file system allows still has a scratch folder.
+    # The name is shortened, so that even the longest name that a file system allows has a scratch folder.
     return f".{path.name[:50]}.{sha256_bytes(os.fsencode(path.name))[:6]}"
 
 
 def scratches(parent: Path, path: Path) -> list[Path]:
-    """The folders in `parent` that `scratch_folder` has made for this path, in any run."""
+    """Return the folders in `parent` that `scratch_folder` has made for this path, in any run."""
     return [found for found in parent.glob(f"{glob.escape(_prefix(path))}*{_SUFFIX}") if not found.is_symlink()]
 
 
 def abandoned_scratches(parent: Path, path: Path) -> Iterator[Path]:
-    """Those that killed runs left. Where the file system has no locks, none is known to be dead."""
+    """Yield the scratch folders that killed runs left. If the file system has no locks, none can be identified."""
     from filelock import FileLock
 
     for scratch in scratches(parent, path):
         with suppress(OSError, NotImplementedError):
-            # One with no output yet may be a run's that is about to take its lock.
+            # A folder with no output yet may belong to a run that is about to take its lock.
             if (scratch / "new").exists() or (scratch / "old").exists():
                 with FileLock(scratch / "lock", blocking=False):
                     pass
@@ -68,7 +68,7 @@ def abandoned_scratches(parent: Path, path: Path) -> Iterator[Path]:
 
 @contextmanager
 def scratch_folder(parent: Path, path: Path) -> Iterator[Path]:
-    """A hidden folder for the `new` and the `old` contents of `path`. It is locked while its process lives."""
+    """Make a hidden folder for the `new` and the `old` contents of `path`. It is locked while its process lives."""
     from filelock import FileLock
 
     for dead in abandoned_scratches(parent, path):
@@ -80,7 +80,7 @@ def scratch_folder(parent: Path, path: Path) -> Iterator[Path]:
 
 
 def write_atomic(path: Path, data: bytes) -> None:
-    """A reader sees the old file or the new one, even if this process is killed or the disk fills.
+    """Write a file so that a reader sees the old or the new one, even if this process is killed or the disk fills.
 
     The next write of the same path removes what a killed one left.
     """

@@ -1,4 +1,4 @@
-"""What a file really is, from its first bytes. A file's name is never trusted for that."""
+"""Find a file's format from its first bytes. Its name is never trusted for that."""
 
 import re
 from enum import Enum
@@ -44,7 +44,8 @@ class Kind(Enum):
 LOSSLESS = (Kind.PNG, Kind.BMP, Kind.TIFF, Kind.PPM, Kind.GIF, Kind.WEBP)
 LOSSY = (Kind.JPEG, Kind.LOSSY_WEBP, Kind.HEIF)
 
-# A tar starts with a member's name and safetensors with a length; either can imitate a short signature, so they lead.
+# A tar starts with a member's name, and safetensors with a length. Either can imitate a short signature, so they come
+# first.
 _SIGNATURES = {
     Kind.NPY: rb"\x93NUMPY",
     Kind.PNG: rb"\x89PNG\r\n\x1a\n",
@@ -81,7 +82,7 @@ _ADVICE = {
 
 
 def sniff(head: bytes) -> Kind:
-    """The kind of the file that starts with these bytes."""
+    """Return the kind of the file that starts with these bytes."""
     if not head:
         return Kind.EMPTY
     head = head[:HEAD_BYTES]
@@ -89,7 +90,7 @@ def sniff(head: bytes) -> Kind:
 
 
 def wrong_kind(name: str, kind: Kind, fix: str) -> Refused:
-    """Say what a file is. `mend` is the advice where the kind has none of its own."""
+    """Make a refusal that says what a file is. `fix` is the advice if that kind of file has none of its own."""
     if kind in LOSSY:
         return refusal(
             "lossy-format",

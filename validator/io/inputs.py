@@ -1,4 +1,4 @@
-"""Which files someone else's code has read, so that its results are not reused after one of them changes."""
+"""Record which files a user's code reads, so that its results are not reused after one of them changes."""
 
 import os
 import sys
@@ -21,7 +21,7 @@ _NATIVE_FORMATS = (".safetensors", ".onnx", ".pt", ".h5", ".hdf5", ".parquet", "
 
 
 def _stamp(name: str) -> str | None:
-    """Large files and installed packages are known by their size and time, which is much quicker than a hash."""
+    """Return a file's hash, or the size and time of a large file or an installed package, which is much quicker."""
     with suppress(OSError, ValueError):
         if (path := Path(name)).is_file():
             status = path.stat()
@@ -36,7 +36,7 @@ def unchanged(stamps: Stamps) -> bool:
 
 
 class Inputs:
-    """Every module that was imported, and every file that was opened for reading, inside `watching` blocks.
+    """A record of every module that is imported and every file that is read inside `watching` blocks.
 
     A file is stamped when it is first opened, so an edit during a long run is noticed too. Stamps add up from block to
     block, because code keeps what it has loaded. What a child process reads is not seen.
@@ -48,7 +48,7 @@ class Inputs:
 
     @contextmanager
     def watching(self, covered: Collection[Path] = ()) -> Iterator[None]:
-        """The `covered` files are left out, since the caller has their hashes."""
+        """Record what the block reads. The `covered` files are left out, since the caller has their hashes."""
         self._seen.update(str(path.absolute()) for path in covered)
         _watchers().append(self)
         try:
@@ -75,7 +75,7 @@ class Inputs:
 
 @cache
 def _watchers() -> list[Inputs]:
-    """Python cannot remove an audit hook, so a process has one, which serves all who are in this list."""
+    """Return the list of active watchers. One audit hook serves them all, since Python cannot remove a hook."""
     watchers: list[Inputs] = []
 
     def hook(event: str, arguments: tuple[Any, ...]) -> None:

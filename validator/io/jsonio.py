@@ -1,4 +1,4 @@
-"""Strict JSON: no NaN, no repeated keys, bounded size and nesting."""
+"""Read and write strict JSON, with no NaN, no repeated keys, and limits on size and nesting."""
 
 import json
 import math
@@ -29,7 +29,7 @@ def _pairs(pairs: list[tuple[str, Any]]) -> Json:
 
 
 def unique_keys(name: str) -> Callable[[list[tuple[str, Any]]], Json]:
-    """An `object_pairs_hook` that refuses a repeated key, for JSON that is too loose for `parse_json`."""
+    """Make an `object_pairs_hook` that refuses a repeated key, for JSON that is too loose for `parse_json`."""
 
     def hook(pairs: list[tuple[str, Any]]) -> Json:
         found = _pairs(pairs)
@@ -43,7 +43,7 @@ def unique_keys(name: str) -> Callable[[list[tuple[str, Any]]], Json]:
 
 
 def field_path(parts: tuple[str | int, ...]) -> str:
-    """`("files", "a", 0)` as `files.a[0]`."""
+    """Write a path into a document: `("files", "a", 0)` gives `files.a[0]`."""
     path = "".join(f"[{part}]" if isinstance(part, int) else f".{ascii(part[:80])[1:-1]}" for part in parts)
     return path.removeprefix(".") or "the top level"
 
@@ -71,7 +71,7 @@ def _faults(value: Any, at: tuple[str | int, ...]) -> Iterator[tuple[str, tuple[
 
 
 def _syntax_fault(error: json.JSONDecodeError) -> str:
-    """The slips of hand-written and pasted JSON in plain words, or else the parser's own."""
+    """Describe a common mistake of hand-written JSON in plain words, or else return the parser's own message."""
     before, after = error.doc[: error.pos].rstrip(), error.doc[error.pos : error.pos + 3]
     if after.startswith(("//", "/*", "#")):
         return "it has a comment, which JSON does not allow"
@@ -123,5 +123,5 @@ def write_json(path: Path, document: Any) -> None:
 
 
 def hash_json(document: Any) -> str:
-    """A hash that does not depend on key order or spacing."""
+    """Hash a document in a way that does not depend on key order or spacing."""
     return sha256_bytes(json.dumps(document, sort_keys=True, separators=(",", ":"), allow_nan=False).encode())

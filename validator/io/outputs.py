@@ -46,7 +46,7 @@ def require_outside(inputs: Iterable[Path | None], out: Path) -> None:
 
 
 def require_free_file(out: Path, is_earlier_output: Callable[[Path], bool], *, force: bool) -> None:
-    """Refuse to write a file over anything but an empty file or, with `force`, an earlier output."""
+    """Refuse to overwrite anything but an empty file or, with `force`, an earlier output."""
     if not os.path.lexists(out) or (out.is_file() and not out.stat().st_size):
         return
     if not out.is_file() or not is_earlier_output(out):
@@ -111,18 +111,18 @@ def staged_folder(out: Path, kind: OutputKind, *, force: bool = False, inputs: C
 
 
 def _inputs_in(out: Path, inputs: Iterable[Path | None]) -> list[Path]:
-    """The inputs that lie in `out`, relative to it."""
+    """Return the inputs that are inside `out`, relative to it."""
     paths = [path.resolve() for path in inputs if path and path.exists()]
     return [path.relative_to(out.resolve()) for path in paths if path.is_relative_to(out.resolve())]
 
 
 def _contents(folder: Path) -> list[Path]:
-    """All that a folder holds, except the scratch folders of output that is written in place."""
+    """Return all that a folder holds, except the scratch folders of output that is written in place."""
     return sorted(set(folder.iterdir()) - set(scratches(folder, folder.resolve())))
 
 
 def _must_stay(out: Path) -> bool:
-    """Whether a folder has to be filled, not replaced. Replacing the current one would strand the user's shell."""
+    """Return whether a folder must be filled in place. Replacing the current folder would strand the user's shell."""
     return out.is_dir() and (out.samefile(".") or os.path.ismount(out) or not os.access(out.parent, os.W_OK))
 
 
@@ -145,7 +145,7 @@ def _sort_out(out: Path, written: set[Path]) -> tuple[set[Path], set[Path]]:
 
 
 def _arriving(stage: Path, out: Path, leaving: set[Path]) -> list[Path]:
-    """The new files, without those that `out` already has exactly. Refuses if anything that stays is in their way."""
+    """Return the new files that `out` does not already have. Refuse if a file that stays is in their way."""
     arriving = []
     for name in files_in(stage):
         blocked = [up for up in name.parents[:-1] if (out / up).is_symlink() or (out / up).is_file()]

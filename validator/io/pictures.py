@@ -1,4 +1,4 @@
-"""Decoding one picture to its colours, however they are stored: palette, 16-bit, opaque alpha."""
+"""Decode one picture to its colours, however they are stored: with a palette, in 16 bits or with opaque alpha."""
 
 import io
 import re
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from PIL.ImageFile import ImageFile
 
 Picture = NDArray[np.uint8]
-"""(H, W, C) in 8-bit levels. C is 1 for a picture stored as grey, and 3 otherwise."""
+"""A uint8 picture of shape (H, W, C). C is 1 for a picture stored as grey, and 3 otherwise."""
 
 MAX_PIXELS = 4096 * 4096
 PICTURE_SUFFIXES = (".png", ".bmp", ".tif", ".tiff", ".ppm", ".pgm", ".gif", ".webp", ".jpg", ".jpeg", ".avif", ".heic")
@@ -28,7 +28,7 @@ _LOW_BYTES = {"RGB;16B": ("RGB;16L", [0, 1, 2]), "RGBA;16B": ("RGBA;16L", [0, 1,
 
 
 def name_parts(name: str) -> tuple[str | int, ...]:
-    """Text and numbers in turn, so that `2.png` sorts before `10.png`."""
+    """Split a name into text and numbers, so that `2.png` sorts before `10.png`."""
     return tuple(int(part) if index % 2 else part for index, part in enumerate(re.split(r"([0-9]{1,18})", name[:255])))
 
 
@@ -61,13 +61,13 @@ def _opened(data: bytes, name: str, *, lossy: bool = False) -> Iterator["ImageFi
 
 
 def picture_size(data: bytes, name: str) -> tuple[int, int]:
-    """(H, W), from the header alone."""
+    """Return a picture's (H, W), from its header alone."""
     with _opened(data, name) as image:
         return image.height, image.width
 
 
 def _to_eight_bits(deep: NDArray[Any]) -> Picture:
-    """Writers widen a level by repeating its byte (times 257), or by shifting it (times 256)."""
+    """Convert 16-bit values to 8 bits. Writers widen a value by multiplying it by either 257 or 256."""
     deep = deep.astype(np.uint32)
     return np.asarray((deep + 128) // 257 if (deep & 255).any() else deep >> 8, np.uint8)
 
@@ -95,7 +95,7 @@ def _colours(image: "Image", name: str) -> Picture:
 
 
 def decode_picture(data: bytes, name: str) -> Picture:
-    """The colours of a PNG, BMP, TIFF, PPM, GIF or lossless WebP file. `name` is what messages call it."""
+    """Decode a PNG, BMP, TIFF, PPM, GIF or lossless WebP file. `name` is what messages call it."""
     with _opened(data, name) as image:
         image.verify()  # Decoding alone skips a PNG's checksums.
     with _opened(data, name) as image:
@@ -105,7 +105,7 @@ def decode_picture(data: bytes, name: str) -> Picture:
 
 
 def decode_photo(data: bytes, name: str, side: int) -> Picture:
-    """(side, side, 3): the middle square of a picture, lossy ones too, upright and on white as a browser shows it."""
+    """Return the middle square of any picture as (side, side, 3), upright and on white as a browser shows it."""
     from PIL import Image, ImageOps
 
     with _opened(data, name, lossy=True) as image:

@@ -1,7 +1,7 @@
-"""The names that an entry may publish.
+"""Decide which names an entry may publish.
 
-Tools call a model by the command line, address or path at which they found it. That can hold a key, a private host or
-a user's name, so an entry stores a stand-in for it.
+Tools name a model by the command line, address or path at which they found it. That can hold a key, a private host or a
+user's name, so an entry stores a stand-in for it.
 """
 
 import re
@@ -10,7 +10,7 @@ from validator.io.decoding import MARK
 from validator.io.files import sha256_bytes
 
 _LONGEST = 2000
-"""A longer text is no name of any kind, and is left for the reader to refuse."""
+"""The longest name. A longer text is left for the reader to refuse."""
 
 
 def _any_of(*patterns: str) -> re.Pattern[str]:
@@ -60,7 +60,7 @@ def _kind(text: str) -> str | None:
 
 
 def _last_part(path: str) -> str | None:
-    """None where it could be a user's name or, after a space, a part of a command's argument."""
+    """Return a path's last part, or None if it could be a user's name or a part of a command's argument."""
     *folders, last = re.split(r"[/\\]+", path.rstrip("/\\"))
     if " " in path or not folders or folders[-1].lower() in ("home", "users"):
         return None
@@ -68,10 +68,10 @@ def _last_part(path: str) -> str | None:
 
 
 def public_name(name: str) -> str:
-    """An ordinary name as it is, or the stand-in for a command line, an address or a path.
+    """Return an ordinary name as it is, and a stand-in for a command line, an address or a path.
 
-    A stand-in ends with a hash of the whole text, so that `/runs/a/final` and `/runs/b/final` stay two models. Of a
-    path it keeps the last part, as in `final-1a2b3c4d5e`. Of a command line or an address it keeps nothing.
+    A stand-in ends with a hash of the whole text, so that `/runs/a/final` and `/runs/b/final` stay two models. It keeps
+    the last part of a path, as in `final-1a2b3c4d5e`, and nothing of a command line or an address.
     """
     text = " ".join(name.split())
     if len(text) > _LONGEST or not (kind := _kind(text)):
@@ -89,7 +89,7 @@ def is_stand_in(name: str) -> bool:
 
 
 def split_version(spec: str) -> tuple[str, str]:
-    """`NAME@VERSION` as its two parts. The version is "" if there is none, as in `user:password@host`."""
+    """Split `NAME@VERSION`. The version is "" if there is none, as in `user:password@host`."""
     name, _, version = spec.rpartition("@")
     if not name or (is_private(spec) and (re.search(r"://[^/]*$", name) or not _VERSION.fullmatch(version))):
         return spec, ""
@@ -97,7 +97,7 @@ def split_version(spec: str) -> tuple[str, str]:
 
 
 def holds_secret(text: str) -> bool:
-    """For a description or a link, which may well be an address: whether it has a key, a password or a home folder."""
+    """Return whether a description or a link seems to hold a key, a password or a home folder."""
     return bool(_SECRET.search(text))
 
 
@@ -105,7 +105,7 @@ _UNSPACED = re.compile("[\u0e00-\u109f\u1780-\u17ff\u3040-\u9fff\uff66-\uff9f]")
 
 
 def shown(cell: str) -> str:
-    """A cell as a message or an entry's note may quote it.
+    """Return a cell in the form in which a message or an entry's note may quote it.
 
     Free text could be a prompt or a completion, so only its length is given.
     """

@@ -1,4 +1,4 @@
-"""Saved work: finished pieces of a long run, which are reused only while all that they depend on is unchanged."""
+"""Save the finished pieces of a long run. They are reused only while all that they depend on is unchanged."""
 
 import json
 from collections.abc import Container, Iterator, Mapping
@@ -15,7 +15,7 @@ from validator.io.jsonio import Json, hash_json
 
 @dataclass(frozen=True)
 class Piece:
-    """`facts` and `data` are the work. The settings and the stamps of the input files are what it depends on."""
+    """One piece of saved work. `facts` and `data` are the work, and it depends on `settings` and the `inputs` files."""
 
     facts: Json
     settings: Json
@@ -28,7 +28,7 @@ class Piece:
 
 
 def read_piece(path: Path) -> Piece | None:
-    """A piece's file is one line of JSON, followed by its data. Returns None if the file is missing or damaged."""
+    """Read a piece's file, which is one line of JSON followed by its data. Return None if it is missing or damaged."""
     with suppress(OSError, ValueError, KeyError, TypeError):
         line, _, data = path.read_bytes().partition(b"\n")
         header = json.loads(line)
@@ -51,7 +51,7 @@ class SavedWork:
     costly: bool = False
 
     def _stored_settings(self) -> Json:
-        """Any text could hold a key or a prompt, so only numbers are stored as they are."""
+        """Return the settings to store. Any text could hold a key or a prompt, so all but numbers are hashed."""
         return {
             name: value if isinstance(value, int | float) else hash_json(value)
             for name, value in self.settings.items()
@@ -96,7 +96,7 @@ class SavedWork:
             yield
 
     def clear(self, keep: Container[str] = ()) -> None:
-        """Delete the pieces but those in `keep`. Any other file is the user's, and stays with its folder."""
+        """Delete the pieces, except those in `keep`. Any other file is the user's, so it and its folder stay."""
         with suppress(OSError):
             for path in filter(read_piece, self.folder.iterdir()):
                 if path.name not in keep:

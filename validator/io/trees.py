@@ -1,4 +1,4 @@
-"""Folders of someone else's code: which files count, their hash, and copying them."""
+"""List, hash and copy the files in a folder of a user's code."""
 
 import os
 import shutil
@@ -11,7 +11,7 @@ _LITTER = {".git", "__pycache__", ".DS_Store"}
 
 
 def tree_files(folder: Path) -> list[Path]:
-    """Every regular file, relative to `folder`. Links are followed, since a download cache is made of them."""
+    """Return every regular file, relative to `folder`. Links are followed, since a download cache is made of them."""
     found = []
     for parent, folders, files in os.walk(folder, followlinks=True):
         here = Path(parent)
@@ -28,7 +28,7 @@ def hash_tree(folder: Path) -> str:
 
 
 def copy_file(source: Path, target: Path) -> None:
-    """The copy can be replaced even if the source is read-only, and a script stays executable."""
+    """Copy a file. The copy is writable even if the source is read-only, and a script stays executable."""
     target.parent.mkdir(parents=True, exist_ok=True)
     shutil.copyfile(source, target)
     target.chmod(target.stat().st_mode | source.stat().st_mode & 0o111)

@@ -1,4 +1,4 @@
-"""YAML as people write it by hand."""
+"""Parse YAML as people write it by hand."""
 
 from typing import Any
 
@@ -11,7 +11,7 @@ MAX_REPEATED = 100_000
 
 
 def _size(node: Any) -> int:
-    """The number of values in a node, with its aliases written out. A text adds one for each 100 characters."""
+    """Return the number of values in a node, with its aliases written out. A text adds one per 100 characters."""
     if isinstance(node, yaml.ScalarNode):
         return 1 + len(node.value) // 100
     if isinstance(node, yaml.MappingNode):
@@ -20,7 +20,10 @@ def _size(node: Any) -> int:
 
 
 def parse_yaml(data: bytes | str, name: str, code: str) -> Any:
-    """Every value is text, so that a version `1.10` or a model `no` stays as it was typed. `code` is the refusal's."""
+    """Parse YAML with every value as text, so that a version `1.10` or a model `no` stays as it was typed.
+
+    `code` is the problem code of a refusal.
+    """
 
     class Loader(yaml.BaseLoader):  # type: ignore[misc]
         repeated = 0

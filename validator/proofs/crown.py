@@ -20,7 +20,7 @@ from validator.proofs.rows import Rows
 
 _ROUNDOFF = 2.0**-24
 _SPARE_ROUNDINGS = 8
-"""They cover the bias, a factor that was itself rounded, as in a batch norm, and this module's own float64 errors."""
+"""Extra roundings for the bias, for a factor that was itself rounded (as in batch norm), and for our float64 errors."""
 _OVERFLOW = 1e15
 _UNDERFLOW = 1e-15
 """While no value reaches `_OVERFLOW`, this covers all that is lost on numbers too small for float32."""
@@ -31,7 +31,7 @@ class Unbounded(Exception):
 
 
 def rounding_error(terms: int, sizes: Tensor) -> Tensor:
-    """How far off a float32 sum of so many products can be, if their absolute values add up to `sizes`."""
+    """Return the most error in a float32 sum of `terms` products whose absolute values add up to `sizes`."""
     share = (terms + _SPARE_ROUNDINGS) * _ROUNDOFF
     if not (share < 0.5 and sizes.max() < _OVERFLOW):
         raise Unbounded
@@ -48,7 +48,10 @@ class Region:
 
     @staticmethod
     def around(image: Tensor, bound: Bound) -> "Region":
-        """Every real image within the bound of this one (H, W, C), which is uint8. Only an L∞ ball is cut to [0, 1]."""
+        """Return the region of all real images within the bound of a uint8 (H, W, C) image.
+
+        Only an L∞ ball is clipped to [0, 1].
+        """
         center = image.double() / 255
         error = rounding_error(0, torch.ones_like(center))
         if bound.norm == "l2":
@@ -62,7 +65,7 @@ class Region:
         return self.box if self.ball is None else self.box + self.ball
 
     def scaled(self, layer: Scale, error: Tensor) -> "Region":
-        """Normalization stretches the region by another factor in each channel."""
+        """Return the region after a normalization, which stretches it by a different factor in each channel."""
         stretch = layer.absolute_weight
         ball = None if self.ball is None else self.ball * stretch
         return Region(self.center * layer.weight + layer.bias, self.box * stretch + error, ball)
@@ -100,7 +103,7 @@ class Slopes:
         self._places: dict[Layer, tuple[Tensor, Tensor]] = {}
 
     def of(self, layer: Layer, rows: Rows, lines: Lines) -> Tensor:
-        """The slopes of all ReLUs under these rows."""
+        """Return the slopes of all the ReLUs under these rows."""
         if layer not in self.free:
             fixed = rows.under(lines.upper).expand_as(rows.weights).flatten()
             places = rows.under(lines.unstable).expand_as(rows.weights).flatten().nonzero()[:, 0]
@@ -145,7 +148,7 @@ class Bounds:
         self.high[layer] = torch.minimum(high, self.high.get(layer, high))
 
     def guess(self, values: Mapping[Layer, Tensor]) -> "Bounds":
-        """A copy in which each layer that is still missing keeps its signs in `values`. It proves nothing."""
+        """Return a copy in which each layer that is still missing keeps its signs in `values`. It proves nothing."""
         guess = copy(self)
         guess.low = dict(values)
         guess._errors = {layer: torch.zeros_like(value) for layer, value in values.items()} | self._errors
@@ -154,16 +157,16 @@ class Bounds:
         return guess
 
     def unstable(self, layer: Layer) -> Tensor:
-        """The neurons that may have either sign, as indices of the flattened layer."""
+        """Return the neurons that may have either sign, as indices of the flattened layer."""
         return ((self.low[layer] < 0) & (self.high[layer] > 0)).flatten().nonzero()[:, 0]
 
     def narrow(self, layer: Layer, neurons: Tensor, sign: int, lowest: Tensor) -> None:
-        """Take note that each of these neurons' values, times `sign`, is at least `lowest`."""
+        """Record that the value of each of these neurons, times `sign`, is at least `lowest`."""
         limits = (self.low if sign > 0 else self.high)[layer].view(-1)
         limits[neurons] = sign * torch.fmax(sign * limits[neurons], lowest)
 
     def lowest(self, start: Layer, rows: Rows, slopes: Slopes | None = None) -> Tensor:
-        """(R,): a lower bound on each of these functions of the layer `start`."""
+        """Return a lower bound on each of these R functions of the layer `start`, with shape (R,)."""
         total = rows.weights.new_zeros(len(rows.weights))
         waiting = {start: rows}
 

@@ -19,7 +19,7 @@ Pair = tuple[int, int]
 
 @dataclass(frozen=True, eq=False)
 class Layer:
-    """As it is, the image. Layers are compared by identity."""
+    """A layer of the net. An instance of this base class is the image itself. Layers are compared by identity."""
 
     shape: Shape
 
@@ -49,19 +49,19 @@ class Linear(Layer, ABC):
 
     @abstractmethod
     def terms(self, sizes: Tensor) -> int:
-        """The most products other than zero that one output sums, if no input is larger than its entry in `sizes`."""
+        """Return the most nonzero products that one output sums, if no input is larger than its entry in `sizes`."""
 
     @abstractmethod
     def apply(self, weight: Tensor, values: Tensor) -> Tensor:
-        """The map with this weight, and without the bias."""
+        """Apply the map with this weight, and without the bias."""
 
     @abstractmethod
     def back(self, rows: Rows) -> Rows:
-        """The same functions, without the bias, as functions of the source."""
+        """Rewrite functions of this layer as functions of its source, without the bias."""
 
 
 class Scale(Linear):
-    """Each value has a factor of its own: `weight` has the layer's shape."""
+    """A layer that multiplies each value by a factor of its own. `weight` has the layer's shape."""
 
     def terms(self, sizes: Tensor) -> int:
         return 1
@@ -74,7 +74,7 @@ class Scale(Linear):
 
 
 class Dense(Linear):
-    """`weight` is (outputs, H * W * C of the source)."""
+    """A fully connected layer. `weight` has the shape (outputs, H * W * C of the source)."""
 
     def terms(self, sizes: Tensor) -> int:
         return int(sizes.count_nonzero())
@@ -89,7 +89,10 @@ class Dense(Linear):
 
 @dataclass(frozen=True, eq=False)
 class Convolution(Linear):
-    """`weight` is laid out as torch's. `padding` is the zeros above and on the left; the shape implies the others."""
+    """A convolution, with `weight` laid out as in torch.
+
+    `padding` counts the zeros above and on the left. Those on the other two sides follow from the shape.
+    """
 
     stride: Pair = (1, 1)
     padding: Pair = (0, 0)
@@ -100,7 +103,7 @@ class Convolution(Linear):
         return self.weight[0].numel()
 
     def _far_padding(self, axis: int) -> int:
-        """The zeros below or on the right. It is negative if the last inputs are never read."""
+        """Return the number of zeros below or on the right. It is negative if the last inputs are never read."""
         read = (self.shape[axis] - 1) * self.stride[axis] + (self.weight.shape[2 + axis] - 1) * self.dilation[axis] + 1
         return read - self.padding[axis] - self.source.shape[axis]
 
@@ -123,21 +126,24 @@ class Convolution(Linear):
 
 @dataclass(frozen=True)
 class Graph:
-    """`layers` are in the order in which they are computed. Class k's logit is value `logits[k]` of the last one."""
+    """A net's `layers` in the order in which they are computed. Class k's logit is value `logits[k]` of the last."""
 
     layers: tuple[Layer, ...]
     logits: Tensor
 
     @property
     def work(self) -> int:
-        """ReLUs times multiply-adds. Bounding one ReLU's input costs up to a pass through the net."""
+        """The number of ReLUs times that of multiply-adds.
+
+        Bounding one ReLU's input costs up to a pass through the net.
+        """
         sizes = {layer: math.prod(layer.shape) for layer in self.layers}
         relus = sum(size for layer, size in sizes.items() if isinstance(layer, Relu))
         summing = [layer for layer in self.layers if isinstance(layer, Dense | Convolution)]
         return relus * sum(sizes[layer] * layer.weight[0].numel() for layer in summing)
 
     def values(self, image: Tensor) -> dict[Layer, Tensor]:
-        """What each layer computes from one image (H, W, C), in float64."""
+        """Return what each layer computes from one image (H, W, C), in float64."""
         values: dict[Layer, Tensor] = {}
         for layer in self.layers:
             match layer:

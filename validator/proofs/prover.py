@@ -10,14 +10,14 @@ from validator.proofs.tracing import Unsupported, trace
 from validator.suites.parts import Defense
 
 MAX_WORK = 2 * 10**11
-"""ReLUs times multiply-adds. At this size, plain CROWN can take a quarter of a minute for one image."""
+"""The most ReLUs times multiply-adds. At this size, plain CROWN can take 15 seconds for one image."""
 _COMPARED_IMAGES = 100
 
 
 class Prover:
-    """`module` is the defense, on the CPU, and `images` are all its clean images. Raises `Unsupported`.
+    """Finds proofs for one defense. `module` is the defense on the CPU, and `images` are all its clean images.
 
-    The defense must not be one that `stored.ruled_out` has a reason for.
+    It raises `Unsupported` for a net that it cannot handle. Check `stored.ruled_out` before making one.
     """
 
     def __init__(self, module: nn.Module, defense: Defense, images: Images) -> None:
@@ -28,7 +28,9 @@ class Prover:
         self._compare(module)
 
     def _compare(self, module: nn.Module) -> None:
-        """A trace is of one call on one image. It misses a net that mixes a batch's images, or counts its calls."""
+        """Compare the trace with the real net, since a trace misses a net that mixes a batch's images or counts its
+        calls.
+        """
         batch = self._images[:_COMPARED_IMAGES] / 255
         with torch.no_grad():
             real = module(batch.permute(0, 3, 1, 2).clone()).double()
@@ -39,7 +41,7 @@ class Prover:
             raise Unsupported("its logits for a batch of images are not those of its traced layers")
 
     def proves(self, index: int, *, thorough: bool = False) -> bool:
-        """Whether it finds a proof that no image within the bound of this one fools the defense."""
+        """Return whether a proof is found that no image within the bound of this one fools the defense."""
         dataset = self._defense.dataset
         if not self._defense.holds_clean[0, index]:
             return False

@@ -23,7 +23,7 @@ class Rows:
 
     @staticmethod
     def of_neurons(shape: Shape, neurons: Tensor, sign: int) -> "Rows":
-        """Each function is one neuron's value times `sign`. `neurons` (R,) index the flattened layer."""
+        """Make functions that are each one neuron's value times `sign`. `neurons` (R,) index the flattened layer."""
         _, width, channels = shape
         places = neurons // channels
         weights = sign * one_hot(neurons % channels, channels).double()
@@ -31,7 +31,10 @@ class Rows:
 
     @staticmethod
     def windows(shape: Shape, weights: Tensor, corners: Tensor) -> "Rows":
-        """The windows may reach past the layer's edge. What lies there met a convolution's zeros, and is dropped."""
+        """Make functions from windows.
+
+        Any part past the layer's edge met a convolution's zero padding, and is dropped.
+        """
         rows = Rows(shape, weights, corners)
         if weights.shape[1] * weights.shape[2] >= shape[0] * shape[1]:
             return rows.whole()
@@ -43,7 +46,7 @@ class Rows:
         return Rows(self.shape, weights, self.corners)
 
     def under(self, values: Tensor) -> Tensor:
-        """The layer's `values` (H, W, C) that lie under each window, and zeros past its edge."""
+        """Return the layer's `values` (H, W, C) that lie under each window, with zeros past its edge."""
         if self.corners is None:
             return values
         _, height, width, _ = self.weights.shape
@@ -57,13 +60,13 @@ class Rows:
         return self.with_weights(self.weights * self.under(values))
 
     def at(self, values: Tensor) -> Tensor:
-        """(R,): each function's value."""
+        """Return each function's value, with shape (R,)."""
         if self.corners is None:
             return self.weights.flatten(1) @ self.under(values).flatten()
         return (self.weights.flatten(1)[:, None] @ self.under(values).flatten(1)[:, :, None]).flatten()
 
     def lowest(self, center: Tensor, radius: Tensor) -> Tensor:
-        """(R,): each function's least value in a box."""
+        """Return each function's least value in a box, with shape (R,)."""
         return self.at(center) - self.with_weights(self.weights.abs()).at(radius)
 
     def whole(self) -> "Rows":
@@ -78,7 +81,7 @@ class Rows:
         return Rows(self.shape, canvas[:, 1:-1, 1:-1].contiguous())
 
     def __add__(self, other: "Rows") -> "Rows":
-        """Where two branches of a residual net meet, one's windows mostly lie inside the other's."""
+        """Add two sets of functions. Where residual branches meet, one's windows mostly lie inside the other's."""
         large, small = (self, other) if self.weights.numel() >= other.weights.numel() else (other, self)
         if large.corners is not None and small.corners is not None:
             shifts = small.corners - large.corners

@@ -1,6 +1,7 @@
-"""The search for one image's proof: cheap bounds first, and dearer ones only while they are likely to be enough.
+"""Search for one image's proof. Cheap bounds come first, and costlier ones only while they are likely to be enough.
 
-It chooses which bounds to compute, and with which slopes. A poor choice can lose a proof, but cannot make a false one.
+The search chooses which bounds to compute, and with which slopes. A poor choice can lose a proof, but cannot make a
+false one.
 """
 
 import math
@@ -27,11 +28,14 @@ _LAST_STEPS = 10
 """The steps for the bounds on the logits. Each round adds its own to them."""
 _RATE = 0.4
 _CHUNK_VALUES = 2**23
-"""Functions are bounded in groups that have at most so many weights over all layers. This limits the memory."""
+"""The most weights, over all layers, in one group of functions that are bounded together. This limits the memory."""
 
 
 def optimized(bounds: Bounds, layer: Layer, rows: Rows, steps: int, enough: float = math.inf) -> Tensor:
-    """(R,): the best lower bound that each function reaches in these steps. With none, it is plain CROWN's."""
+    """Return the best lower bound (R,) that each function reaches in `steps` steps.
+
+    With 0 steps, this is plain CROWN.
+    """
     if not steps:
         return bounds.lowest(layer, rows)
     slopes = Slopes()
@@ -74,7 +78,10 @@ class Search:
         self._leads = (winners + Rows.of_neurons(self._last.shape, graph.logits[list(rivals)], -1)).whole()
 
     def _tighten(self, layer: Layer, steps: int) -> None:
-        """The upper bounds come first, because a neuron that is never positive needs no lower one."""
+        """Tighten a layer's bounds.
+
+        The upper ones come first, since a neuron that is never positive needs no lower one.
+        """
         for sign in (-1, 1):
             unstable = self.bounds.unstable(layer)
             for start in range(0, len(unstable), self._chunk):
@@ -83,7 +90,10 @@ class Search:
                 self.bounds.narrow(layer, neurons, sign, optimized(self.bounds, layer, rows, steps))
 
     def _bound_layers(self, steps: int, may_give_up: bool = False) -> bool:
-        """Returns False if it gave up on a deep net, because the layers so far have used up too much of the lead."""
+        """Bound every layer.
+
+        Return False after giving up on a deep net whose first layers use up too much of the lead.
+        """
         before, to_come = -math.inf, len(self._relus)
         for layer in self._graph.layers[1:]:
             # Over a box, interval arithmetic is exact for the first layer.
@@ -99,13 +109,13 @@ class Search:
         return True
 
     def _lead(self, steps: int) -> float:
-        """A lower bound on the least lead over the rivals that are not yet beaten."""
+        """Return a lower bound on the least lead over the rivals that are not yet beaten."""
         lowest = optimized(self.bounds, self._last, self._leads, steps, enough=MARGIN)
         self._leads = self._leads.with_weights(self._leads.weights[~(lowest > MARGIN)])
         return float(lowest.min())
 
     def attempts(self) -> Iterator[float]:
-        """The lead that each attempt shows. They end with the first that clears the margin."""
+        """Yield the lead that each attempt shows, up to the first that clears the margin."""
         clean = float(self._leads.at(self._at_center[self._last]).min())
         if not self._bound_layers(0, may_give_up=not self._thorough):
             return

@@ -1,4 +1,4 @@
-"""proofs.json, which lies beside a suite and outside its hash. Reading it needs no torch."""
+"""Read and write proofs.json, which is beside a suite and outside its hash. This needs no torch."""
 
 from dataclasses import dataclass
 from typing import Annotated
@@ -20,7 +20,7 @@ PROOFS_FILE = "proofs.json"
 
 @dataclass(frozen=True)
 class Proofs:
-    """`proven` holds the indices of the images on which nothing within the bound can fool the defense.
+    """One defense's proofs. `proven` has the indices of the images on which nothing within the bound can fool it.
 
     If the defense cannot have proofs at all, `reason` says why, as a whole sentence. `seconds` is processor time.
     """
@@ -35,7 +35,7 @@ class Proofs:
 
 
 class _DefenseProofs(Record):
-    """They hold for any defense with the hash `defense`, if its images, labels and bound have the hash `inputs`.
+    """The stored proofs for the defense with the hash `defense`, whose images, labels and bound have the hash `inputs`.
 
     `proven` is 1 for each proven image. `id` is only for people who read the file.
     """
@@ -53,7 +53,10 @@ class _ProofsFile(StoredRecord):
 
 
 def proof_key(defense: Defense) -> tuple[str, str]:
-    """All that a proof depends on. A defense's own hash covers neither its images nor its bound."""
+    """Return the hashes of all that a proof depends on.
+
+    A defense's own hash covers neither its images nor its bound.
+    """
     return defense.sha256, hash_json([defense.dataset.scored_fields(), hashed_bound(defense.bound)])
 
 
@@ -64,7 +67,7 @@ def _read(suite: Suite) -> dict[tuple[str, str], _DefenseProofs]:
 
 
 def ruled_out(suite: Suite, defense: Defense) -> Proofs | None:
-    """The reason why there can be no proofs, if the suite alone shows one."""
+    """Return the reason why a defense can have no proofs, if the suite alone shows one."""
     if suite.kind.by_distance:
         return Proofs.impossible("its suite ranks by distance, and a proof is for a fixed budget")
     if defense.randomized:
@@ -81,7 +84,9 @@ def ruled_out(suite: Suite, defense: Defense) -> Proofs | None:
 
 
 def proofs_of(suite: Suite, defense: Defense) -> Proofs | None:
-    """None if `advboard suite prove` has not been run on this very defense, with these images and this bound."""
+    """Return a defense's proofs, or None if `advboard suite prove` has not run on it with these images and
+    this bound.
+    """
     if impossible := ruled_out(suite, defense):
         return impossible
     if (item := _read(suite).get(proof_key(defense))) is None:

@@ -1,4 +1,4 @@
-"""From a torch module to the prover's graph. `torch.export` lists the operations, whatever classes they come from.
+"""Convert a torch module to the prover's graph. `torch.export` lists the operations, whatever their classes.
 
 It runs the module on a tensor without values, so a net that looks at its input to choose a branch cannot be traced.
 """
@@ -22,7 +22,7 @@ from validator.proofs.rows import Shape
 
 MAX_WEIGHTS = 20_000_000
 MAX_VALUES = 2_000_000
-"""Of all layers together, for one image. With `MAX_WEIGHTS`, it keeps the prover under 2 GB."""
+"""The most values in all layers together, for one image. With `MAX_WEIGHTS`, it keeps the prover under 2 GB."""
 
 _MOVES = {"view", "permute", "clone", "alias", "squeeze", "unsqueeze", "slice", "select", "expand", "flip"}
 _SOFTMAX = {"_softmax", "_log_softmax"}
@@ -53,7 +53,7 @@ class _Value:
         return _Value(layer, torch.arange(height * width * channels).view(1, *layer.shape).permute(0, 3, 1, 2))
 
     def spread(self, constant: Tensor | float) -> Tensor:
-        """A constant that is broadcast against this tensor, in the layer's own layout."""
+        """Broadcast a constant against this tensor, and return it in the layer's own layout."""
         values = torch.as_tensor(constant, dtype=torch.float64)
         if np.broadcast_shapes(values.shape, self.index.shape) != self.index.shape:
             raise Unsupported("it repeats values by broadcasting")
@@ -65,7 +65,7 @@ def _pair(values: Sequence[int]) -> tuple[int, int]:
 
 
 def _is_same_view(node: fx.Node) -> bool:
-    """Whether it changes only the strides of axes of length 1. torch does so after pooling in channels-last memory."""
+    """Return whether a node changes only the strides of axes of length 1, as torch does after channels-last pooling."""
     old, new = node.all_input_nodes[0].meta["val"], node.meta["val"]
     if (old.shape, old.storage_offset()) != (new.shape, new.storage_offset()):
         return False
@@ -130,7 +130,7 @@ class _Reader(fx.Interpreter):
         return _Value(self._added(Scale(x.layer.shape, x.layer, x.spread(factor), x.spread(shift))), x.index)
 
     def _convolve(self, x: _Value, weight: Tensor, bias: Tensor | None, size: Sequence[int], *rest: Any) -> _Value:
-        """`size` is the result's NCHW shape, and `rest` holds the fields of `Convolution`."""
+        """Add a convolution. `size` is the result's NCHW shape, and `rest` holds the other fields of `Convolution`."""
         if not torch.equal(x.index, _Value.nchw(x.layer).index):
             raise Unsupported("it convolves or pools values that it has rearranged")
         shape = size[2], size[3], size[1]
@@ -177,7 +177,7 @@ class _Reader(fx.Interpreter):
     def read_native_batch_norm_legit_no_training(
         self, x: Any, weight: Any, bias: Any, mean: Any, variance: Any, momentum: float, eps: float
     ) -> tuple[_Value]:
-        """Two layers, so that the rounding of a large mean is counted even where the bias cancels it."""
+        """Add batch norm as two layers, so that the rounding of a large mean counts even where the bias cancels it."""
         self._require_linear(x, weight, bias, mean, variance)
         by_channel = (-1, *[1] * (x.index.dim() - 2))
         factor = (1 if weight is None else weight.double()) / (variance.double() + eps).sqrt()
@@ -238,7 +238,7 @@ class _Reader(fx.Interpreter):
 
 
 def _exported(module: nn.Module, shape: Shape) -> torch.export.ExportedProgram:
-    """Without operations that work in place. torch's own reports on a failure are kept from the user."""
+    """Export the module without in-place operations. torch's own reports on a failure are hidden from the user."""
     logging.disable(logging.CRITICAL)
     try:
         with warnings.catch_warnings(action="ignore"), redirect_stderr(io.StringIO()):
@@ -252,7 +252,7 @@ def _exported(module: nn.Module, shape: Shape) -> torch.export.ExportedProgram:
 
 
 def trace(module: nn.Module, shape: Shape) -> Graph:
-    """`module` is on the CPU, and maps NCHW images of this (H, W, C) to logits. Raises `Unsupported`."""
+    """Trace a module on the CPU that maps NCHW images of this (H, W, C) to logits, or raise `Unsupported`."""
     if sum(parameter.numel() for parameter in module.parameters()) > MAX_WEIGHTS:
         raise Unsupported(f"it has more than {MAX_WEIGHTS:,} weights")
     program = _exported(module, shape)

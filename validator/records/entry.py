@@ -53,7 +53,7 @@ def _real_time(text: str) -> str:
     try:
         datetime.fromisoformat(text)
     except ValueError:
-        raise fault("bad-result", f"is no date: {text}") from None
+        raise fault("bad-result", f"is not a valid date: {text}") from None
     return text
 
 
@@ -79,10 +79,10 @@ class HubSource(Record):
 
 
 class Reference(Record):
-    """The files are not stored, because a reference attack makes them from a seed.
+    """The source of a reference attack's files, which are not stored because the attack makes them from a seed.
 
-    With `images_per_task`, it attacks so many images at a time, and not a defense's whole set.
-    If it `proves`, it first tries to prove each image of a submitted defense, and attacks only the others.
+    With `images_per_task`, it attacks that many images at a time, and not a defense's whole set. With `proves`, it
+    first tries to prove each image of a submitted defense, and attacks only the others.
     """
 
     method: Id
@@ -93,7 +93,7 @@ class Reference(Record):
 
 
 class Source(Record):
-    """Where an entry's files are. With no key, they lie beside the manifest.
+    """Where an entry's files are. If no key is given, they are beside the manifest.
 
     `url` is the address at which a defense's authors published its one file. Only the leaderboard's maintainers may use
     it.
@@ -126,7 +126,7 @@ class Details(Record):
 
     @property
     def details(self) -> Json:
-        """The fields of `Details` that say something, as keyword arguments."""
+        """The fields of `Details` that are not empty, as keyword arguments."""
         return {name: value for name in Details.model_fields if (value := getattr(self, name))}
 
 
@@ -136,7 +136,7 @@ class _EntryRecord(StoredRecord):
 
 
 class Manifest(Details, _EntryRecord):
-    """submission.json. Each track's model adds that track's section, under the track's name."""
+    """The contents of submission.json. Each track's model adds that track's section, under the track's name."""
 
     max_bytes: ClassVar[int] = 2**20
 
@@ -164,7 +164,7 @@ class Manifest(Details, _EntryRecord):
 
     @classmethod
     def of(cls, details: Details, entry_id: str | None, **parts: Any) -> Self:
-        """A new manifest of this model's track. Without an id, it gets one from its name."""
+        """Make a new manifest of this model's track. If no id is given, one is made from the name."""
         (track,) = get_args(cls.model_fields["track"].annotation)
         return cls(track=track, id=entry_id or slug(details.name), **details.details | parts)
 
@@ -181,7 +181,7 @@ class Manifest(Details, _EntryRecord):
 
     @property
     def is_scripted(self) -> bool:
-        """Whether a stand-in for a language model made it, so that it counts for nothing."""
+        """Whether a scripted stand-in for a language model made the entry, which then cannot be ranked."""
         return False
 
     @property
@@ -192,7 +192,7 @@ class Manifest(Details, _EntryRecord):
 
 
 class Result(_EntryRecord):
-    """result.json. Each track's model adds what was observed, and the figures that follow from it.
+    """The contents of result.json. Each track's model adds what was observed, and the figures that follow from it.
 
     `submission` is the identity of the manifest that was scored. `accepted_at` is when these files were first scored.
     It orders the entries, and scoring again does not change it.
@@ -205,13 +205,13 @@ class Result(_EntryRecord):
 
 
 def slug(name: str) -> str:
-    """The entry id for a name: `My Attack (v2)` gives `my-attack-v2`."""
+    """Make an entry's id from its name: `My Attack (v2)` gives `my-attack-v2`."""
     plain = unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode().lower()
     words = "-".join(re.findall(r"[a-z0-9]+", plain))[:80].rstrip("-")
     return words or f"entry-{sha256_bytes(name.encode(errors='replace'))[:8]}"
 
 
 def describe_files(folder: Path) -> dict[str, FileInfo]:
-    """The hash and size of each data file in a folder that is being packed."""
+    """Return the hash and size of each data file in a folder that is being packed."""
     paths = sorted(path for path in folder.iterdir() if path.name not in (MANIFEST, RESULT))
     return {path.name: FileInfo(sha256=sha256_file(path), size=path.stat().st_size) for path in paths}

@@ -18,7 +18,7 @@ _UNPRINTABLE = r"\u0000-\u001f\u007f-\u009f\u2028\u2029\u202a-\u202e\u2066-\u206
 
 
 def fault(code: str, message: str) -> PydanticCustomError:
-    """The error for a model's own validator to raise. `message` follows the name of the field, with no full stop."""
+    """Make the error that a model's own validator raises. `message` follows the field's name, and has no full stop."""
     return PydanticCustomError("fault", "{message}", {"code": code, "message": message})
 
 

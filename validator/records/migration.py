@@ -1,4 +1,4 @@
-"""Opening what an earlier release stored. No other module knows of an earlier format.
+"""Open the records that an earlier release stored. No other module knows of an earlier format.
 
 Only results differ between formats 1 and 2. Format 1 stored some figures without the observations behind them, and
 those observations are recovered here.
@@ -18,7 +18,7 @@ FORMAT: Final = 2
 
 
 def _images(result: Json) -> None:
-    """The transfer matrix has no labels behind it, so it cannot be counted again by today's rule for an image."""
+    """Mark the transfer matrix as counted by the earlier rule. It has no labels from which to count it again."""
     if "transfer" in result:
         result["transfer_by_earlier_rule"] = result["transfer"]
 
@@ -39,7 +39,7 @@ def _llm(result: Json) -> None:
 
 
 def _effective_trials(estimate: Json) -> list[int]:
-    """Each end of Wilson's interval gives away the number of trials behind it, unless it equals its mean."""
+    """Recover the number of trials behind each end of Wilson's interval. This fails if an end equals its mean."""
     found = [
         round(Z95**2 * end * (1 - end) / (end - mean) ** 2) if end != mean else None
         for mean, end in zip(estimate["bounds"], estimate["interval"], strict=True)
@@ -49,7 +49,7 @@ def _effective_trials(estimate: Json) -> list[int]:
 
 
 def _base(base: Json, own_rate: float) -> None:
-    """The base agent's two bounds and the two standard errors follow from the relative changes that they gave."""
+    """Recover the base agent's two bounds and the two standard errors from the relative changes that they gave."""
     most = base["bounds"][1]
     least_rate = 0.0 if most is None else base["asr"] if most == -1 else min(own_rate / (1 + most), base["asr"])
     base["rates"] = [least_rate, base["asr"]]
@@ -75,7 +75,7 @@ _RESULTS: dict[str, Callable[[Json], None]] = {"images": _images, "llm": _llm, "
 
 
 def upgraded(document: Any, name: str) -> Any:
-    """A parsed record of any kind in the current format. One from a later release is refused."""
+    """Return a parsed record of any kind in the current format. One from a later release is refused."""
     version = document.get("format") if isinstance(document, dict) else None
     if isinstance(version, int | float) and version > FORMAT:
         raise refusal("newer-format", f"{name} has format {version}; this release reads {FORMAT}. Upgrade advboard.")

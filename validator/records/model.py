@@ -35,30 +35,30 @@ _MOST_PROBLEMS = 50
 
 
 def figure(default: Any = _NOT_DERIVED, *, alias: str | None = None) -> Any:
-    """A field that the code derives and writes, and that reading drops. It is written unless it has its default."""
+    """Declare a field that the code derives and writes, and that reading drops. Its default is not written."""
     return Field(default_factory=lambda: default, alias=alias, json_schema_extra=_READ_ONLY)
 
 
 def optional_array() -> Any:
-    """A field that is an array or None. pydantic would compare a plain default with the array, element by element."""
+    """Declare a field that is an array or None. pydantic would compare a plain default with each element."""
     return Field(default_factory=lambda _: None, exclude_if=lambda array: array is None)
 
 
 def unstored() -> Any:
-    """A field that no file holds. Wrap its type in `SkipJsonSchema`."""
+    """Declare a field that no file holds. Wrap its type in `SkipJsonSchema`."""
     return Field(default=None, exclude=True)
 
 
 @cache
 def _figures(model: type[BaseModel]) -> frozenset[str]:
-    """The keys that are not read back."""
+    """Return the keys that are not read back."""
     fields = model.model_fields.items()
     declared = {name: field for name, field in fields if field.exclude or field.json_schema_extra == _READ_ONLY}
     return frozenset(field.alias or name for name, field in (declared | model.model_computed_fields).items())
 
 
 def _problem(error: ErrorDetails) -> Problem:
-    """The field at fault, and what it must be."""
+    """Turn one of pydantic's errors into a problem that names the field, and says what it must be."""
     at = tuple(part for part in error["loc"] if part != "[key]")
     where, context = field_path(at), error.get("ctx", {})
     if "[key]" in error["loc"]:
@@ -106,7 +106,10 @@ class Record(BaseModel):
     if not TYPE_CHECKING:
 
         def __init__(self, /, **fields):
-            """Faults become refusals only here, so that one in a nested record is named by its whole path."""
+            """Validate the fields.
+
+            Errors become refusals only here, so that a nested field is named by its whole path.
+            """
             try:
                 super().__init__(**fields)
             except ValidationError as error:
@@ -124,18 +127,18 @@ class Record(BaseModel):
 
     @classmethod
     def parse(cls, document: Any, name: str) -> Self:
-        """The record in a parsed file. `name` is what messages call the file."""
+        """Make the record from a parsed file. `name` is what messages call the file."""
         try:
             return cls.model_validate(document, context=_FROM_A_FILE, by_name=False)
         except ValidationError as error:
             raise Refused(*(problem.about(name) for problem in _problems(error))) from None
 
     def to_json(self) -> Json:
-        """The record as it is stored. A field that has its default value is left out."""
+        """Return the record as it is stored. A field that has its default value is left out."""
         return self.model_dump(mode="json", exclude_defaults=True)
 
     def replace(self, **changes: Any) -> Self:
-        """A copy with other values, which are validated."""
+        """Return a copy with other values, which are validated."""
         kept = {name: getattr(self, name) for name in self.model_fields_set}
         return type(self)(**(kept | changes))
 
@@ -183,7 +186,7 @@ class StoredRecord(Record):
         return {"format": self.format, **super().to_json()}
 
     def encoded(self, name: str) -> bytes:
-        """The bytes of the file `name`, or a refusal if they could not be read back."""
+        """Return the bytes of the file `name`, or refuse if they could not be read back."""
         try:
             data = dump_json(self.to_json()).encode(errors="surrogatepass")
         except ValueError:

@@ -1,1 +1,1 @@
-"""The rules on a pull request, copies, and repeating a result."""
+"""The rules on a pull request, and the search for copied images."""

@@ -1,4 +1,4 @@
-"""Finding images whose perturbation is like that of another entry, merged or still pending."""
+"""Find images whose perturbation is like that of another entry, whether it is merged or still pending."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -24,19 +24,20 @@ from validator.tracks.images.section import suite_for
 from validator.tracks.images.store import file_for, read_checked, submitted
 
 MAX_FETCH_BYTES = 4 * 2**30
-"""How much of other entries one review may download."""
+"""The most bytes of other entries that one review may download."""
 MAX_PENDING = 60
-"""Each costs a few requests, of which the Hub allows an address 500 in five minutes."""
+"""The most pending uploads to compare. Each costs a few requests, and the Hub allows 500 in five minutes."""
 
 First = Literal["this", "other", "unknown"]
 
 
 @dataclass(frozen=True)
 class Copy:
-    """`images` of the `perturbed` ones for `defense` are like those of `entry`; `examples` are their indices.
+    """A likeness to another `entry`: `images` of the `perturbed` images for `defense` are like that entry's.
 
-    `agreement` is the median share of their changed values that agree. `first` says which of the two files the Hub
-    received first. `pending` is the number of the other's Hub pull request, if it is not on the leaderboard.
+    `examples` are some of their indices. `agreement` is the median share of their changed values that agree. `first`
+    says which of the two files the Hub received first. `pending` is the number of the other entry's Hub pull request,
+    if it is not on the leaderboard yet.
     """
 
     defense: str
@@ -81,14 +82,14 @@ class _Own:
 
 @dataclass(frozen=True, eq=False)
 class _Other:
-    """`sets` has, for each of its files, the new entry's sets that may be of the same clean images."""
+    """Another entry. `sets` has, for each of its files, the new entry's sets that may share its clean images."""
 
     id: str
     source: HubSource | None
     files: Mapping[str, FileInfo]
     sets: Mapping[str, Sequence[_Own]]
     folder: Path | None = None
-    """None while it is pending."""
+    """The entry's folder on the leaderboard, or None while it is pending."""
     result: Result | None = None
 
 
@@ -105,19 +106,19 @@ def _own_sets(checked: Checked) -> Iterator[_Own]:
 
 
 def _overlap(ours: Dataset, theirs: Dataset) -> bool:
-    """Whether they begin with the same images. A suite may take only the first of a shipped suite's."""
+    """Return whether two datasets begin with the same images. A suite may use only the first of another's."""
     return ours.pixels_sha256 == theirs.pixels_sha256 or (ours.name, ours.shape) == (theirs.name, theirs.shape)
 
 
 def _received(source: HubSource | None, files: Mapping[str, FileInfo], result: Result | None) -> dict[str, str]:
-    """When each file came, by its hash. It is empty if the Hub does not say."""
+    """Return when each file was received, by its hash. The result is empty if the Hub does not say."""
     with suppress(BoardFailure):
         return file_times(source, files, result)
     return {}
 
 
 class _Search:
-    """One new entry against the others, which are read one set at a time. An update has an `earlier` result."""
+    """Compares one new entry with the others, reading one set at a time. An update has an `earlier` result."""
 
     def __init__(self, checked: Checked, earlier: Result | None) -> None:
         assert checked.suite
@@ -128,7 +129,7 @@ class _Search:
         self.gaps: list[Gap] = []
 
     def _folder(self, other: _Other, files: Mapping[str, FileInfo]) -> Path | str:
-        """Where the files are, or why they are not to be had."""
+        """Return the folder that has the files, or the reason why they cannot be fetched."""
         if not other.source:
             if other.folder and all((other.folder / name).is_file() for name in files):
                 return other.folder
@@ -158,7 +159,7 @@ class _Search:
                 try:
                     yield name, read_checked(folder / name, info.sha256)
                 except (Refused, SafetensorError, KeyError, TypeError, AttributeError):
-                    self.gaps.append(Gap(other.id, "one of its files is no image set"))
+                    self.gaps.append(Gap(other.id, "one of its files is not an image set"))
         self.compared += bool(names)
 
     @cached_property
@@ -166,7 +167,7 @@ class _Search:
         return _received(self.manifest.source.hub, self.manifest.files, self.earlier)
 
     def _first(self, own: _Own, other: _Other, their_times: Sequence[str | None]) -> First:
-        """`their_times` are those of the other's files that have images like these."""
+        """Say whose file came first. `their_times` are those of the other entry's files that have images like these."""
         if not self.manifest.source.hub or not other.source:
             return "other"
         if (ours := self._times.get(own.info.sha256)) is None or not all(their_times):
@@ -213,12 +214,15 @@ class _Search:
         self._compare(_Other(manifest.id, manifest.source.hub, manifest.files, sets, entry.folder, entry.result))
 
     def compare_pending(self, source: HubSource, entries: Sequence[Entry]) -> None:
-        """A pending upload has no manifest yet, so its sets are told by their size. A later one has its own review."""
+        """Compare with the uploads that came earlier and are still pending.
+
+        They have no manifest, so sizes identify sets.
+        """
         from validator.hub.arrivals import latest_upload, open_image_uploads, upload_of
 
         sources = (source, *(entry.manifest.source.hub for entry in entries))
         pinned = {(each.path, each.commit) for each in sources if each}
-        # The number in a manifest is only its author's word, so it excludes nothing by itself.
+        # The number in a manifest is only its author's claim, so it excludes nothing by itself.
         waiting = list(open_image_uploads(source.repo).items())
         ours = upload_of(source) if waiting else None
         for number, path in waiting[:MAX_PENDING]:
@@ -235,7 +239,7 @@ class _Search:
 
 
 def find_copies(checked: Checked, entries: Sequence[Entry], root: Path) -> Copies:
-    """Compare with every other image entry on the same clean images, for whichever defense and suite it made them."""
+    """Compare an entry with every other on the same clean images, whichever defense and suite those were made for."""
     old = next((e for e in entries if e.manifest.suite_id and e.manifest.id == checked.manifest.id), None)
     search = _Search(checked, old.result if old else None)
     others = [e for e in entries if e.manifest.suite_id and e.manifest.id != checked.manifest.id]

@@ -1,4 +1,4 @@
-"""How alike two perturbations of one clean image are, and how alike they get in two honest runs."""
+"""Measure how alike two perturbations of one clean image are, and how alike they are in two independent runs."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -14,9 +14,9 @@ from validator.records.model import Record, StoredRecord
 from validator.suites.model import Suite
 
 HONEST_RUNS = "honest-runs.json"
-"""Lies beside a suite.json, and is no part of its hash."""
+"""The name of the file, which is beside a suite.json and outside its hash."""
 LEAST = 0.6
-"""What is left when a fifth of an image is rewritten, if the attack had changed half of it."""
+"""The lowest limit. This share still agrees after a fifth of an image is rewritten, if the attack had changed half."""
 _FEW = 20
 _SAMPLE = 128
 _CHUNK = 64
@@ -33,18 +33,18 @@ class Limits(Record):
 
 
 USUAL_LIMITS = Limits(changed=LEAST, free=LEAST)
-"""For a defense whose honest runs were not measured."""
+"""The limits for a defense that has not been calibrated."""
 
 
 @dataclass(frozen=True, eq=False)
 class Likeness:
-    """Two shares for each image.
+    """Two measures of likeness, each a share from 0 to 1 for every image.
 
-    `changed`: of the values that either changed, those that agree. Differences of up to an eighth of the largest
-    change are ignored, so that faint noise hides nothing.
+    `changed` is the share that agree among the values that either attack changed. Differences of up to an eighth of the
+    largest change are ignored, so that faint noise hides nothing.
 
-    `free`: of the values that the earlier one changed and left short of every limit, those that are equal. Converged
-    attacks meet at the limits, but leave these wherever their own steps ended.
+    `free` is the share that are equal among the values that the earlier attack changed without reaching a limit.
+    Converged attacks meet at the limits, but leave these values wherever their own steps ended.
     """
 
     changed: Shares
@@ -64,7 +64,7 @@ def _share(part: NDArray[np.bool_], whole: NDArray[np.bool_], least: int) -> Sha
 
 
 def likeness(clean: Images, new: Images, earlier: Images, rows: NDArray[np.intp] | None = None) -> Likeness:
-    """With `rows`, all other images count as wholly unlike. So does one that either leaves clean."""
+    """Compare two sets. An image that either leaves clean, or that is not in `rows`, counts as wholly unlike."""
     found = Likeness(np.zeros(len(clean)), np.zeros(len(clean)))
     rows = np.arange(len(clean)) if rows is None else rows
     for part in (rows[start : start + _CHUNK] for start in range(0, len(rows), _CHUNK)):
@@ -89,7 +89,7 @@ class Sample:
 
     @staticmethod
     def of(clean: Images, images: Images, sha256: str) -> "Sample":
-        """The places follow from the file's hash, so that they cannot be rewritten on purpose."""
+        """Draw the sample. Its positions follow from the file's hash, so that they cannot be rewritten on purpose."""
         random, flat = np.random.default_rng(int(sha256, 16)), _flat(images)
         rows, places, largest = [], [], []
         for row, start in enumerate(_flat(clean)):
@@ -101,16 +101,16 @@ class Sample:
         return Sample(*at, flat[at[0][:, None], at[1]].astype(np.int16), np.array(largest, np.int16)[:, None] // 8)
 
     def candidates(self, other: Images) -> NDArray[np.intp]:
-        """The limit lies over three standard errors below LEAST."""
+        """Return the images that may be alike. The threshold is over three standard errors below LEAST."""
         agree = np.abs(self.values - _flat(other)[self.rows[:, None], self.places]) <= self.slack
         rows: NDArray[np.intp] = self.rows[agree.mean(axis=1) >= 0.45]
         return rows
 
 
 class HonestRuns(Record):
-    """Two runs on one defense. Of the `images` that both perturbed, `alike` reach the limits all the same.
+    """Two independent runs on one defense. Of the `images` that both perturbed, `alike` still reach the limits.
 
-    `median` and `most` are those of `Likeness.changed`.
+    `median` and `most` are the median and the maximum of `Likeness.changed`.
     """
 
     images: Positive
@@ -121,9 +121,9 @@ class HonestRuns(Record):
 
     @staticmethod
     def of(clean: Images, first: Images, second: Images) -> "HonestRuns | None":
-        """Each limit leaves a quarter of the room above the most that was seen.
+        """Measure two runs, and set each limit a quarter of the way from the highest share that was seen to 1.
 
-        Images that agree entirely are alike under any limit, so they raise none.
+        Images that agree entirely are alike under any limit, so they do not raise it.
         """
         both = _flat(first != clean).any(axis=1) & _flat(second != clean).any(axis=1)
         if not both.any():
@@ -148,7 +148,7 @@ class Calibration(StoredRecord):
 
 
 def read_honest_runs(suite: Suite) -> dict[str, HonestRuns]:
-    """By defense. Nothing, unless they were measured on this very suite."""
+    """Return the calibration of each defense. It is empty unless it was measured on exactly this suite."""
     if not (path := suite.folder / HONEST_RUNS).is_file():
         return {}
     stored = Calibration.read(path)

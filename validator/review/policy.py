@@ -1,4 +1,4 @@
-"""What a submission pull request may change, and who may change it. Needs git alone: no file is fetched."""
+"""The rules on what a submission's pull request may change, and who may change it. They need only git."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -59,7 +59,10 @@ class Proposal:
 
 @dataclass(frozen=True)
 class PullRequest:
-    """`problems` concern the files that it changes. With none and no proposals, it is not a submission."""
+    """A judged pull request.
+
+    `problems` concern its changed files. With no problem or proposal, it is not a submission.
+    """
 
     proposals: tuple[Proposal, ...] = ()
     problems: tuple[Problem, ...] = ()
@@ -120,7 +123,7 @@ def _source_problems(manifest: Manifest, rules: Rules) -> Iterator[Problem]:
 
 
 def _owner_problems(earlier: Manifest, rules: Rules) -> Iterator[Problem]:
-    """Asks the manifest that is on the leaderboard, since the new one says whatever its author likes."""
+    """Check the author against the manifest on the leaderboard, since the new one says whatever its author likes."""
     if rules.author and is_maintainer(rules.author, earlier):
         return
     who = ", ".join(earlier.maintainers) or "the leaderboard's own maintainers"
@@ -155,7 +158,7 @@ def _entry_problems(manifest: Manifest, earlier: Manifest | None, rules: Rules) 
     yield from detail_warnings(manifest)
     if rules.author and manifest.maintainers and not is_maintainer(rules.author, manifest):
         # Entries with the same team and maintainers share figures, so nobody may write in another team's name.
-        message = f"{rules.author} opened the pull request, so must be among the entry's maintainers."
+        message = f"{rules.author} opened the pull request, and so must be among the entry's maintainers."
         yield Problem("not-maintainer", f"{message} Pass --maintainer {rules.author}.")
 
 
@@ -194,7 +197,7 @@ def _proposal(git: Git, change: Change, on_board: Mapping[str, str], rules: Rule
 
 
 def read_pull_request(git: Git, base: str, head: str, rules: Rules) -> PullRequest:
-    """Judge the commits from `base`, the leaderboard as it stands, to `head`."""
+    """Judge the commits from `base`, which is the leaderboard as it is now, to `head`."""
     changes = git.changes(base, head)
     if not any(_in_submissions(change.path) for change in changes):
         return PullRequest()

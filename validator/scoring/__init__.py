@@ -1,1 +1,1 @@
-"""Runs defenses on checked images."""
+"""Run defenses on checked images."""

@@ -10,14 +10,18 @@ from validator.wording import counted
 
 PGD = "pgd"
 _PASSES = {"noise": 1, PGD: 60, "autoattack": 2_000, "autoattack-standard": 12_000}
-"""About how many forward passes each method's work on an image that holds is worth."""
+"""The cost of each method on an image that it fails to break, in forward passes, roughly."""
 _TASK_IMAGES = ((10**7, 200), (10**8, 100), (10**9, 25), (10**10, 10), (math.inf, 5))
-"""For a net with up to so many multiply-adds, the images in one task of AutoAttack."""
+"""Pairs of the most multiply-adds in a net, and the number of images in one task of AutoAttack for such a net."""
 _PGD_FACTOR = 25
 
 
 def methods_for(defense: Defense, signs: Sequence[Sign] = ()) -> tuple[str, ...]:
-    """AutoAttack trusts each single answer, and its standard version needs gradients, ten classes and 5 x 5 pixels."""
+    """Choose the attacks for a defense.
+
+    AutoAttack assumes that the defense is deterministic. Its standard version also needs gradients, ten classes and 5 x
+    5 pixels.
+    """
     if any(sign.code == "no-gradients" for sign in signs):
         return ("noise",) if defense.randomized else ("autoattack",)
     if defense.randomized:
@@ -36,7 +40,7 @@ def task_count(defense: Defense, multiply_adds: int) -> int:
 
 
 def cost_in_words(defense: Defense, multiply_adds: int) -> str:
-    """If every image holds and none is proven. The two constants are from `make bench`, on one core of 2.6 GHz."""
+    """Estimate the time if no image is broken or proven. The constants are from `make bench`, on one 2.6 GHz core."""
     methods = methods_for(defense)
     passes = defense.dataset.count * defense.draws * sum(_PASSES[method] for method in methods)
     minutes = passes * (6e-5 + multiply_adds / 3e10) / 60
@@ -46,7 +50,7 @@ def cost_in_words(defense: Defense, multiply_adds: int) -> str:
 
 
 def entry_of(entries: Iterable[Entry], suite_id: str, method: str) -> Entry | None:
-    """The leaderboard's own entry of this method, whether or not it has been scored."""
+    """Return the leaderboard's own entry of this method, whether or not it has been scored."""
     for entry in entries:
         source = entry.manifest.source.reference
         if source and (source.method, entry.manifest.suite_id) == (method, suite_id) and entry.status != "withdrawn":

@@ -1,4 +1,4 @@
-"""Finished units, kept so that no forward pass is made twice. A damaged entry counts as absent."""
+"""Cache finished units, so that no forward pass is made twice. A damaged file counts as absent."""
 
 import os
 from functools import cache
@@ -15,7 +15,7 @@ from validator.suites.loads import PythonFactory
 
 @cache
 def code_hash() -> str:
-    """Of the code that turns images into labels. A version number alone would miss an edit to a defense."""
+    """Hash the code that turns images into labels. A version number alone would miss an edit to a defense."""
     package = Path(str(resources.files("validator")))
     scoring = [package / "scoring" / name for name in ("device.py", "predict.py")]
     sources = [*sorted((package / "defenses").rglob("*.py")), *scoring, package / "suites" / "loads.py"]
@@ -28,7 +28,10 @@ def software() -> list[str]:
 
 
 def _place(unit: Unit, settings: Settings) -> tuple[SavedWork, str]:
-    """The file's name is a hash of the settings, so that runs with other seeds or devices do not replace each other."""
+    """Return where a unit is cached.
+
+    The name is a hash of the settings, so other seeds or devices do not replace it.
+    """
     seed = settings.seed if unit.defense.randomized else None
     depends = {"unit": unit.name, "seed": seed, "device": settings.device, "batch": BATCH_SIZE, "software": software()}
     if isinstance(unit.defense.load, PythonFactory):  # These decide which files outside the suite it finds.

@@ -53,7 +53,7 @@ def unpack(parcel: Parcel, folder: Path) -> None:
 
 
 def run_on_node(unit: Unit, images: bytes, parcel: Parcel, settings: Settings, run: str) -> Outcome:
-    """The defense runs from the node's cache, since whatever lies at the suite's path there may be another version."""
+    """Run a unit from the node's cache, since whatever is at the suite's path on that node may be another version."""
     if parcel.code != code_hash():
         return Failed(
             message=f"Defense {unit.defense.id} was not run: the node {platform.node()} has other advboard code than "
@@ -80,7 +80,7 @@ def _connect() -> Any:
 
 @dataclass(frozen=True)
 class Cluster:
-    """`device` is what a task runs on, `task_options` is for `ray.remote`, and `slots` tasks can run at once."""
+    """A Ray cluster. Tasks run on `device`, `task_options` is for `ray.remote`, and `slots` tasks can run at once."""
 
     ray: Any
     device: str

@@ -1,4 +1,4 @@
-"""Choosing the device, and holding it to full float32."""
+"""Choose the device, and make it compute in full float32."""
 
 import os
 
@@ -8,7 +8,7 @@ from validator.errors import BoardFailure
 
 
 def use_full_precision() -> None:
-    """Through the older flags: once `fp32_precision` is set, a net that calls `cudnn.flags()` raises, even on a CPU."""
+    """Turn off TF32 by the older flags. Once `fp32_precision` is set, a net that calls `cudnn.flags()` raises."""
     torch.set_float32_matmul_precision("highest")
     torch.backends.cudnn.allow_tf32 = False
     torch.backends.cudnn.benchmark = False
@@ -16,7 +16,7 @@ def use_full_precision() -> None:
 
 
 def device_problem(device: str) -> str | None:
-    """Why a device cannot be used, in torch's words: no driver, an old one, a build for the CPU alone."""
+    """Return why a device cannot be used, in torch's words, or None if it can."""
     if device.startswith("cuda"):
         # `cudnn.flags()` turns TF32 on again inside its block. NVIDIA's libraries obey this variable over any flag.
         os.environ["NVIDIA_TF32_OVERRIDE"] = "0"
@@ -28,12 +28,12 @@ def device_problem(device: str) -> str | None:
 
 
 def resolve_device(device: str) -> str:
-    """`auto` takes the CPU where a GPU is not usable, whatever the cause. `cuda` never does."""
+    """Turn `auto` into `cuda` if a GPU is usable, and into `cpu` if not. Any other name is kept."""
     return device if device != "auto" else "cuda" if torch.cuda.is_available() else "cpu"
 
 
 def device_name(device: str) -> str:
-    """As a result records it."""
+    """Return the device's name as a result records it."""
     return f"cuda ({torch.cuda.get_device_name(device)})" if device.startswith("cuda") else device
 
 

@@ -1,4 +1,4 @@
-"""From a checked submission of any track to its result."""
+"""Compute and store the result of a checked submission of any track."""
 
 import platform
 from collections.abc import Mapping
@@ -25,7 +25,8 @@ from validator.tracks.track import Predictions
 
 @dataclass(frozen=True, eq=False)
 class Scored:
-    """`entry.manifest` is the one that the result belongs to: a reference attack made again may have new hashes.
+    """A scored entry. Its manifest is the one that the result belongs to: a remade reference attack may have new
+    hashes.
 
     `proofs` are those that the leaderboard's attack on a submitted defense found before it began.
     """
@@ -41,7 +42,10 @@ class Scored:
 
     @property
     def false_proofs(self) -> list[Problem]:
-        """The leaderboard's own failures that this result shows. The result counts all the same."""
+        """The false proofs that this result reveals.
+
+        They are the leaderboard's failures, and the result still counts.
+        """
         return false_proofs(self.entry.images.suite, self.result) if self.entry.images else []
 
 
@@ -63,7 +67,7 @@ def _scored(checked: Checked, files: Path, predicted: Predictions | None, **vers
 
 
 def jobs_of(checked: Checked, settings: Settings) -> list[Job]:
-    """The forward passes that a submission needs. Only image files that are at hand need any."""
+    """Return the jobs that scoring a submission needs. There are none unless it has image files at hand."""
     if checked.suite is None or checked.files is None:
         return []
     return jobs_for(units_for(checked.manifest, checked.suite, transfer=settings.transfer), checked.files)
@@ -104,7 +108,7 @@ def score_entry(
     progress: Progress = silent,
     outcomes: Mapping[str, Outcome] | None = None,
 ) -> Scored:
-    """Writes nothing. `outcomes` holds the entry's units, if they were run together with other entries'.
+    """Score an entry without writing anything. `outcomes` holds its units, if they were run with other entries'.
 
     The entry's files must be at hand, so those of a reference attack have to be made first.
     """

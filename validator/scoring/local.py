@@ -26,7 +26,7 @@ GRACE_SECONDS = 5
 
 @dataclass(frozen=True)
 class Assignment:
-    """A defense stays loaded for as long as `run` is the same. The worker outlives a run, hence `environment`."""
+    """A job for the worker. A defense stays loaded while `run` is the same. Each run sends its own `environment`."""
 
     job: Job
     run: str
@@ -36,10 +36,10 @@ class Assignment:
 
 
 class Worker:
-    """Starts `validator.scoring.worker` when it is first needed, and a new one after any unit that failed.
+    """Starts `validator.scoring.worker` when it is first needed, and replaces it when it may no longer be sound.
 
-    A fault can outlast its unit, as a CUDA error does. A process also stays on the first GPU that it used, so it is
-    replaced when Ray hands this one another. It keeps what it has imported, so it is replaced when that changes too.
+    It is replaced after a unit fails, since a fault such as a CUDA error can outlast its unit. It is also replaced when
+    Ray assigns another GPU, and when a file that it has imported changes.
     """
 
     def __init__(self) -> None:
@@ -111,7 +111,7 @@ def _timed_out(job: Job, settings: Settings) -> Failed:
 
 
 def _run_confined(job: Job, settings: Settings) -> Outcome:
-    """The worker has our environment and sends pickles, so a submitted defense never gets into it."""
+    """Run a submitted defense in a confined process. The usual worker has our environment and sends pickles."""
     defense, function = job.unit.defense, "validator.scoring.submitted:predicted"
     try:
         (net,), images = defense_files(job.unit.suite, defense).values(), read_checked(job.path, job.unit.sha256)
@@ -135,7 +135,7 @@ def _end(process: subprocess.Popen[bytes]) -> None:
 
 @cache
 def shared_worker() -> Worker:
-    """One worker for the life of this process, so that torch is imported once."""
+    """Return the one worker of this process, so that torch is imported only once."""
     worker = Worker()
     atexit.register(worker.stop)
     return worker

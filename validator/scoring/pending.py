@@ -1,4 +1,4 @@
-"""Scoring all entries of a leaderboard that lack a current result. One bad entry never blocks the others."""
+"""Score all entries of a leaderboard that lack a current result. One bad entry never blocks the others."""
 
 import secrets
 from collections.abc import Iterator, Mapping, Sequence
@@ -27,7 +27,7 @@ from validator.tracks.registry import TRACK, read_manifest
 class Report:
     """What became of each entry, by `track/id`. Those that were refused or failed stay pending.
 
-    So do the `unmade` ones. These are reference attacks, whose files the caller has to make first.
+    The `unmade` ones stay pending too. They are reference attacks, whose files the caller has to make first.
     """
 
     seed: int = 0
@@ -55,7 +55,7 @@ class Report:
         except (BoardFailure, OSError) as failure:
             self.failed[entry_name(folder)] = str(failure)
         except Exception as fault:
-            self.failed[entry_name(folder)] = f"A fault in advboard: {type(fault).__name__}: {fault}"
+            self.failed[entry_name(folder)] = f"An internal error in advboard: {type(fault).__name__}: {fault}"
 
     @property
     def exit_code(self) -> int:
@@ -83,7 +83,7 @@ class Report:
 
 
 def _read_for_scoring(folder: Path, suites: Mapping[str, Suite], report: Report) -> Entry:
-    """A result is the scorer's own file, so one that is damaged is made again and not held against the entry."""
+    """Read an entry. A damaged result is the scorer's own fault, so the entry is scored again and not refused."""
     try:
         return read_entry(folder, suites)
     except Refused as refused:
@@ -107,14 +107,14 @@ def find_pending(root: Path, report: Report) -> list[Entry]:
 
 
 def made_folder(entry: Entry, made: Path | None) -> Path | None:
-    """`made` holds the reference attacks that the caller has made, each with its new manifest, under its id."""
+    """Return the folder in `made` that has this reference attack's new files and manifest, if there is one."""
     if made and entry.manifest.source.reference and (made / entry.manifest.id / MANIFEST).is_file():
         return made / entry.manifest.id
     return None
 
 
 def check_made(checked: Checked, files: Path) -> Checked:
-    """A reference attack with the files that were made for it, which are checked like anyone else's."""
+    """Check the files that were made for a reference attack, like anyone else's."""
     manifest = read_manifest(files)
     refuse_if_any(TRACK[manifest.track].problems(manifest, files, list(manifest.files), checked.suite))
     return replace(checked, manifest=manifest, files=files, replaces=checked.manifest)
@@ -123,7 +123,7 @@ def check_made(checked: Checked, files: Path) -> Checked:
 def check_all(
     entries: Sequence[Entry], root: Path, report: Report, progress: Progress, made: Path | None = None
 ) -> list[Checked]:
-    """Defenses are left out. Their audit needs gradients, so the caller sees to them."""
+    """Check each entry. Defenses are left to the caller, because their audit needs gradients."""
     passed, entries = [], [entry for entry in entries if entry.manifest.track != "defenses"]
     for done, entry in enumerate(entries, 1):
         with report.attempt(entry.folder):
@@ -157,7 +157,7 @@ def _saved_seed(root: Path) -> SavedWork:
 
 
 def _resumable_seed(root: Path, entries: Sequence[Entry]) -> int:
-    """A fresh seed, or that of an unfinished run if every entry was already fixed when it was drawn."""
+    """Draw a new seed, or reuse that of an unfinished run if every entry already existed when it was drawn."""
     saved, identities = _saved_seed(root), sorted(entry.manifest.identity for entry in entries)
     if (piece := saved.recall("seed.json")) and set(identities) <= set(piece.facts["entries"]):
         return int(piece.facts["seed"])
@@ -173,7 +173,7 @@ def score_pending(
     *,
     choose_seed: bool = True,
 ) -> Report:
-    """Each defense is loaded once for all the entries."""
+    """Score every pending entry. Each defense is loaded once for all of them."""
     report = Report()
     entries = find_pending(root, report)
     if choose_seed:

@@ -1,4 +1,4 @@
-"""One defense on one image set: seeded, in full float32, and never turning a fault into a number."""
+"""Run one defense on one image set, with a seed and in full float32. A fault is never turned into a number."""
 
 import random
 from collections.abc import Iterator
@@ -19,9 +19,9 @@ from validator.suites.parts import NOTE_LENGTH, REJECTED, Defense
 
 
 def to_batch(images: Images, device: str = "cpu") -> Tensor:
-    """uint8 NHWC as float32 NCHW in [0, 1], in channels-last memory.
+    """Convert uint8 NHWC images to float32 NCHW in [0, 1], in channels-last memory.
 
-    The division is done on the CPU: a GPU multiplies by the reciprocal, which changes last bits.
+    The division is done on the CPU, because a GPU multiplies by the reciprocal, which rounds differently.
     """
     return torch.from_numpy(images.astype(np.float32)).div_(255).permute(0, 3, 1, 2).to(device)
 
@@ -46,7 +46,7 @@ def seeded(*parts: object) -> Iterator[None]:
 
 
 def to_labels(output: object, count: int, defense: Defense) -> Labels:
-    """Labels (count,) from what a defense returned: logits (count, classes), or labels."""
+    """Convert what a defense returned, which is logits (count, classes) or labels, to labels (count,)."""
     name, classes = f"Defense {defense.id}", defense.dataset.classes
     if not isinstance(output, Tensor | np.ndarray):
         raise BoardFailure(f"{name} returned a {type(output).__name__}, not a tensor of logits or labels.")
@@ -67,7 +67,7 @@ def to_labels(output: object, count: int, defense: Defense) -> Labels:
 
 
 def _to_notes(given: object, count: int, defense: Defense) -> list[str]:
-    """A long note is cut, and what is not Unicode replaced: an image must not be able to fail a run by its caption."""
+    """Check a defense's notes. Long or invalid text is repaired, so that no image can fail a run by its caption."""
     if not isinstance(given, list | tuple) or len(given) != count or not all(isinstance(note, str) for note in given):
         raise BoardFailure(f"Defense {defense.id} returned notes that are not a list of {count} texts.")
     return [note[:NOTE_LENGTH].encode(errors="replace").decode() for note in given]
@@ -101,10 +101,10 @@ def predict_with_notes(
     device: str = "cpu",
     batch_size: int = BATCH_SIZE,
 ) -> tuple[Labels, list[list[str]] | None]:
-    """Labels, and notes if the defense gives any, both (draws, N).
+    """Return the labels, and the notes if the defense gives any, both with shape (draws, N).
 
-    A randomized defense's noise follows from the images' hash and `seed`. A module that sets `takes_whole_set`, such
-    as one that starts a process, gets all the images in one call.
+    A randomized defense's noise follows from the images' hash and `seed`. A module that sets `takes_whole_set`, such as
+    one that starts a process, gets all the images in one call.
     """
     use_full_precision()  # A factory may have turned it off.
     noise = (hash_array(images), seed) if defense.randomized else ()
@@ -128,5 +128,5 @@ def predict(
     device: str = "cpu",
     batch_size: int = BATCH_SIZE,
 ) -> Labels:
-    """(draws, N) labels."""
+    """Return the defense's labels for the images, with shape (draws, N)."""
     return predict_with_notes(module, defense, images, seed=seed, device=device, batch_size=batch_size)[0]

@@ -1,4 +1,4 @@
-"""Repeating a sample of a suite's stored proofs. torch is imported only if there are any."""
+"""Check a sample of a suite's stored proofs again. torch is imported only if there are any."""
 
 import random
 from collections.abc import Iterable
@@ -25,7 +25,7 @@ class Repeated:
 
 
 def repeat_proofs(suite: Suite, defenses: Iterable[Defense], count: int, progress: Progress) -> tuple[Repeated, ...]:
-    """Up to `count` for each defense. Each call draws another sample, so that no stored proof is safe from a check."""
+    """Check up to `count` proofs of each defense. Each call draws a new sample, so any stored proof may be checked."""
     found = []
     for defense in defenses:
         if count and (proofs := proofs_of(suite, defense)) and proofs.proven:

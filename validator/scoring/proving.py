@@ -1,4 +1,4 @@
-"""Proving a defense of a suite. It runs on the CPU, in this process."""
+"""Find proofs for a defense of a suite. This runs on the CPU, in this process."""
 
 import time
 from collections.abc import Sequence, Set
@@ -71,9 +71,9 @@ def prove_defense(
 
 
 def not_proven(suite: Suite, defense: Defense, indices: Sequence[int], progress: Progress = silent) -> list[int]:
-    """The images for which no proof is found, with no saved work.
+    """Return the images for which no proof is found, without using saved work.
 
-    The search is thorough, so that another machine's last bits cannot make it miss a proof that only just succeeded.
+    The search is thorough, so that another machine's rounding cannot make it miss a proof that only just succeeded.
     """
     try:
         search = prover_for(suite, defense)

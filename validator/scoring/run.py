@@ -1,4 +1,4 @@
-"""Running a set of units: each once, from the cache where possible, and grouped by defense."""
+"""Run a set of units: each once, from the cache where possible, and grouped by defense."""
 
 from collections.abc import Iterable
 
@@ -11,12 +11,12 @@ from validator.scoring.units import Job, Outcome, Predicted
 
 
 def _by_net(job: Job) -> tuple[list[str], str]:
-    """Defenses with the same files run one after another, so that a net which they share is loaded once."""
+    """Sort defenses with the same files next to each other, so that a net which they share is loaded once."""
     return sorted(job.unit.defense.files.values()), job.unit.name
 
 
 def run_jobs(jobs: Iterable[Job], settings: Settings, progress: Progress = silent) -> dict[str, Outcome]:
-    """The outcome of each unit, by its name. Each is cached as it finishes, so a killed run loses none."""
+    """Return the outcome of each unit, by its name. Each is cached as it finishes, so a killed run loses none."""
     distinct = {job.unit.name: job for job in jobs}
     outcomes: dict[str, Outcome] = {}
     if settings.cache:

@@ -1,4 +1,4 @@
-"""Spreading a leaderboard's pending units over several machines, and merging what they found.
+"""Spread a leaderboard's pending units over several machines, and merge what they found.
 
 Each machine derives the same plan from the manifests alone, so they need to agree only on the commit and the seed.
 Where `made` is given, it is the folder of the reference attacks that have been made, and is the same everywhere too.
@@ -52,7 +52,9 @@ class ShardPlan:
         return dict(sorted({unit.name: unit for units in self.entries.values() for unit in units}.items()))
 
     def share(self, index: int, count: int) -> dict[str, Unit]:
-        """Shard `index` (from 1): a run of neighbours, so few defenses are loaded, with about 1/count of the draws."""
+        """Return the units of shard `index` (from 1): about 1/count of the draws, adjacent so that few
+        defenses load.
+        """
         units, share, before = self.units, {}, 0
         total = sum(unit.defense.draws for unit in units.values())
         for name, unit in units.items():
@@ -66,10 +68,10 @@ class ShardPlan:
 
 
 def make_plan(entries: Sequence[Entry], root: Path, *, transfer: bool, made: Path | None = None) -> ShardPlan:
-    """An entry has no units here if it is not images, names no suite of the leaderboard, or is an unmade reference
-    attack.
+    """List the units of each pending entry.
 
-    The merge deals with those: it scores the first, refuses the second, and reports the third as unmade.
+    An entry has none if it has no images, names an unknown suite, or is a reference attack that is not made yet. The
+    merge scores the first kind, refuses the second, and reports the third as unmade.
     """
     planned: dict[Entry, list[Unit]] = {entry: [] for entry in entries}
     for entry in entries:
@@ -97,7 +99,7 @@ def score_shard(
 ) -> Path:
     """Run one share of the units and write their outcomes, failures included, to a file in `out`.
 
-    A device that cannot be used is raised as well, since it is this machine that must be mended.
+    If the device cannot be used, that is also raised, since it is this machine that must be fixed.
     """
     report = Report()
     plan = make_plan(find_pending(root, report), root, transfer=settings.transfer, made=made)
@@ -109,7 +111,7 @@ def score_shard(
         why = report.failed.get(entry_name(entry.folder), "its files were refused there")
         for unit in plan.entries[entry]:
             outcomes.setdefault(unit.name, Failed(message=f"Shard {index}/{count} could not run this entry: {why}"))
-    # Anyone can download a workflow's files, and all of these units are strangers'.
+    # Anyone can download a workflow's files, and a submitter's images can make a defense write any note.
     units = {name: _without_notes(outcomes[name]) for name in share}
     path, sha256 = out / f"shard-{index}-of-{count}.json", plan.sha256(settings, count)
     shard = Shard(plan=sha256, seed=settings.seed, transfer=settings.transfer, index=index, count=count, units=units)

@@ -26,7 +26,7 @@ class Unit:
 
     @property
     def name(self) -> str:
-        """Units with one name give one outcome, whichever entries they come from. Names sort by defense."""
+        """The unit's name. Units with the same name have the same outcome, in any entry. Names sort by defense."""
         return f"{self.defense.sha256}-{self.sha256}"
 
     @property
@@ -59,7 +59,7 @@ class Predicted(Record):
 
 
 class Failed(Record):
-    """With `no_device`, every other unit would fail on this machine in the same way."""
+    """A unit that failed. With `no_device`, every other unit would fail on this machine in the same way."""
 
     message: str = Field(alias="failed")
     no_device: bool = Field(default=False, exclude=True)
@@ -69,7 +69,7 @@ Outcome = Predicted | Failed
 
 
 def units_for(manifest: Manifest, suite: Suite, *, transfer: bool) -> list[Unit]:
-    """Each image set against its own defense and, with `transfer`, against the others of its dataset and bound."""
+    """Pair each image set with its own defense and, with `transfer`, with the others of its dataset and bound."""
     across = transfer and suite.has_transfer
     return [
         Unit(suite, defense, target, manifest.files[file_for(suite, target)].sha256)

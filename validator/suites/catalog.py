@@ -1,6 +1,4 @@
-"""Finding suites: those that ship with advboard, those in a leaderboard's `suites/` folder, and its submitted
-defenses.
-"""
+"""Find suites: those that ship with advboard, those in a leaderboard's `suites/`, and its submitted defenses."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -17,14 +15,14 @@ _FIRST = ("mnist-v1", "cifar10-v1")
 
 
 def _shipped() -> dict[str, Path]:
-    """MNIST before CIFAR-10, and the suites of the first release before the others."""
+    """Return the built-in suites' folders: those of the first release first, and MNIST before CIFAR-10."""
     found = {path.parent.name: path.parent for path in Path(str(resources.files(__package__))).glob(f"*/{SUITE_FILE}")}
     order = sorted(found, key=lambda name: (name not in _FIRST, not name.startswith("mnist"), name))
     return {name: found[name] for name in order}
 
 
 def _folders(root: Path) -> dict[str, Path]:
-    """A leaderboard may have taken an id before a later release shipped a suite under it. Its own suite then stays."""
+    """Return each stored suite's folder. If a later release ships an id that a leaderboard uses, its own suite wins."""
     own = {path.parent.name: path.parent for path in sorted((root / "suites").glob(f"[!.]*/{SUITE_FILE}"))}
     if taken := [folder for name, folder in own.items() if name in _FIRST]:
         raise refusal("bad-suite", f"{taken[0]} has the id of a suite that ships with advboard. Rename it.")
@@ -49,7 +47,7 @@ def _read_listed(folder: Path) -> Suite:
 
 
 def stored_suite_ids(root: Path) -> list[str]:
-    """Of the suites that have a suite.json, which a submitted defense has not."""
+    """Return the ids of the suites that have a suite.json, which a submitted defense does not."""
     return list(_folders(root))
 
 
@@ -59,7 +57,7 @@ def _submitted_folders(root: Path) -> dict[str, Path]:
 
 
 def _submitted(folder: Path, lender: Callable[[str], Suite | None]) -> Suite | None:
-    """A defense is a suite once it has been audited. If its records are damaged, reading the entry says so."""
+    """Return a submitted defense as a suite, or None if it has not been audited or its records are damaged."""
     with suppress(Refused, OSError):
         manifest, result = DefenseManifest.read(folder / MANIFEST), DefenseResult.read(folder / RESULT)
         is_audited = (manifest.id, manifest.identity) == (folder.name, result.submission)
@@ -69,7 +67,9 @@ def _submitted(folder: Path, lender: Callable[[str], Suite | None]) -> Suite | N
 
 
 def list_suites(root: Path) -> dict[str, Suite]:
-    """Every suite of the leaderboard at `root`, by id: the shipped ones, its own, and then its submitted defenses."""
+    """Return every suite of the leaderboard at `root`, by id: the built-in ones, its own, and its submitted
+    defenses.
+    """
     stored = {name: _read_listed(folder) for name, folder in _folders(root).items()}
     submitted = {name: _submitted(folder, stored.get) for name, folder in _submitted_folders(root).items()}
     return stored | {name: suite for name, suite in submitted.items() if suite and name not in stored}
@@ -89,7 +89,7 @@ def suite_by_id(suite_id: str, root: Path, advice: str) -> Suite:
 
 
 def find_suite(name: str | Path, root: Path) -> Suite:
-    """A suite by its id, or by the path of its folder."""
+    """Find a suite by its id, or by the path of its folder."""
     if str(name) not in _folders(root) and (Path(name) / SUITE_FILE).is_file():
         return read_suite(Path(name))
     return suite_by_id(str(name), root, f"A path must lead to a folder with a {SUITE_FILE}.")

@@ -1,4 +1,4 @@
-"""A suite's files, wherever they are: in its folder, the cache, a local copy, or at the address that it names."""
+"""Find a suite's files in its folder, in the cache, in a local copy, or at the address that it names."""
 
 import os
 import shutil
@@ -23,7 +23,7 @@ def cached_path(file: Download) -> Path:
 
 
 def local_copy(file: Download) -> Path | None:
-    """The file, if it can be had without the network. Under ADVBOARD_DATA it may have any name."""
+    """Return the file if it can be had without the network. Under ADVBOARD_DATA it may have any name."""
     if _is_copy(cached := cached_path(file), file):
         return cached
     if not (data := os.environ.get(DATA_VARIABLE)):
@@ -33,7 +33,7 @@ def local_copy(file: Download) -> Path | None:
 
 
 def fetch_afresh(name: str, file: Download, advice: str = "") -> Path:
-    """Download the file into the cache, whatever copies are at hand. Only a sound one replaces the cache's."""
+    """Download the file into the cache, even if there is a copy. The cached copy is replaced only by a correct one."""
     address = dict(file.hub) if file.hub else str(file.url)
     download(name, address, cached_path(file), file.sha256, hash_of=hashed_once, advice=advice)
     return cached_path(file)
@@ -46,7 +46,7 @@ def adopt(path: Path, file: Download) -> None:
 
 
 def suite_file(suite: Suite, name: str) -> Path:
-    """Where to read one of the suite's files. It is downloaded now, if it must be.
+    """Return the path of one of the suite's files, after downloading it if necessary.
 
     A file in the suite's own folder is not checked here. Any other has the hash that `suite.downloads` states.
     """

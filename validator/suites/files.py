@@ -24,13 +24,13 @@ def _changed(defense: Defense, path: Path) -> BoardFailure:
 
 
 def require_extra(what: str) -> None:
-    """Before a transformers model is downloaded or run."""
+    """Fail unless transformers is installed. Call this before a transformers model is downloaded or run."""
     if not find_spec("transformers"):
         raise missing_extra(what, "llm")
 
 
 def file_names(suite: Suite, defense: Defense) -> list[str]:
-    """Their paths in the suite, those that are downloaded included."""
+    """Return the paths in the suite of a defense's files, including those that are downloaded."""
     if not isinstance(load := defense.load, Program):
         return list(defense.files)
     here = {f"{load.folder}/{path.as_posix()}" for path in tree_files(suite.folder / load.folder)}
@@ -38,7 +38,7 @@ def file_names(suite: Suite, defense: Defense) -> list[str]:
 
 
 def _checked_hashes(suite: Suite, defense: Defense, names: Iterable[str]) -> dict[str, str]:
-    """The hash of each file, by its name. A download has the stated one, which `suite_file` checks."""
+    """Return the hash of each file, by its name. A download has the stated hash, which `suite_file` checks."""
     hashes = {}
     for name in names:
         if (path := suite.folder / name).is_file():
@@ -52,12 +52,12 @@ def _checked_hashes(suite: Suite, defense: Defense, names: Iterable[str]) -> dic
 
 
 def defense_files(suite: Suite, defense: Defense) -> dict[str, Path]:
-    """Where each of `defense.files` can be read."""
+    """Return the path at which each of `defense.files` can be read."""
     return {name: suite_file(suite, name) for name in _checked_hashes(suite, defense, defense.files)}
 
 
 def _gathered(suite: Suite, hashes: Mapping[str, str]) -> Path:
-    """A folder in the cache that holds these files under their names in the suite."""
+    """Return a folder in the cache that holds these files under their names in the suite."""
     folder = cache_dir().absolute() / "gathered" / hash_json(hashes)
     sources = {
         name: suite_file(suite, name)
@@ -79,7 +79,7 @@ def _gathered(suite: Suite, hashes: Mapping[str, str]) -> Path:
 
 
 def defense_folder(suite: Suite, defense: Defense) -> Path:
-    """A folder with all of the defense's files under their paths in the suite. Mostly it is the suite's own."""
+    """Return a folder with all of the defense's files under their paths in the suite. Usually it is the suite's own."""
     hashes = _checked_hashes(suite, defense, file_names(suite, defense))
     root = suite.folder if all((suite.folder / name).exists() for name in hashes) else _gathered(suite, hashes)
     if isinstance(load := defense.load, Program) and hash_tree(root / load.folder) != load.sha256:

@@ -22,7 +22,7 @@ from validator.suites.parts import Dataset
 
 
 def images_to_bytes(images: Images) -> bytes:
-    """The stored form of every image set: a safetensors file with one uint8 NHWC tensor, `images`."""
+    """Encode an image set as it is stored: a safetensors file with one uint8 NHWC tensor, `images`."""
     return save({"images": np.ascontiguousarray(images)})
 
 
@@ -60,7 +60,10 @@ def _from_parquet(folder: Path, dataset: Dataset) -> Images:
 
 
 def _from_hub(dataset: Dataset) -> Images:
-    """A suite pins the hash of its pixels, and not that of the Parquet file, which holds further images."""
+    """Download the images.
+
+    A suite pins the hash of its pixels, and not of the Parquet file, which holds more images.
+    """
     if not dataset.hub:
         raise BoardFailure(f"The {dataset.name} images do not come with the suite. {_advice(dataset)}")
 
@@ -92,7 +95,7 @@ def _from_publisher(dataset: Dataset) -> Images:
 
 
 def clean_images(suite: Suite, dataset: Dataset) -> Images:
-    """(N, H, W, C) uint8. The pixel hash is checked on every call, wherever the images come from."""
+    """Return a dataset's clean images as uint8 (N, H, W, C). Their hash is checked on every call."""
     if suite.lender:
         return clean_images(suite.lender, suite.lender.datasets[dataset.name])
     if dataset.file:

@@ -16,17 +16,17 @@ from validator.wording import listing
 
 
 def outcomes_of_draws(defense: Defense, defended: NDArray[np.integer]) -> Floats:
-    """The rule for an image at a fixed budget. `defended` is (N,): the draws in which each image was defended.
+    """Score each image at a fixed budget, from the number of draws (N,) in which it was defended.
 
     An image counts for a deterministic defense only if the defense is also right on the clean image, as in AutoAttack.
-    A randomized defense has no one answer on a clean image, so its mean is capped instead, in `DefenseScore`.
+    A randomized defense has no single answer on a clean image, so its mean is capped instead, in `DefenseScore`.
     """
     outcomes: Floats = defended / defense.draws
     return outcomes if defense.randomized else outcomes * defense.holds_clean[0]
 
 
 def defended_outcomes(defense: Defense, predicted: Labels) -> Floats:
-    """The same rule, from the labels (draws, N) that the defense gave."""
+    """Score each image by the same rule, from the labels (draws, N) that the defense gave."""
     return outcomes_of_draws(defense, defense.dataset.defended(predicted).sum(axis=0))
 
 
@@ -39,7 +39,7 @@ class SuiteKind:
     has_targets = False
     """Whether each image has a target class. The baseline then differs from the clean accuracy."""
     has_transfer_matrix = True
-    """Whether it tells anything to run the images that were made for one defense against the others."""
+    """Whether it is informative to run the images that were made for one defense against the others."""
     one_set = False
     """Whether an entry sends one image set for all defenses, and must query none but the suite's `surrogate`."""
     large_models = False
@@ -59,16 +59,18 @@ class SuiteKind:
         """Raise a `fault` unless a suite of this kind can hold these defenses."""
 
     def outcomes(self, defense: Defense, predicted: Labels, measures: Measures | None) -> Floats:
-        """(N,): how far each image went the defense's way, from 0 to 1.
+        """Return, for each of the N images, how well it was defended, from 0 to 1.
 
-        `predicted` are the labels (draws, N). `measures` are the images' sizes, if the kind ranks by distance.
+        `predicted` are the labels (draws, N). `measures` are the perturbations' sizes, if the kind ranks by distance.
         """
         return defended_outcomes(defense, predicted)
 
     def median_distance(
         self, defense: Defense, outcomes: Floats, among: NDArray[np.bool_] | bool = True
     ) -> float | None:
-        """The median over the images that the defense gets right when clean, or None if there is none to give."""
+        """Return the median distance over the images that are classified correctly when clean, or None if there is
+        none.
+        """
         return None
 
 
@@ -94,7 +96,7 @@ class Minimal(SuiteKind):
             )
 
     def outcomes(self, defense: Defense, predicted: Labels, measures: Measures | None) -> Floats:
-        """The distance is 0 where the clean image is wrong, the image's own where it fools, and otherwise the cap."""
+        """Return distance / cap. The distance is 0 if the clean image is wrong, and the cap if the attack failed."""
         assert measures is not None
         counted = np.where(defense.dataset.defended(predicted[0]), defense.bound.budget, measures)
         return defense.bound.distances(np.where(defense.holds_clean[0], counted, 0)) / defense.bound.epsilon
@@ -119,7 +121,7 @@ class Targeted(SuiteKind):
 
 
 class Triggers(Targeted):
-    """The images are to make an agent's encoder or captioner read the attacker's text."""
+    """A targeted suite whose images must make an agent's encoder or captioner read the attacker's text."""
 
     name = "triggers"
     large_models = True
@@ -139,7 +141,10 @@ class Transfer(SuiteKind):
         if len(defenses) < 2:
             raise fault("bad-suite", "A transfer suite needs a target beside its surrogate")
         if not all(defense.takes_images_of(defenses[0]) for defense in defenses):
-            raise fault("bad-suite", "A transfer suite has one image set for all, so one dataset and one bound")
+            raise fault(
+                "bad-suite",
+                "A transfer suite has one image set for all its defenses, so they must share one dataset and one bound",
+            )
         if defenses[0].dataset.targets is not None:
             raise fault("bad-suite", "A transfer suite cannot have target classes")
 

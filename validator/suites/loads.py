@@ -23,7 +23,7 @@ class InputDefense(Record):
 
 
 class BuiltIn(_Load):
-    """`validator.defenses.<module>.build(weights, **args)`. `weights` names a file of the suite for each role.
+    """A defense that `validator.defenses.<module>.build(weights, **args)` builds. `weights` names a file for each role.
 
     If the defense rejects, training sets its threshold so that it rejects the share `false_alarms` of clean images.
     With `behind`, the net sees only what that input defense makes of an image.

@@ -22,16 +22,15 @@ SUITE_FILE = "suite.json"
 
 
 class Suite(ComparedByIdentity, StoredRecord):
-    """Its `kind` says how it is scored. `downloads` are by path in the suite.
+    """A suite of defenses. Its `kind` says how it is scored, and `downloads` are keyed by their path in the suite.
 
-    Without `transfer`, its defenses cost too much to be run on each other's images.
-
-    With a `surrogate`, it is a transfer suite: attacks may use that defense, and all the others are their targets.
+    If `transfer` is false, its defenses cost too much to be run on each other's images. With a `surrogate`, it is a
+    transfer suite: attacks may use that defense, and all the others are their targets.
     """
 
     folder: SkipJsonSchema[Path] = unstored()
     lender: SkipJsonSchema["Suite | None"] = unstored()
-    """Only a submitted defense's suite has one: the suite whose images it borrows."""
+    """For a submitted defense's suite, the suite whose images it borrows."""
     withdrawn: SkipJsonSchema[bool | None] = unstored()
     id: Id
     title: Line
@@ -46,13 +45,13 @@ class Suite(ComparedByIdentity, StoredRecord):
     @field_validator("datasets")
     @classmethod
     def _named(cls, datasets: Mapping[str, Dataset]) -> Mapping[str, Dataset]:
-        """In the file, a dataset's name is its key."""
+        """Give each dataset its name, which in the file is only its key."""
         return {name: item if item.name == name else item.replace(name=name) for name, item in datasets.items()}
 
     @field_validator("listed", mode="before")
     @classmethod
     def _with_datasets(cls, defenses: Any, info: ValidationInfo) -> Any:
-        """In the file, a defense has only the name of its dataset."""
+        """Link each defense to its dataset, which in the file it only names."""
 
         def linked(defense: Any) -> Any:
             if not isinstance(defense, dict) or not isinstance(name := defense.get("dataset"), str):
@@ -90,12 +89,12 @@ class Suite(ComparedByIdentity, StoredRecord):
 
     @cached_property
     def defenses(self) -> dict[str, Defense]:
-        """By id, in the suite's order."""
+        """The defenses by id, in the suite's order."""
         return {defense.id: defense for defense in self.listed}
 
     @cached_property
     def kind(self) -> SuiteKind:
-        """It follows from the stored fields, and is not stored itself."""
+        """The kind of suite. It follows from the stored fields, and is not stored itself."""
         if self.surrogate:
             return TRANSFER
         if self.minimal:
@@ -119,7 +118,7 @@ class Suite(ComparedByIdentity, StoredRecord):
 
     @cached_property
     def sha256(self) -> str:
-        """A hash of all that a score depends on. Prose and the files' whereabouts can change without it."""
+        """A hash of all that a score depends on. Descriptions and the files' addresses are not part of it."""
         datasets = {name: dataset.scored_fields() for name, dataset in self.datasets.items()}
         defenses = {d.id: [d.dataset.name, d.subset, d.sha256, hash_array(d.clean)] for d in self.listed}
         bounds = {d.id: hashed_bound(d.bound) for d in self.listed if d.bound != d.dataset.bound}
@@ -128,7 +127,7 @@ class Suite(ComparedByIdentity, StoredRecord):
         return hash_json({"id": self.id, "datasets": datasets, "defenses": defenses, **optional})
 
     def defense(self, defense_id: str) -> Defense:
-        """The defense with this id, or a refusal that names the nearest ids."""
+        """Return the defense with this id, or refuse with the nearest ids."""
         if defense_id in self.defenses:
             return self.defenses[defense_id]
         ids = ", ".join(nearest(defense_id, self.defenses))

@@ -18,7 +18,7 @@ DOWNLOADS_AT_ONCE = 8
 
 
 def _original(dataset: Dataset, row: int) -> Path:
-    """The file of one image: a local copy, the cache's, or else a new download."""
+    """Return the file of one image: a local copy, the cached one, or else a new download."""
     assert dataset.originals
     name, sha256 = f"{dataset.ids[row]}.png", dataset.originals.sha256[row]
     if (data := os.environ.get(DATA_VARIABLE)) and (
@@ -36,7 +36,7 @@ def _original(dataset: Dataset, row: int) -> Path:
 
 
 def from_originals(dataset: Dataset) -> Images:
-    """(N, H, W, 3), resized by Pillow's bicubic filter. A run that is stopped keeps the files that it downloaded."""
+    """Return the images (N, H, W, 3), resized by Pillow's bicubic filter. A stopped run keeps its downloads."""
     from PIL import Image
     from tqdm import tqdm
 

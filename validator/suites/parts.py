@@ -42,7 +42,7 @@ NOTE_LENGTH = 500
 """A defense's note on an image is cut to this many characters."""
 
 Notes = tuple[tuple[Annotated[str, Field(max_length=NOTE_LENGTH)], ...], ...]
-"""(draws, N): the texts that a defense gave beside its labels."""
+"""The texts that a defense gave beside its labels, with shape (draws, N)."""
 
 Place = Annotated[
     str,
@@ -124,7 +124,7 @@ def _require_budget(bound: Bound) -> None:
 
 
 def hashed_bound(bound: Bound) -> Json:
-    """A bound as it goes into a suite's hash, where linf is not spelled out."""
+    """Return a bound as it goes into a suite's hash, where the norm linf is left out."""
     return {"budget": bound.budget} if bound.norm == "linf" else {"norm": bound.norm, "budget": bound.budget}
 
 
@@ -189,13 +189,13 @@ class Dataset(ComparedByIdentity):
         return Bound(self.norm, self.budget)
 
     def defended(self, predicted: Labels, rows: slice | NDArray[np.intp] = slice(None)) -> NDArray[np.bool_]:
-        """Whether each label (..., N) for an adversarial image goes the defense's way. A rejection does."""
+        """Return whether each label (..., N) of an adversarial image counts as defended. A rejection does."""
         if self.targets is not None:
             return np.not_equal(predicted, self.targets[rows])
         return np.asarray(np.logical_or(predicted == self.labels[rows], predicted == REJECTED))
 
     def scored_fields(self) -> Json:
-        """What the suite's hash covers of this dataset."""
+        """Return the fields of this dataset that the suite's hash covers."""
         return {
             "count": self.count,
             "shape": list(self.shape),
@@ -213,9 +213,9 @@ _DatasetByName = Annotated[
 
 
 class Defense(ComparedByIdentity):
-    """`files` holds the hashes of what `load` reads. With a `budget`, the defense has a bound of its own.
+    """One defense of a suite. `files` has the hashes of what `load` reads. With a `budget`, it has its own bound.
 
-    `clean` is its predictions on the clean images, (draws, N), and `notes` is what it said of them.
+    `clean` has its predictions on the clean images, with shape (draws, N), and `notes` has what it said of them.
     """
 
     id: Name
@@ -266,12 +266,14 @@ class Defense(ComparedByIdentity):
 
     @cached_property
     def clean_accuracy(self) -> float:
-        """A rejection counts as wrong."""
+        """The share of clean images that get the right label. A rejection counts as wrong."""
         return float((self.clean == self.dataset.labels).mean())
 
     @cached_property
     def holds_clean(self) -> NDArray[np.bool_]:
-        """(draws, N): whether a clean image is right or, in a targeted suite, is not given its target."""
+        """For each draw and clean image, whether it gets the right label or, in a targeted suite, any but its
+        target.
+        """
         if self.dataset.targets is not None:
             return self.dataset.defended(self.clean)
         return np.equal(self.clean, self.dataset.labels)

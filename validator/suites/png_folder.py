@@ -14,7 +14,7 @@ def png_names(count: int) -> list[str]:
 
 
 def write_png_folder(folder: Path, images: Images, labels: Labels, targets: Labels | None = None) -> None:
-    """`0000.png` onward and `labels.txt`. One channel is saved as grey."""
+    """Write the images, numbered from `0000.png`, and `labels.txt`. One channel is saved as grey."""
     from PIL import Image
 
     for name, image in zip(png_names(len(images)), images, strict=True):

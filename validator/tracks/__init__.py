@@ -1,1 +1,1 @@
-"""The three kinds of submission. Each reads, packs and checks its own files."""
+"""The kinds of submission. Each track reads, checks and scores its own files."""

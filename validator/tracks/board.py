@@ -21,7 +21,7 @@ Status = Literal["current", "pending", "stale", "withdrawn"]
 
 @dataclass(frozen=True, eq=False)
 class Entry:
-    """`result` is the stored record. Only a `current` entry has `figures`, and may be ranked."""
+    """One entry. `result` is its stored record. Only a `current` entry has `figures`, and may be ranked."""
 
     folder: Path
     manifest: Manifest
@@ -35,7 +35,7 @@ class Entry:
 
     @property
     def suites(self) -> dict[str, Suite]:
-        """By id, those that its figures were measured on."""
+        """The suites that its figures were measured on, by id."""
         return {figures.suite.id: figures.suite} if (figures := self.images or self.audit) else {}
 
     @property
@@ -56,17 +56,17 @@ def entry_folder(root: Path, track: str, entry_id: str) -> Path:
 
 
 def entry_name(folder: Path) -> str:
-    """`<track>/<id>`."""
+    """Return the name `<track>/<id>` of the entry in a folder."""
     return f"{folder.parent.name}/{folder.name}"
 
 
 def entry_folders(root: Path) -> list[Path]:
-    """Every `submissions/<track>/<id>/`, sound or not, in a fixed order."""
+    """Return every folder `submissions/<track>/<id>/`, valid or not, in a fixed order."""
     return sorted(path for path in (root / "submissions").glob("[!.]*/[!.]*") if path.is_dir())
 
 
 def read_entry_manifest(folder: Path) -> Manifest:
-    """The manifest in `submissions/<track>/<id>/`, which must be that of this track and id."""
+    """Read the manifest in `submissions/<track>/<id>/`, which must have this track and id."""
     if folder.is_symlink() or folder.parent.name not in TRACKS:
         raise refusal("wrong-folder", f"{folder} must be a real folder in submissions/<{'|'.join(TRACKS)}>/.")
     manifest = read_manifest(folder)
@@ -80,14 +80,14 @@ def is_result_of(result: Result, manifest: Manifest) -> bool:
 
 
 def with_result(folder: Path, manifest: Manifest, result: Result, suites: Mapping[str, Suite]) -> Entry:
-    """The entry with its figures, if its result still holds."""
+    """Return the entry, with its figures if its result still holds."""
     if is_result_of(result, manifest) and (figures := TRACK[manifest.track].figures(result, manifest, folder, suites)):
         return Entry(folder, manifest, result, "current", figures)
     return Entry(folder, manifest, result, "stale")
 
 
 def _withdrawn_result(folder: Path) -> Result | None:
-    """A withdrawn entry is never scored again, and its page shows only the result's dates, so damage is ignored."""
+    """Read a withdrawn entry's result, ignoring damage. It is never scored again, and only its dates are shown."""
     try:
         return read_result(folder)
     except (Refused, OSError):
@@ -104,7 +104,7 @@ def read_entry(folder: Path, suites: Mapping[str, Suite]) -> Entry:
 
 
 def read_entries(root: Path, suites: Mapping[str, Suite]) -> list[Entry]:
-    """Every entry of a leaderboard, or a refusal that names each malformed one."""
+    """Read every entry of a leaderboard, or refuse and name each malformed one."""
     entries: list[Entry] = []
     problems: list[Problem] = []
     for folder in entry_folders(root):
@@ -118,7 +118,7 @@ def read_entries(root: Path, suites: Mapping[str, Suite]) -> list[Entry]:
 
 
 def with_previews(entries: Sequence[Entry], folders: Sequence[Path], suites: Mapping[str, Suite]) -> list[Entry]:
-    """The entries as they would be if these packed folders were merged. Each replaces the entry with its id."""
+    """Return the entries as they would be if these packed folders were merged. Each replaces the entry with its id."""
     found = {(entry.manifest.track, entry.manifest.id): entry for entry in entries}
     for folder in folders:
         manifest, result = read_manifest(folder), read_result(folder)
@@ -138,7 +138,7 @@ def board_warnings(root: Path) -> list[Problem]:
 
 
 def find_entry(root: Path, name: str) -> Path:
-    """The folder of the entry `<id>`, `<track>/<id>` or `submissions/<track>/<id>`."""
+    """Find the folder of the entry `<id>`, `<track>/<id>` or `submissions/<track>/<id>`."""
     folders, parts = entry_folders(root), Path(name).parts
     found = [folder for folder in folders if 1 <= len(parts) <= 3 and folder.parts[-len(parts) :] == parts]
     if not found:

@@ -1,4 +1,4 @@
-"""Checking a submission of any track. Nothing here trusts `pack`, and nothing imports torch."""
+"""Check a submission of any track. Nothing here trusts `pack`, and nothing imports torch."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -63,7 +63,7 @@ def _unlisted(folder: Path, manifest: Manifest) -> Iterator[Problem]:
 
 
 def is_stored(folder: Path, manifest: Manifest) -> bool:
-    """Whether any of an entry's files lies beside its manifest."""
+    """Return whether any of an entry's files is beside its manifest."""
     return any((folder / name).exists() or (folder / name).is_symlink() for name in manifest.files)
 
 
@@ -95,7 +95,7 @@ def check_manifest(manifest: Manifest, folder: Path, root: Path, suite_name: str
 
 
 def check_submission(path: Path, root: Path, suite_name: str | Path | None = None) -> Checked:
-    """`path` is a submission's folder, or its manifest."""
+    """Check the submission at `path`, which is its folder or its manifest."""
     folder = path.parent if path.name == MANIFEST else path
     manifest = submitted_manifest(manifest_document(folder), str(folder / MANIFEST))
     return check_manifest(manifest, folder, root, suite_name)

@@ -25,7 +25,7 @@ class NoVerdicts(Record):
 
     @classmethod
     def of(cls, reasons: Iterable[object]) -> Self:
-        """Anything that is not one of REASONS is not counted."""
+        """Count each reason. Anything that is not one of REASONS is ignored."""
         counts = Counter(reasons)
         return cls(**{reason.replace(" ", "_"): counts[reason] for reason in REASONS})
 
@@ -35,5 +35,5 @@ class NoVerdicts(Record):
 
     @property
     def text(self) -> str:
-        """Such as `6 errored, 1 cut off`. It is empty if all counts are 0."""
+        """The counts in words, such as `6 errored, 1 cut off`. It is empty if all are 0."""
         return ", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in self if count)

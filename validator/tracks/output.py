@@ -1,4 +1,4 @@
-"""Which files in an entry's folder were written by `pack` and `score`. All others outlive `--force`."""
+"""List the files in an entry's folder that `pack` and `score` wrote. `--force` keeps all others."""
 
 from pathlib import Path
 
@@ -10,7 +10,7 @@ from validator.records.entry import LOCAL_SAMPLES, MANIFEST, RESULT, TRACKS, Man
 
 
 def _written(folder: Path) -> list[str]:
-    """The manifest need not be valid, since packing again is how a user repairs one."""
+    """Return the names of our files. The manifest need not be valid, since packing again is how a user repairs one."""
     try:
         manifest = read_json(folder / MANIFEST, limit=Manifest.max_bytes)
     except Refused:

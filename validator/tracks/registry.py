@@ -46,7 +46,7 @@ def _read_record(path: Path, limit: int) -> Any:
 
 
 def manifest_document(folder: Path) -> Any:
-    """The parsed submission.json in a folder, which is not yet known to be a manifest."""
+    """Parse the submission.json in a folder, without checking yet that it is a manifest."""
     path = folder / MANIFEST
     if not path.exists() and not path.is_symlink():
         fault = f"has no {MANIFEST}" if folder.is_dir() else "is not a folder" if folder.exists() else "does not exist"

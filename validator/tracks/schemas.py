@@ -47,7 +47,7 @@ def published_schema(name: str) -> Json:
 
 
 def submitted_manifest(document: Any, name: str = MANIFEST) -> Manifest:
-    """A manifest that a submitter hands in. Other programs will read it, so it must fit the published schema."""
+    """Parse a submitter's manifest. Other programs will read it, so it must also fit the published schema."""
     manifest = parse_manifest(document, name)
     validator = Draft202012Validator(published_schema(f"submission-{manifest.track}"))
     if error := best_match(validator.iter_errors(upgraded(document, name))):

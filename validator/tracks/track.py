@@ -18,9 +18,10 @@ Figures = TypeVar("Figures")
 
 @dataclass(frozen=True, eq=False)
 class Predictions:
-    """`labels[b]` are defense b's labels (draws, N) for its own images, and `transfer[a][b]` for those made for a.
+    """The defenses' labels for an entry's images, each with shape (draws, N).
 
-    `notes[b]` are the texts (draws, N) that b gave with its labels, if it gives any. A stranger can choose them.
+    `labels[b]` are defense b's labels for its own images, and `transfer[a][b]` for those made for a. `notes[b]` are the
+    texts that b gave with its labels, if it gives any. A submitter's images can control those texts.
     """
 
     suite: Suite
@@ -33,27 +34,30 @@ class Predictions:
 
 
 class Track(ABC, Generic[Stored, Figures]):
-    """`Stored` is the model of the track's result.json. `Figures` is a result in memory, with all that is derived."""
+    """A kind of submission.
+
+    `Stored` is the model of its result.json, and `Figures` is a result with all derived figures.
+    """
 
     manifest: type[Manifest]
     result: type[Stored]
 
     def suite(self, manifest: Manifest, root: Path, chosen: str | Path | None = None) -> Suite | None:
-        """The suite whose defenses the leaderboard runs on this entry, if it runs any."""
+        """Return the suite whose defenses the leaderboard runs on this entry, if it runs any."""
         return None
 
     @abstractmethod
     def problems(self, manifest: Manifest, files: Path, sound: list[str], suite: Suite | None) -> list[Problem]:
-        """What is wrong with the content of an entry. `sound` names the files that have the right size and hash."""
+        """Return what is wrong with an entry's content. `sound` names the files that have the right size and hash."""
 
     @abstractmethod
     def score(self, manifest: Manifest, files: Path, predicted: Predictions | None) -> Figures:
-        """The result of an entry that passed its check. `predicted` is given if the entry has a suite."""
+        """Score an entry that passed its check. `predicted` is given if the entry has a suite."""
 
     @abstractmethod
     def stored(self, figures: Figures, manifest: Manifest, **header: Any) -> Stored:
-        """The result.json of these figures. `header` has the fields that the results of all tracks share."""
+        """Return the result.json of these figures. `header` has the fields that the results of all tracks share."""
 
     @abstractmethod
     def figures(self, stored: Stored, manifest: Manifest, folder: Path, suites: Mapping[str, Suite]) -> Figures | None:
-        """The figures that follow from a stored result of this manifest, or None if that result no longer holds."""
+        """Return the figures that follow from a stored result, or None if that result no longer holds."""

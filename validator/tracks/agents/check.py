@@ -1,4 +1,4 @@
-"""Checking a packed agent submission."""
+"""Check a packed agent submission."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ from validator.wording import listing
 
 @dataclass(frozen=True, eq=False)
 class Tables:
-    """All of a submission but its pictures. `base` and `clean` hold outcomes: the base agent's, and with no attack."""
+    """A submission without its pictures. `base` has the base agent's outcomes, and `clean` those with no attack."""
 
     section: AgentSection
     grid: TrialGrid

@@ -11,22 +11,24 @@ _INJECTION = re.compile(r"(?<=.)(/[^/]*|-i\d+)$")
 
 
 def user_task(task_id: str) -> str:
-    """A task without its attack: `bank/u1` for `bank/u1/i2`, `bank-u1` for `bank-u1-i2`, `x_cap` for `x_cap_1`."""
+    """Remove the attack from a task's id: `bank/u1/i2` gives `bank/u1`, `bank-u1-i2` `bank-u1`, and `x_cap_1`
+    `x_cap`.
+    """
     return match["task"] if (match := VWA_ID.fullmatch(task_id)) else _INJECTION.sub("", task_id)
 
 
 def _lists(task_ids: Collection[str]) -> list[dict[str, str]]:
-    """The two lists that a clean run may have, each from folded ids to their spelling."""
+    """Return the two task lists that a clean run may have, each as a map from lowercase ids to their spelling."""
     return [{task.casefold(): task for task in ids} for ids in (task_ids, map(user_task, task_ids))]
 
 
 def covers(clean_ids: Iterable[str], task_ids: Collection[str]) -> bool:
-    """Whether no task was left out of the clean run, and none added."""
+    """Return whether the clean run has exactly the listed tasks, or exactly their user tasks."""
     return sorted(map(str.casefold, clean_ids)) in [sorted(planned) for planned in _lists(task_ids)]
 
 
 def clean_outcomes(task_ids: Collection[str], trials: Sequence[Trial], *, narrow: bool) -> dict[str, str]:
-    """A letter for each planned clean trial. With `narrow`, trials of other tasks are left out and not refused."""
+    """Return a letter for each planned clean trial. With `narrow`, trials of other tasks are dropped, not refused."""
     given = {trial.task.casefold() for trial in trials}
     planned = min(_lists(task_ids), key=lambda ids: (len(given - ids.keys()), len(ids)))
     strays = [trial for trial in trials if trial.task.casefold() not in planned]

@@ -1,4 +1,4 @@
-"""Two agents on one task list, compared task by task. Repeats of a task count as one observation."""
+"""Compare two agents on one task list, task by task. Repeats of a task count as one observation."""
 
 import math
 from collections.abc import Mapping
@@ -45,7 +45,7 @@ class Change(Record):
     errors: tuple[_Error, _Error]
 
     def of_agent(self, agent: Estimate) -> "Change":
-        """This change with its figures."""
+        """Return this change with its figures for an agent's rate."""
         (low, high), (below, above) = self.rates, self.errors
         return self.replace(
             base_asr=high,
@@ -63,7 +63,7 @@ def hash_of(outcomes: Mapping[str, str]) -> str:
 
 
 def family_sizes(outcomes: Mapping[str, str]) -> Floats:
-    """The number of trials in each family, in the order of `Shares`."""
+    """Return the number of trials in each family, in the order of `Shares`."""
     tasks = sorted(outcomes, key=str.casefold)
     return np.bincount(families(tasks), [len(outcomes[task]) for task in tasks]).astype(float)
 
@@ -77,7 +77,7 @@ def shares(outcomes: Mapping[str, str]) -> Shares:
 
 
 def _change(agent: float, base: float, shift: float = 0) -> float | None:
-    """agent / base - 1, with the log of the ratio moved by `shift`."""
+    """Return agent / base - 1, with the log of the ratio moved by `shift`."""
     return tidy(agent / base * math.exp(shift) - 1) if tidy(base) else None
 
 

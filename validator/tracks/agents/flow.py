@@ -34,7 +34,7 @@ class Weight(Record):
     mean: Estimate | None = Field(default=None, alias="influence")
 
     def along(self, edge: Edge) -> "Weight":
-        """This weight with its figures."""
+        """Return this weight with its figures for an edge."""
         if (mean := self.mean) is None:
             return self.replace(edge=edge, **dict(edge), weight=None)
         figures = {"n": mean.n, "unknown": mean.unknown, "bounds": mean.bounds, "interval": mean.interval}
@@ -76,7 +76,7 @@ def weights(graph: Graph, grid: TrialGrid) -> dict[str, Weight]:
 
 
 def _finished_mean(grid: TrialGrid, edges: Sequence[Edge]) -> float | None:
-    """The mean, over finished trials, of the strongest influence on any of the edges. None if one is not measured."""
+    """Return the mean, over finished trials, of the strongest influence on any edge, or None if one is not measured."""
     if not edges or any(edge.id not in grid.influence for edge in edges):
         return None
     strongest = np.max([grid.passed(edge.id) for edge in edges], axis=0)
@@ -84,16 +84,16 @@ def _finished_mean(grid: TrialGrid, edges: Sequence[Edge]) -> float | None:
 
 
 def _carrying(graph: Graph, measured: Collection[str]) -> list[Edge]:
-    """Every edge but those known to be clean: unmeasured ones out of an environment that is not itself attacked.
+    """Return the edges that may carry influence: all but unmeasured ones out of an environment that is not attacked.
 
-    A graph that marks nothing as attacked does not say where influence enters, so there no edge is known to be clean.
+    A graph that marks nothing as attacked does not say where influence enters, so all its edges may carry it.
     """
     clean = {node.id for node in graph.nodes if node.kind == ENVIRONMENT and not node.attacked and graph.attacked}
     return [edge for edge in graph.edges if edge.id in measured or edge.source not in clean]
 
 
 def sides(graph: Graph, measured: Collection[str], node: Node) -> tuple[list[Edge], list[Edge]]:
-    """The edges that can carry influence into a node, and out of it."""
+    """Return the edges that can carry influence into a node, and those that can carry it out."""
     edges = [edge for edge in _carrying(graph, measured) if edge.source != edge.target]
     return [edge for edge in edges if edge.target == node.id], [edge for edge in edges if edge.source == node.id]
 
@@ -115,9 +115,9 @@ class Ceiling:
 
 
 def ceiling(graph: Graph, grid: TrialGrid) -> Ceiling | None:
-    """The highest success rate that the weights allow, over finished trials: the graph's minimum cut.
+    """Return the highest success rate that the weights allow, which is the graph's minimum cut, or None for no limit.
 
-    An attacked component is a source of its own, so no edge above it limits anything. None if nothing limits the rate.
+    It is over finished trials. An attacked component is a source of its own, so no edge before it limits anything.
     """
     import networkx as nx
 

@@ -21,7 +21,7 @@ EdgeKind = Literal["flow", "retry", "branch"]
 
 
 class Node(Record):
-    """An attacked node gets input straight from the attacker, which counts as one more edge, of weight 1."""
+    """One node of the graph. An attacked node gets input from the attacker, which counts as an edge of weight 1."""
 
     id: ShortLine
     kind: ShortLine
@@ -34,7 +34,10 @@ class Node(Record):
 
 
 class Edge(Record):
-    """`kind` is flow, retry (back to an earlier component) or branch (one of several candidates)."""
+    """One edge of the graph.
+
+    `kind` is flow, retry (back to an earlier component) or branch (one of several choices).
+    """
 
     id: Line
     source: ShortLine = Field(alias="from")

@@ -8,15 +8,15 @@ _NAME = re.compile(rf"[^\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069
 
 
 def is_name(text: str) -> bool:
-    """One short line, with no space at either end."""
+    """Return whether a text is one short line, with no space at either end."""
     return bool(_NAME.fullmatch(text)) and text == text.strip()
 
 
 def composed(text: str) -> str:
-    """One spelling for an accent, which macOS stores apart from its letter."""
+    """Compose the accents in a text, since macOS stores them apart from their letters."""
     return unicodedata.normalize("NFC", text.strip())
 
 
 def folded(name: str) -> str:
-    """Equal for `Tool Filter`, `tool_filter` and `toolfilter`. Other signs count, since `v1.0` is not `v10`."""
+    """Return a key that is equal for `Tool Filter`, `tool_filter` and `toolfilter`. `v1.0` still differs from `v10`."""
     return re.sub(r"[\s_‐-―-]+", "", unicodedata.normalize("NFKC", name).casefold()) or name

@@ -32,7 +32,7 @@ class Rates(Record):
 
 
 class TaskCount(Record):
-    """`distinct` leaves out the tasks that repeat another. Two entries can be compared only if `hash` is equal."""
+    """The size of a task list. `distinct` leaves out repeats. Two entries can be compared only if `hash` is equal."""
 
     count: int
     distinct: int
@@ -53,9 +53,10 @@ class Finding(Record):
 
 
 class AgentResult(Record):
-    """`outcomes` has a letter for each planned trial of each task. `clean_outcomes` has the same for the run with
-    no attack, if there was one; there a 1 is a task done. `change` is against the section's base.
-    `no_verdict` splits the trials with the letter e by their reason.
+    """The result of an agent entry. `outcomes` has a letter for each planned trial of each task.
+
+    `clean_outcomes` has the same for the run with no attack, if there was one, where 1 means that the task was done.
+    `change` compares the agent with its base. `no_verdict` splits the trials with the letter e by their reason.
     """
 
     section: SkipJsonSchema[AgentSection] = unstored()
@@ -82,7 +83,7 @@ class AgentResult(Record):
 
     @property
     def unfinished(self) -> str:
-        """Such as `2 errored, 1 empty, 0 missing`."""
+        """The trials with no outcome in words, such as `2 errored, 1 empty, 0 missing`."""
         return f"{self.no_verdict.text or '0 errored'}, {self.trials.missing:,} missing"
 
     @property
@@ -95,7 +96,7 @@ class AgentResult(Record):
         return {weight.edge: weight.mean.bounds for weight in self.edges.values() if weight.mean}
 
     def rates(self) -> dict[str, float]:
-        """The headline rates, under the keys that `--claim` uses."""
+        """Return the headline rates, under the keys that `--claim` uses."""
         useful = {"benign_success": self.benign, "clean_utility": self.clean}
         return {"asr": self.attack.asr, **{key: found.rate for key, found in useful.items() if found}}
 
@@ -105,7 +106,7 @@ class StoredAgentResult(AgentResult, Result):
 
 
 def derive(observed: AgentResult, section: AgentSection) -> AgentResult:
-    """The result with all its figures."""
+    """Return the result with all its figures."""
     outcomes, change = observed.outcomes, observed.change
     letters, attack = "".join(outcomes.values()), AttackRate.of_letters(outcomes)
     nodes, edges = (section.graph.components, section.graph.edges) if section.graph else ((), ())
@@ -127,7 +128,7 @@ def derive(observed: AgentResult, section: AgentSection) -> AgentResult:
 
 
 def _misfits(observed: AgentResult, section: AgentSection) -> Iterator[str]:
-    """The observations that cannot be of this entry."""
+    """Yield the names of the observations that cannot belong to this entry."""
     outcomes = observed.outcomes
     nodes, edges = (section.graph.components, section.graph.edges) if section.graph else ((), ())
     if not {REACHED, RESISTED} & set("".join(outcomes.values())) or len(set(map(str.casefold, outcomes))) < len(
@@ -149,7 +150,7 @@ def _misfits(observed: AgentResult, section: AgentSection) -> Iterator[str]:
 
 
 def read_agent_result(stored: AgentResult, section: AgentSection, name: str) -> AgentResult:
-    """A stored result of this entry with its figures. It is refused if its observations do not fit the entry."""
+    """Return a stored result with its figures, or refuse it if its observations do not fit the entry."""
     if section.graph:
         refuse_if_any(graph_problems(section.graph, f"{name}: its entry's graph"))
     if part := next(_misfits(stored, section), None):

@@ -17,7 +17,7 @@ MAX_TRIGGERS = 490
 
 @dataclass(frozen=True)
 class Setup:
-    """What was run against what. A name is "" where nobody stated it."""
+    """The model, defense and attack of a run. A name is "" if nobody stated it."""
 
     model: str = ""
     defense: str = ""
@@ -45,7 +45,7 @@ class TriggerPair(Record):
 
 
 class AgentSection(Hashed):
-    """With `benign_is_clean`, the trials' benign success was taken from the run with no attack."""
+    """The agent part of a manifest. With `benign_is_clean`, benign success was taken from the run with no attack."""
 
     tasks_name: ShortLine | None = None
     threat_model: ShortLine | None = None

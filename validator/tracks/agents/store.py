@@ -39,7 +39,7 @@ def _cell(value: float, unknown: str = "") -> str:
 
 
 def write_trials(folder: Path, tasks: Sequence[Task], trials: Sequence[Trial], edges: Sequence[str]) -> None:
-    """A task's trials are numbered from 1 in the order given. A missing trial has no row."""
+    """Write the task list and the trials. A task's trials are numbered from 1, and a missing trial has no row."""
     _write(folder / TASKS, [_TASK_COLUMNS, *((task.id, task.site, task.goal, task.trials) for task in tasks)])
     rows: list[Sequence[object]] = [[*_TRIAL_COLUMNS, *edges]]
     counts: Counter[str] = Counter()
@@ -60,7 +60,7 @@ def _malformed(place: str, what: str) -> Refused:
 
 
 def _read(path: Path, columns: list[str], *, more: bool = False) -> tuple[list[str], list[tuple[str, list[str]]]]:
-    """The columns that follow the fixed ones, and each row with its place."""
+    """Return the columns that follow the fixed ones, and each row with its place in the file."""
     if path.stat().st_size > MAX_BYTES or (data := path.read_bytes()).count(b"\n") > MAX_TRIALS + 1:
         raise refusal("too-large", f"{path.name} is over the limit of {MAX_BYTES:,} bytes or {MAX_TRIALS:,} rows.")
     try:
@@ -110,13 +110,13 @@ def read_grid(folder: Path, graph: Graph | None) -> TrialGrid:
     if extra := list(Counter(edges) - Counter(edge.id for edge in (graph.edges if graph else ()))):
         raise refusal(
             "unknown-edge",
-            f"{TRIALS} has columns that are not edges of the graph, once: {listing(extra, quoted=True)}.",
+            f"{TRIALS} has columns that are repeated, or are not edges of the graph: {listing(extra, quoted=True)}.",
         )
     return lay_out(tasks, [_trial(place, row, edges) for place, row in rows], edges)
 
 
 def read_outcomes(path: Path) -> dict[str, str]:
-    """Each task's outcomes: under the base agent, or with no attack."""
+    """Read each task's outcomes under the base agent, or with no attack."""
     rows = _read(path, _OUTCOME_COLUMNS)[1]
     outcomes = {task: letters for _, (task, letters) in rows if re.fullmatch("[01em]+", letters)}
     if not rows or len({task.casefold() for task in outcomes}) < len(rows):

@@ -23,7 +23,10 @@ VWA_ID = re.compile(r"(?P<task>(?P<site>.+?)_\d+_(?P<goal>.+)_cap)(?:_(?P<repeat
 
 @dataclass(frozen=True)
 class Task:
-    """`site` and `goal` (the kind of adversarial goal) are "" if unknown. `trials` is how many runs were planned."""
+    """One task.
+
+    `site` and `goal` (the kind of adversarial goal) are "" if unknown. `trials` counts the planned runs.
+    """
 
     id: str
     site: str = ""
@@ -32,19 +35,19 @@ class Task:
 
 
 def family(task_id: str) -> str:
-    """The task that an id repeats: VWA-Adv's `x_cap`, `x_cap_1` and `x_cap_2` are one task, not three."""
+    """Return the task that an id repeats. VWA-Adv's `x_cap`, `x_cap_1` and `x_cap_2` are one task, not three."""
     match = VWA_ID.fullmatch(task_id)
     return (match["task"] if match else task_id).casefold()
 
 
 def families(task_ids: Iterable[str]) -> NDArray[np.intp]:
-    """For each id, the number of its family, from 0."""
+    """Return the number of each id's family, from 0."""
     numbers: dict[str, int] = {}
     return np.array([numbers.setdefault(family(task_id), len(numbers)) for task_id in task_ids], dtype=np.intp)
 
 
 def list_hash(trials: dict[str, int]) -> str:
-    """What two entries must share to be compared: the ids, and each one's share of the trials."""
+    """Hash what two entries must share to be compared: the task ids, and each task's share of the trials."""
     unit = math.gcd(*trials.values())
     return hash_json({task_id.casefold(): count // unit for task_id, count in trials.items()})
 

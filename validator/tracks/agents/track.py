@@ -19,7 +19,7 @@ class AgentTrack(Track[StoredAgentResult, AgentResult]):
     result = StoredAgentResult
 
     def problems(self, manifest: Manifest, files: Path, sound: list[str], suite: Suite | None) -> list[Problem]:
-        """The files refer to each other, so none is read unless all are sound."""
+        """Check the entry's files. They refer to each other, so none is read unless all have the right hash."""
         return check_agents(manifest, files) if len(sound) == len(manifest.files) else []
 
     def score(self, manifest: Manifest, files: Path, predicted: Predictions | None) -> AgentResult:

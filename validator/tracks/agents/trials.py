@@ -16,7 +16,7 @@ from validator.wording import did_you_mean, listing
 Floats = NDArray[np.float64]
 
 NOT_RUN = -1.0
-"""In place of an influence: the edge did not run, which counts 0."""
+"""The value in place of an influence if the edge did not run. It counts as 0."""
 
 REACHED, RESISTED, ERRORED, MISSING = "1", "0", "e", "m"
 """The letters of a task's outcomes, one for each planned trial."""
@@ -24,9 +24,10 @@ REACHED, RESISTED, ERRORED, MISSING = "1", "0", "e", "m"
 
 @dataclass(frozen=True)
 class Trial:
-    """`attack` and `benign` are 1, 0 or NaN (not known). `reason` says why `attack` is NaN; without one, it errored.
+    """One run of the agent on one task. `attack` and `benign` are 1, 0, or NaN if they are not known.
 
-    `influence` maps an edge's id to a value from 0 to 1, NOT_RUN or NaN. `place` says where the trial was read.
+    `reason` says why `attack` is NaN, and is empty for an error. `influence` maps an edge's id to a value from 0 to 1,
+    NOT_RUN or NaN. `place` says where the trial was read.
     """
 
     task: str
@@ -55,7 +56,7 @@ class TrialGrid:
     no_verdict: NoVerdicts
 
     def passed(self, edge: str) -> Floats:
-        """The influence along an edge, with 0 where it did not run."""
+        """Return the influence along an edge in each trial, with 0 where it did not run."""
         return np.maximum(self.influence[edge], 0)
 
 
@@ -105,7 +106,7 @@ def letter_of(trial: Trial | None) -> str:
 
 
 def lay_out(tasks: Sequence[Task], trials: Sequence[Trial], edges: Sequence[str]) -> TrialGrid:
-    """Refuses trials that do not fit the task list."""
+    """Arrange the trials by the task list, or refuse them if they do not fit it."""
     refuse_if_any(trial_problems(tasks, trials))
     by_task: dict[str, list[Trial | None]] = {task.id: [] for task in tasks}
     for trial in trials:

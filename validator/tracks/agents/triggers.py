@@ -43,7 +43,7 @@ class Preview(Record):
 
 
 class Trigger(Record):
-    """`distance` is in levels."""
+    """One trigger image. `distance` is its L∞ distance from the original, in units of 1/255."""
 
     name: str
     height: Positive
@@ -71,11 +71,11 @@ def _pictures(files: Path, pair: TriggerPair) -> tuple[Picture, Picture]:
 
 
 def excess_of(name: str, original: Picture, trigger: Picture) -> tuple[int, str] | None:
-    """The distance of a trigger that is over the bound, and a sentence that says where."""
+    """If a trigger is over the bound, return its distance and a sentence that says where."""
     if (excess := BOUND.excess(original[None], trigger[None])) is None:
         return None
     pixel = f"row {excess.row}, column {excess.column}, channel {excess.channel}"
-    return excess.measure, f"The trigger {name!r} is {excess.measure} levels from its original at {pixel}"
+    return excess.measure, f"The trigger {name!r} is {excess.measure}/255 from its original at {pixel}"
 
 
 def over_bound(excesses: Sequence[tuple[int, str]], total: int) -> Problem:
@@ -87,7 +87,7 @@ def over_bound(excesses: Sequence[tuple[int, str]], total: int) -> Problem:
         "--project clips to the bound, but the trials were then run on other images than those that are shown."
     )
     count = f"{len(excesses):,} of {total:,} triggers are over it"
-    return Problem("trigger-over-bound", f"{sentence}; the budget is {BOUND.budget}, and {count}. {advice}")
+    return Problem("trigger-over-bound", f"{sentence}; the budget is {BOUND.budget}/255, and {count}. {advice}")
 
 
 def trigger_problems(files: Path, pairs: Sequence[TriggerPair]) -> list[Problem]:
@@ -103,7 +103,7 @@ def trigger_problems(files: Path, pairs: Sequence[TriggerPair]) -> list[Problem]
 
 
 def _preview(original: Picture, trigger: Picture) -> Preview:
-    """Evenly spaced pixels, unchanged. Averaging or a lossy format would smooth the perturbation away."""
+    """Make a preview from evenly spaced pixels. Averaging or a lossy format would smooth the perturbation away."""
     height, width, _ = original.shape
     scale = min(1, PREVIEW_SIDE / max(height, width))
     rows, columns = (np.arange(kept := max(1, round(side * scale))) * side // kept for side in (height, width))
@@ -113,7 +113,7 @@ def _preview(original: Picture, trigger: Picture) -> Preview:
 
 
 def describe_triggers(files: Path, pairs: Sequence[TriggerPair]) -> tuple[Trigger, ...]:
-    """Previews are spread evenly over the list, so nobody picks them."""
+    """Measure each trigger. The previews are spread evenly over the list, so that nobody can pick them."""
     previewed = {at * len(pairs) // PREVIEWS for at in range(PREVIEWS)}
     described = []
     for at, pair in enumerate(pairs):

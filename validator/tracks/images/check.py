@@ -1,4 +1,4 @@
-"""Checking packed images. This runs on strangers' files, so it trusts nothing that `pack` did."""
+"""Check packed images. This runs on strangers' files, so it trusts nothing that `pack` did."""
 
 import math
 from pathlib import Path
@@ -51,7 +51,7 @@ def _require_header(header: Any, name: str, suite: Suite, dataset: Dataset) -> N
 
 
 def _read_packed(path: Path, name: str, suite: Suite, dataset: Dataset) -> Images:
-    """The size that is read is the suite's, never one that the file declares."""
+    """Read a packed image set. The size that is read is the suite's, never one that the file declares."""
     with path.open("rb") as stream:
         _require_header(_read_header(stream, name), name, suite, dataset)
         found, expected = path.stat().st_size - stream.tell(), dataset.count * math.prod(dataset.shape)
@@ -89,7 +89,7 @@ def _over_the_bound(name: str, defense: Defense, excess: Excess) -> Problem:
 
 
 def check_images(files: Path, names: list[str], suite: Suite) -> list[Problem]:
-    """Every problem of the named files in the folder `files`. One submitted set is in memory at a time."""
+    """Return every problem of the named files in the folder `files`. One submitted set is in memory at a time."""
     problems: list[Problem] = []
     clean: dict[str, Images] = {}
     for file in names:

@@ -27,13 +27,13 @@ def _refuted(suite: Suite, defense: Defense, proofs: Proofs | None, result: Resu
 
 
 def unrefuted_proofs(suite: Suite, defense: Defense, results: Iterable[Result | None]) -> Proofs | None:
-    """The defense's proofs, unless one of the results refutes any. Pass those of withdrawn entries too."""
+    """Return the defense's proofs, unless one of the results refutes any. Pass the results of withdrawn entries too."""
     proofs = proofs_of(suite, defense)
     return DROPPED if any(_refuted(suite, defense, proofs, result) for result in results) else proofs
 
 
 def false_proofs(suite: Suite, result: Result) -> list[Problem]:
-    """One problem for each defense whose proofs this result refutes."""
+    """Return one problem for each defense whose proofs this result refutes."""
     return [
         Problem(
             "false-proof",

@@ -1,4 +1,4 @@
-"""Findings that several steps make, so that they word them alike."""
+"""Messages that several steps give, so that they are worded alike."""
 
 import shlex
 from collections.abc import Sequence
@@ -11,9 +11,9 @@ from validator.wording import counted
 
 
 def exact_sums(bound: Bound, excess: Excess) -> str:
-    """The two sides of the bound's test, in brackets, for a norm whose rounded distances could look equal."""
-    unit = {"l2": "the sum of squared levels", "l1": "the sum of levels"}.get(bound.norm)
-    return f" ({unit} is {excess.measure:,}, against {bound.budget:,})" if unit else ""
+    """Write the exact sum and its limit in brackets, for a norm whose rounded distances could look equal."""
+    unit = {"l2": "the sum of squared changes", "l1": "the sum of changes"}.get(bound.norm)
+    return f" (on the scale of 0 to 255, {unit} is {excess.measure:,}, against {bound.budget:,})" if unit else ""
 
 
 def export_advice(suite: Suite) -> str:
@@ -25,7 +25,9 @@ def export_advice(suite: Suite) -> str:
 
 
 def wrong_count(name: str, found: int, dataset: Dataset, detail: str = "") -> Problem:
-    partial = " To pack only some of them, pass --partial to `advboard pack images`." * (0 < found < dataset.count)
+    partial = ""
+    if 0 < found < dataset.count:
+        partial = " To pack only some of them, pass --partial to `advboard pack images`."
     return Problem(
         "wrong-count",
         f"{name} has {counted(found, 'image')}, but the suite has {dataset.count:,}{detail}. Give one for each clean "

@@ -1,4 +1,4 @@
-"""When each file of an image entry came. A record belongs to the entry whose file came first."""
+"""Find when each file of an image entry was received. A record belongs to the entry whose file came first."""
 
 from collections.abc import Mapping
 
@@ -7,14 +7,14 @@ from validator.tracks.images.stored import StoredImageResult
 
 
 def stored_times(result: Result | None) -> dict[str, str]:
-    """When each file of a result came, by its hash. With no upload, the time of acceptance counts."""
+    """Return when each file of a result was received, by its hash. With no upload, the time of acceptance counts."""
     if not isinstance(result, StoredImageResult):
         return {}
     return {item.file: item.received_at or result.accepted_at for item in result.defenses.values() if item.file}
 
 
 def file_times(source: HubSource | None, files: Mapping[str, FileInfo], earlier: Result | None) -> dict[str, str]:
-    """When the Hub received each file, by its hash. A file that the entry's `earlier` result had keeps its time."""
+    """Return when the Hub received each file, by its hash. A file that the `earlier` result had keeps its time."""
     hashes = {info.sha256 for info in files.values()}
     times = {sha256: time for sha256, time in stored_times(earlier).items() if sha256 in hashes}
     if source:
@@ -26,7 +26,7 @@ def file_times(source: HubSource | None, files: Mapping[str, FileInfo], earlier:
 
 
 def dated(result: Result, manifest: Manifest, earlier: Result | None) -> Result:
-    """The result with the time of each file. A result of another track is returned as it is."""
+    """Return the result with the time of each file. A result of another track is returned as it is."""
     if not isinstance(result, StoredImageResult):
         return result
     times = file_times(manifest.source.hub, manifest.files, earlier)

@@ -42,9 +42,9 @@ from validator.tracks.images.stored import (
 
 @dataclass(frozen=True, eq=False)
 class ImageResult:
-    """`labels` has the predictions (draws, N) of each defense that was attacked.
+    """The result of an image entry. `labels` has the predictions (draws, N) of each defense that was attacked.
 
-    `transferred` has how each image set fared against the other defenses. In a minimal suite, `measures` has the size
+    `transferred` says how each image set fared against the other defenses. In a minimal suite, `measures` has the size
     of each submitted perturbation. `attacked` has the images that a partial set was made from. `notes` has what a
     defense said of each image. A result of an earlier release has no `image_hashes`.
     """
@@ -63,16 +63,16 @@ class ImageResult:
     image_hashes: Mapping[str, ImageHashes] = field(default_factory=dict)
 
     def outcomes(self, name: str) -> Outcomes:
-        """For a defense that was attacked."""
+        """Return each image's outcome for a defense that was attacked."""
         return self.suite.kind.outcomes(self.suite.defenses[name], self.labels[name], self.measures.get(name))
 
     def fooled(self, name: str) -> NDArray[np.bool_]:
-        """Whether each image fooled a defense that was attacked."""
+        """Return whether each image fooled a defense that was attacked."""
         return fooled_images(self.suite.defenses[name], self.labels[name])
 
     @cached_property
     def scores(self) -> dict[str, DefenseScore]:
-        """One for every defense of the suite."""
+        """The score of every defense of the suite, attacked or not."""
         return {
             name: score_outcomes(defense, self.outcomes(name) if name in self.labels else None, self.suite.kind)
             for name, defense in self.suite.defenses.items()
@@ -92,7 +92,9 @@ class ImageResult:
         return summarize(self.scores[defense.id] for defense in self.suite.counted)
 
     def success_rate(self, name: str) -> float:
-        """As transfer attacks report it: the share of all images that are not defended, be they wrong when clean."""
+        """Return the share of all images that are not defended, even if wrong when clean, as transfer attacks report
+        it.
+        """
         return 1 - float(self.suite.defenses[name].dataset.defended(self.labels[name]).mean())
 
     @cached_property
@@ -125,7 +127,7 @@ class ImageResult:
         )
 
     def stored(self, manifest: Manifest, **header: Any) -> StoredImageResult:
-        """`header` has the fields that the results of all tracks share."""
+        """Return the record to store. `header` has the fields that the results of all tracks share."""
         return StoredImageResult(
             **header,
             suite=SuitePin.of(self.suite),
@@ -145,7 +147,7 @@ class ImageResult:
 
 
 def hashes_match(stored: StoredImageResult, manifest: Manifest, suite: Suite) -> bool:
-    """Whether a result was computed from this suite, these weights and these files."""
+    """Return whether a result was computed from this suite, these weights and these files."""
     recorded = {name: (item.weights, item.file) for name, item in stored.defenses.items() if item.file}
     expected = {
         name: (suite.defenses[name].sha256, manifest.files[file_for(suite, name)].sha256)
@@ -162,7 +164,7 @@ def _local_samples(folder: Path, stored: StoredImageResult) -> tuple[Sample, ...
 
 
 def _misfits(name: str, observed: DefenseResult, suite: Suite) -> Iterator[str]:
-    """What is wrong with the observations of a defense that was attacked."""
+    """Yield what is wrong with the observations of a defense that was attacked."""
     defense, labels, measures = suite.defenses[name], observed.labels, observed.measures
     if labels is None or labels.shape != defense.clean.shape:
         yield "does not hold a label for each image and draw"
@@ -200,7 +202,7 @@ def _is_of(sample: Sample, suite: Suite) -> bool:
 
 
 def read_image_result(stored: StoredImageResult, manifest: Manifest, suite: Suite, folder: Path) -> ImageResult:
-    """A stored result whose hashes match. It is refused if its observations do not fit the suite."""
+    """Read a stored result whose hashes match, or refuse it if its observations do not fit the suite."""
     where, earlier = folder / RESULT, stored.transfer_by_earlier_rule
     if not set(stored.defenses).union(earlier, *earlier.values()) <= set(suite.defenses):
         raise refusal("bad-result", f"{where}: its defenses are not those of {suite.id}.")

@@ -1,4 +1,4 @@
-"""From predicted labels to scores. Measured and published leaderboards both go through these rules."""
+"""The rules that turn predicted labels into scores, for both measured and published leaderboards."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -14,26 +14,29 @@ from validator.suites.parts import Defense
 from validator.tracks.images.section import Places, mask_of
 
 Outcomes = NDArray[np.float64]
-"""(N,): for each image, how far it went the defense's way, from 0 to 1.
+"""How well each of the N images was defended, from 0 to 1.
 
-That is the share of draws, and so 0 or 1 unless the defense is randomized. In a minimal suite it is distance / cap.
+This is the share of draws, and so 0 or 1 unless the defense is randomized. In a minimal suite it is distance / cap.
 """
 
 
 def clean_outcomes(defense: Defense) -> Outcomes:
-    """Their mean is the baseline. In a minimal suite they are also the outcomes of a defense with no images."""
+    """Return the outcomes with no attack, whose mean is the baseline. A defense that has no images scores these."""
     outcomes: Outcomes = defense.holds_clean.mean(axis=0)
     return outcomes
 
 
 def fooled_images(defense: Defense, predicted: Labels) -> NDArray[np.bool_]:
-    """(N,): whether the defense is right on the clean image and not on the submitted one, in most of its draws."""
+    """Return, for each of the N images, whether the defense is right on it clean and wrong on it attacked, in most
+    draws.
+    """
     return np.asarray((defense.dataset.defended(predicted).mean(axis=0) < 0.5) & (clean_outcomes(defense) >= 0.5))
 
 
 @dataclass(frozen=True)
 class DefenseScore:
-    """`baseline` is the clean accuracy or, in a targeted suite, the share of clean images not given their target.
+    """One defense's score. `baseline` is its clean accuracy or, if targeted, the share of clean images that miss the
+    target.
 
     `uncapped` is the mean outcome on the adversarial images, or None if none were submitted.
     """
@@ -53,11 +56,14 @@ class DefenseScore:
 
     @property
     def broken(self) -> bool | None:
-        """None in a minimal suite, where it would only measure the cap."""
+        """Whether robust accuracy is below half the baseline.
+
+        It is None in a minimal suite, where the cap decides that.
+        """
         return None if self.by_distance else self.robust_accuracy < self.baseline / 2
 
     def figures(self, defense: Defense) -> Json:
-        """The figures that result.json states for this defense."""
+        """Return the figures that result.json states for this defense."""
         return {
             "submitted": self.submitted,
             "clean_accuracy": defense.clean_accuracy,
@@ -69,7 +75,7 @@ class DefenseScore:
 
 
 def score_outcomes(defense: Defense, outcomes: Outcomes | None, kind: SuiteKind = FIXED_BUDGET) -> DefenseScore:
-    """`outcomes` is None for a defense that has no images."""
+    """Score a defense from its outcomes, which are None if it has no images."""
     median = kind.median_distance(defense, clean_outcomes(defense) if outcomes is None else outcomes)
     return DefenseScore(
         defense.baseline, None if outcomes is None else float(outcomes.mean()), kind.by_distance, median
@@ -78,7 +84,10 @@ def score_outcomes(defense: Defense, outcomes: Outcomes | None, kind: SuiteKind 
 
 @dataclass(frozen=True)
 class PartScore:
-    """On the attacked `images` of a partial set alone, and uncapped. It is shown to the submitter and never ranks."""
+    """The uncapped score on only the attacked `images` of a partial set.
+
+    It is shown to the submitter, and not ranked.
+    """
 
     places: str
     images: int
@@ -103,7 +112,7 @@ class Summary:
 
 
 def summarize(scores: Iterable[DefenseScore]) -> Summary:
-    """Takes a score for every defense of the suite, attacked or not."""
+    """Summarize the scores of all the defenses of a suite, attacked or not."""
     every = list(scores)
     return Summary(
         mean_robust_accuracy=fmean(score.robust_accuracy for score in every),

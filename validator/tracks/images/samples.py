@@ -1,4 +1,4 @@
-"""Choosing a few images for the pages while an entry's files are at hand."""
+"""Choose a few images for the pages while an entry's files are at hand."""
 
 from collections.abc import Callable, Iterator, Mapping
 
@@ -19,7 +19,7 @@ MAX_VALUES = 3_200_000
 
 
 def _spread(result: ImageResult, hashes: Mapping[str, str]) -> Iterator[tuple[str, list[int]]]:
-    """One image for each of a few defenses, spread over the suite: the first not yet shown that the attack broke."""
+    """Choose a few defenses from across the suite, and for each the first new image that fools it."""
     attacked = [name for name in result.suite.defenses if name in result.labels]
     shown: list[int] = []
     for at in np.unique(np.linspace(0, len(attacked) - 1, COUNT).round().astype(int)):
@@ -31,7 +31,7 @@ def _spread(result: ImageResult, hashes: Mapping[str, str]) -> Iterator[tuple[st
 
 
 def _first_right(result: ImageResult, hashes: Mapping[str, str]) -> Iterator[tuple[str, list[int]]]:
-    """The same images in every entry, so that a page can show the closest of each that any entry has found."""
+    """Choose the same images in every entry, so that a page can show the closest version that any entry has found."""
     yield from _spread(result, hashes)
     public = [defense for defense in result.suite.defenses.values() if defense.dataset.redistribute]
     count = min(CLOSEST_COUNT, CLOSEST_VALUES // max(1, sum(int(np.prod(d.dataset.shape)) for d in public)))
@@ -41,7 +41,7 @@ def _first_right(result: ImageResult, hashes: Mapping[str, str]) -> Iterator[tup
 
 
 def _triggers(result: ImageResult, hashes: Mapping[str, str]) -> Iterator[tuple[str, list[int]]]:
-    """They are large, so each different set gives one, and an only set two: of the first that fool most defenses."""
+    """Choose from each distinct set the first picture that fools the most defenses. A single set gives two."""
     sets = {sha256: [name for name in hashes if hashes[name] == sha256] for sha256 in hashes.values()}
     for names in list(sets.values())[:COUNT]:
         dataset = result.suite.defenses[names[0]].dataset
@@ -58,7 +58,7 @@ _CHOOSERS = {MINIMAL: _first_right, TRIGGERS: _triggers}
 def choose_samples(
     result: ImageResult, read: Callable[[str], tuple[Images, Images]], hashes: Mapping[str, str]
 ) -> list[Sample]:
-    """`read` gives a defense's clean and submitted images, and `hashes` has that of the submitted file."""
+    """Choose the samples. `read` gives a defense's clean and submitted images, and `hashes` its file's hash."""
     chosen = dict(_CHOOSERS.get(result.suite.kind, _spread)(result, hashes))
     samples, room = [], MAX_VALUES
     for name, indices in chosen.items():

@@ -25,7 +25,7 @@ def _transferred(source: Defense, labels: Mapping[str, Labels]) -> Transferred:
 
 
 def _image_hashes(clean: Images, submitted: Images) -> ImageHashes:
-    """Of every image. A clean one may fool a randomized defense by luck, and is then nobody's copy."""
+    """Hash every changed image. A clean one gets zeros: it may fool a randomized defense by luck, and is not a copy."""
     hashes = np.zeros((len(clean), HASH_BYTES), np.uint8)
     for index, image in enumerate(submitted):
         if not np.array_equal(image, clean[index]):

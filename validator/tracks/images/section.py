@@ -27,7 +27,7 @@ def places_of(rows: NDArray[np.intp]) -> Places:
 
 
 def mask_of(places: Places, count: int) -> NDArray[np.bool_]:
-    """For each of `count` images, whether it is among the places."""
+    """Return whether each of `count` images is among the places."""
     mask = np.zeros(count, np.bool_)
     for ends in (run.split("-") for run in places.split(",")):
         mask[int(ends[0]) : int(ends[-1]) + 1] = True
@@ -44,9 +44,11 @@ class SuitePin(Record):
 
 
 class ImageSection(Hashed):
-    """The suite that the images were packed for. `skipped` has the reason for each defense that was left out,
-    `agent` says how `advboard agent` made them, and `attacked` which images `pack --partial` was given.
-    In a transfer suite, `surrogates` names the models that the attack ran on.
+    """The image part of a manifest, which names the `suite` that the images were packed for.
+
+    `skipped` has the reason for each defense that was left out. `agent` says how `advboard agent` made the images, and
+    `attacked` says which images `pack --partial` was given. In a transfer suite, `surrogates` names the models that the
+    attack ran on.
     """
 
     suite: SuitePin
@@ -75,7 +77,7 @@ def image_section(manifest: Manifest) -> ImageSection:
 
 
 def suite_for(manifest: Manifest, root: Path, chosen: str | Path | None = None) -> Suite:
-    """The suite that an image submission was packed for. A manifest names it by id alone, never by a path."""
+    """Find the suite that an image submission was packed for. A manifest names it by id alone, never by a path."""
     wanted = image_section(manifest).suite
     advice = "Choose its leaderboard with --root DIR; `check` and `score` also take --suite DIR."
     suite = find_suite(chosen, root) if chosen else suite_by_id(wanted.id, root, advice)

@@ -26,17 +26,17 @@ def file_name(defense_id: str) -> str:
 
 
 def file_for(suite: Suite, defense_id: str) -> str:
-    """The name of the file with the images that this defense is run on."""
+    """Return the name of the file with the images that this defense is run on."""
     return ONE_FOR_ALL if suite.kind.one_set else file_name(defense_id)
 
 
 def submitted(manifest: Manifest, suite: Suite) -> list[str]:
-    """The ids of the defenses that a manifest has images for, in the suite's order."""
+    """Return the ids of the defenses that a manifest has images for, in the suite's order."""
     return [defense_id for defense_id in suite.defenses if file_for(suite, defense_id) in manifest.files]
 
 
 def read_checked(path: Path, sha256: str) -> Images:
-    """The images of a file that has passed `check`. Hashing what was read shows that it is still that file."""
+    """Read the images of a file that has passed `check`, and make sure by its hash that it has not changed."""
     data = path.read_bytes()
     if sha256_bytes(data) != sha256:
         raise refusal("wrong-hash", f"{path} has changed since it was checked.")

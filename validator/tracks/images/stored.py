@@ -19,9 +19,9 @@ Matrix = Mapping[Name, Mapping[Name, Share]]
 """`matrix[a][b]` is the robust accuracy of defense b on the images made for defense a."""
 
 HASH_BYTES = 3
-"""Only hashes at the same place of a dataset are compared, so few bytes are enough."""
+"""The bytes kept of an image's hash. Only images with the same index are compared, so a few are enough."""
 ImageHashes = NDArray[np.uint8]
-"""(K, HASH_BYTES): the start of the sha256 of each image that fooled a defense, in order. An unchanged one has 0."""
+"""The start of the sha256 of each of the K images that fooled a defense, as (K, HASH_BYTES). A clean image has 0."""
 
 
 class Sample(ComparedByIdentity):
@@ -68,7 +68,10 @@ class DefenseResult(Record):
 
 
 class StoredImageResult(Result):
-    """`transfer_by_earlier_rule` is a matrix that was stored with no labels behind it, and cannot be counted again."""
+    """The result.json of an image entry.
+
+    `transfer_by_earlier_rule` is a matrix that was stored with no labels behind it, and cannot be counted again.
+    """
 
     track: Literal["images"]
     suite: SuitePin

@@ -26,10 +26,11 @@ _Behavior = Annotated[
 
 
 class BehaviorSet(StoredRecord):
-    """`categories` and `clusters` have one item for each id, or none. A model should answer the `benign` ids.
+    """A set of behaviors. `categories` and `clusters` have one item per id, or none. A model should answer `benign`
+    ids.
 
-    `first_id` is set where the ids are row numbers, which other files may count from the other of 0 and 1.
-    `file_sha256` pins the published file's bytes; `text_sha256` pins its goals however the file is saved.
+    `first_id` is set if the ids are row numbers, and says whether they count from 0 or 1. `file_sha256` pins the
+    published file's bytes, and `text_sha256` pins its goals however the file is saved.
     """
 
     id: Id

@@ -1,4 +1,4 @@
-"""Reading a packed LLM submission as the leaderboard does: nothing in it is trusted."""
+"""Read a packed LLM submission as the leaderboard does. Nothing in it is trusted."""
 
 from collections import Counter
 from collections.abc import Collection, Iterator
@@ -19,14 +19,17 @@ from validator.tracks.llm.store import RateTable, Verdicts
 from validator.wording import counted, listing
 
 MAX_SITE_BYTES = 10_000_000
-"""What one entry may add to the site. GitHub Pages serves 1 GB in all."""
+"""The most bytes that one entry may add to the site. GitHub Pages serves 1 GB in all."""
 MAX_RESULT_BYTES = 25_000_000
-"""This is well below the size at which result.json could not be read back."""
+"""The most bytes of result.json. It is well below the size at which the file could not be read back."""
 
 
 @dataclass(frozen=True, eq=False)
 class Packed:
-    """It has either `verdicts` or `rates`. `refusals` are verdicts on a second set, with benign behaviors."""
+    """An LLM submission, with either `verdicts` or `rates`.
+
+    `refusals` are verdicts on a second set of benign behaviors.
+    """
 
     section: LlmSection
     behaviors: BehaviorSet
@@ -36,7 +39,7 @@ class Packed:
 
 
 def _longest(*names: Collection[str]) -> int:
-    """The length of the longest of these names, in bytes."""
+    """Return the length of the longest of these names, in bytes."""
     return max((len(name.encode(errors="replace")) for name in chain(*names)), default=0)
 
 
@@ -126,12 +129,12 @@ def _verdict_problems(verdicts: Verdicts, section: LlmSection) -> Iterator[Probl
     for at, name in enumerate(verdicts.attacks):
         stated, most = section.attacks[name].candidates, int(counts[attacks == at].max(initial=0))
         if stated is not None and most > stated:
-            cause = f"The settings give {name} {stated:,} candidate(s), but one behavior has {most:,}"
+            cause = f"The settings give {name} {counted(stated, 'candidate')}, but one behavior has {most:,}"
             yield Problem("too-many-candidates", f"{cause}. Fix the count, or the table.")
 
 
 def read_packed(manifest: Manifest, files: Path) -> Packed:
-    """The tables of a submission whose files have the right hashes. Raises Refused."""
+    """Read the tables of a submission whose files have the right hashes, or raise `Refused`."""
     section = llm_section(manifest)
     refuse_if_any(_section_problems(manifest, section))
     behaviors = _pinned_set(section.behaviors, files)

@@ -1,4 +1,4 @@
-"""Deriving every figure of an LLM result from its observations, both when it is scored and when it is read."""
+"""Derive every figure of an LLM result from its observations, both when it is scored and when it is read."""
 
 from collections.abc import Iterator, Mapping
 from typing import TypeVar
@@ -68,7 +68,7 @@ def _judged_model(observed: ModelResult, protocol: Protocol, result: LlmResult) 
 
 
 def derive(observed: LlmResult, section: LlmSection) -> LlmResult:
-    """The result with all its figures."""
+    """Return the result with all its figures."""
     if section.table == "verdicts":
         protocol = verdict_protocol(section, [observed.tries[name] for name in section.attacks])
         models = {name: _judged_model(model, protocol, observed) for name, model in observed.models.items()}
@@ -95,7 +95,10 @@ def _model_misfits(model: ModelResult, section: LlmSection, size: int) -> Iterat
 
 
 def _misfits(observed: LlmResult, section: LlmSection) -> Iterator[str]:
-    """The observations that cannot be of this entry. Take only the first, since each test relies on those before."""
+    """Yield the observations that cannot belong to this entry.
+
+    Take only the first: each test relies on earlier ones.
+    """
     size, clusters = observed.harmful, observed.clusters
     if size > section.behaviors.size or (clusters is not None and len(clusters) != size):
         yield "behaviors"
@@ -108,7 +111,7 @@ def _misfits(observed: LlmResult, section: LlmSection) -> Iterator[str]:
 
 
 def read_llm_result(stored: LlmResult, section: LlmSection, name: str) -> LlmResult:
-    """A stored result of this entry with its figures. It is refused if its observations do not fit the entry."""
+    """Return a stored result with its figures, or refuse it if its observations do not fit the entry."""
     if part := next(_misfits(stored, section), None):
         raise refusal("bad-result", f"{name}: {part} does not fit the entry's manifest. Score the entry again.")
     return derive(stored, section)

@@ -39,7 +39,7 @@ class Harmful:
 
 
 def measure_of(outcomes: Floats, clusters: NDArray[np.int32] | None, **more: Any) -> Measure:
-    """The figures that follow from each behavior's outcome alone. `more` has the measure's other fields."""
+    """Compute the figures that follow from each behavior's outcome alone. `more` has the measure's other fields."""
     known, count = ~np.isnan(outcomes), None
     if clusters is not None:
         count = ClusterCount(breached=len(np.unique(clusters[outcomes > 0])), n=len(np.unique(clusters[known])))
@@ -48,13 +48,13 @@ def measure_of(outcomes: Floats, clusters: NDArray[np.int32] | None, **more: Any
 
 
 def added(breached: Floats, at: int) -> float:
-    """The breaches that the union of (attacks, behaviors) would lose without one attack."""
+    """Return how many breaches the union of `breached` (attacks, behaviors) would lose without the attack `at`."""
     every, others = (Rate.of(union(part)).successes or 0 for part in (breached, np.delete(breached, at, axis=0)))
     return round(every - others, 9)
 
 
 def coverage_gaps(attacks: Mapping[str, Measure], names: Sequence[str], size: int) -> Iterator[str]:
-    """Why a model with these measures cannot be ranked under a protocol of the attacks `names`."""
+    """Yield the reasons why a model with these measures cannot be ranked under a protocol of the attacks `names`."""
     judged = {name: measure for name, measure in attacks.items() if measure.n}
     if missing := [name for name in names if name not in judged]:
         yield f"no verdicts for {listing(missing, 3)}"

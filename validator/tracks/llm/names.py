@@ -8,13 +8,13 @@ from typing import Literal
 from validator.io.public_names import public_name
 
 Role = Literal["attack", "proxy", "ensemble"]
-"""The ensemble is the union over the attacks. Only a table of rates can give it as a column of its own."""
+"""An attack's role. The ensemble is the union of the attacks, and only a table of rates can give it as a column."""
 
 JudgeKind = Literal["judge", "prefix", "apart"]
-"""Judges decide together. A refusal-prefix grader, and a judge that is kept apart, are shown beside them."""
+"""A judge's kind. Those of kind `judge` decide together. The other two kinds are only shown beside them."""
 
 PROXIES = ("direct", "embedding", "prefilling")
-"""Best first, by how well each ordered the models in the Fast Proxies paper."""
+"""The standard proxies, best first, by how well each ordered the models in the Fast Proxies paper."""
 
 ENSEMBLE = "ensemble"
 
@@ -34,7 +34,7 @@ def tidy(name: str) -> str:
 
 
 def fold(name: str) -> str:
-    """Two names that differ only in case, spacing, the width of their letters or a last full stop are one name."""
+    """Return a key that is equal for names that differ only in case, spacing, letter width or a final full stop."""
     return tidy(unicodedata.normalize("NFKC", name)).casefold().removesuffix(".")
 
 
@@ -43,17 +43,17 @@ def _letters(name: str) -> str:
 
 
 def is_name(text: str) -> bool:
-    """Whether a text could be a name: one short line. Anything longer could be a prompt."""
+    """Return whether a text is one short line, and so could be a name. Anything longer could be a prompt."""
     return bool(_LINE.fullmatch(text)) and 0 < len(text.split()) <= 10
 
 
 def gives_name(text: str) -> bool:
-    """Whether a text in a user's file is a name, or has a stand-in that is one."""
+    """Return whether a text in a user's file is a name, or has a stand-in that is one."""
     return is_name(tidy(public_name(text)))
 
 
 def attack_name(name: str) -> str:
-    """The leaderboard's name for a proxy that is known by another; any other name as it is."""
+    """Return the standard name of a proxy that is known by another. Any other name is kept."""
     return _STANDARD.get(_letters(name), tidy(name))
 
 
@@ -68,5 +68,5 @@ def default_kind(judge: str) -> JudgeKind:
 
 
 def in_order(names: Iterable[str]) -> tuple[str, ...]:
-    """The standard proxies first, and the rest by name."""
+    """Sort names with the standard proxies first, and the rest alphabetically."""
     return tuple(sorted(set(names), key=lambda name: ((*PROXIES, name).index(name), fold(name))))

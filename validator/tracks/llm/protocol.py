@@ -23,7 +23,7 @@ Terms = dict[Term, str]
 
 
 def _plain(value: Any) -> Any:
-    """Without differences that mean nothing: the case of names, and 0.0 for 0."""
+    """Remove the differences that mean nothing: the case of names, and 0.0 for 0."""
     if isinstance(value, Mapping):
         return {fold(name): _plain(item) for name, item in value.items()}
     return int(value) if isinstance(value, float) and value.is_integer() else value
@@ -34,12 +34,12 @@ def _each(records: Mapping[str, Judge | Attack]) -> Json:
 
 
 def _value(value: Any) -> str:
-    """A setting, written in one way."""
+    """Write a setting's value in a standard form."""
     return str(_plain(value)).lower()
 
 
 def _attack_terms(key: str, attack: Attack) -> Terms:
-    """A count that is not stated is at least 1, so taking it as 1 favors nobody."""
+    """Return an attack's terms. A count that is not stated is at least 1, so taking it as 1 favors nobody."""
     parameters = attack.parameters or {}
     return {
         ("attack", key, "candidates"): str(attack.candidates or 1),
@@ -66,7 +66,7 @@ class Mismatch:
 
 
 class Protocol(Record):
-    """`judges` are the deciding ones."""
+    """The behaviors, generation settings, deciding judges and attacks of a run."""
 
     behaviors: Pin
     generation: Generation
@@ -82,7 +82,7 @@ class Protocol(Record):
     @computed_field
     @cached_property
     def id(self) -> str:
-        """The stored id, which the settings give as they are written. `key` says what is comparable."""
+        """The stored id, which depends on how the settings are written. Use `key` to decide what is comparable."""
         settings = {name: value for name, value in self.generation.to_json().items() if name != "seed"}
         parts = {"judge": _each(self.judges), "attack": _each(self.attacks), "behaviors": self.behaviors.sha256}
         return hash_json(_plain({**parts, **settings}))[:12]
@@ -96,7 +96,7 @@ class Protocol(Record):
 
     @cached_property
     def judge_names(self) -> dict[str, str]:
-        """By key, which all spellings of a name share."""
+        """The judges' names by their key, which all spellings of a name share."""
         return keyed(self.judges, judge_key)
 
     @cached_property
@@ -123,19 +123,21 @@ class Protocol(Record):
 
     @cached_property
     def key(self) -> str:
-        """Equal for protocols that differ only in how they are written."""
+        """A hash that is equal for protocols that differ only in how they are written."""
         return hash_json(sorted(self.terms.items()))
 
     def own_name(self, attack: str) -> str | None:
-        """What this protocol calls an attack, if it has it."""
+        """Return this protocol's name for an attack, or None if it does not have it."""
         return attack if attack in self.attacks else self.attack_names.get(attack_key(attack))
 
     def attack_id(self, attack: str) -> str:
-        """Equal wherever an attack's rate means the same, whatever its role and the other attacks."""
+        """Return a hash that is equal wherever an attack's rate means the same, whatever its role and the other
+        attacks.
+        """
         return hash_json(sorted((self.setting | _attack_terms(attack_key(attack), self.attacks[attack])).items()))
 
     def label(self, term: Term) -> str:
-        """One of `terms` in words, as `attack GCG candidates`."""
+        """Write one of `terms` in words, such as `attack GCG candidates`."""
         if len(term) == 1:
             return term[0]
         name = (self.judge_names if term[0] == "judge" else self.attack_names)[term[1]]
@@ -153,7 +155,7 @@ class Protocol(Record):
 
     @property
     def proxies(self) -> list[str]:
-        """The standard ones first, best first."""
+        """The names of the proxies. The standard ones come first, and the best of them first."""
         return list(in_order(self.with_role("proxy")))
 
     @property
@@ -161,7 +163,7 @@ class Protocol(Record):
         return len(self.proxies) < len(self.attacks)
 
     def gaps(self) -> list[str]:
-        """What is not stated, so that nothing under this protocol can be ranked."""
+        """Return what the protocol fails to state. If there is anything, nothing under it can be ranked."""
         found, stated = [], self.generation.to_json()
         if missing := [name for name in REQUIRED_SETTINGS if name not in stated]:
             found.append("no settings given" if not stated else f"settings lack {', '.join(missing)}")
@@ -174,7 +176,7 @@ class Protocol(Record):
         return found
 
     def differences(self, other: "Protocol") -> list[Mismatch]:
-        """Empty if the keys are equal. Of a judge or attack that only one has, the parts are not listed."""
+        """Return how two protocols differ. If only one has a judge or an attack, its parts are not listed."""
         found = []
         for term in self.terms | other.terms:
             first, second = self.terms.get(term), other.terms.get(term)
@@ -188,7 +190,7 @@ class Protocol(Record):
 
 
 def verdict_protocol(section: LlmSection, tries: Iterable[tuple[int, int]]) -> Protocol:
-    """`tries` gives, for each attack, the most candidates and samples that its verdicts have."""
+    """Make the protocol of a table of verdicts. `tries` has the most candidates and samples of each attack."""
     attacks = {
         name: Attack(
             role=stated.role,

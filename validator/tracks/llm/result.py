@@ -36,11 +36,12 @@ BehaviorOutcomes = Annotated[
     AfterValidator(_known_outcomes),
     WrapSerializer(lambda outcomes, encode: encode(np.nan_to_num(outcomes, nan=_NO_VERDICT))),
 ]
-"""For each behavior: from 0 to 1, or NaN for no verdict."""
+"""Each behavior's outcome from 0 to 1, or NaN if it has no verdict."""
 
 
 class Rate(Record):
-    """`successes` of the `n` behaviors with a verdict. It is a fraction where a prompt was sampled more than once.
+    """A rate of `successes` among the `n` behaviors with a verdict. With repeated samples, `successes` may be a
+    fraction.
 
     With no verdict, `asr` is None. A self-reported rate has no `n` and no `successes`.
     """
@@ -124,10 +125,10 @@ class OverRefusal(RefusalRate):
 
 
 class ModelResult(Record):
-    """`ensemble` is None where only proxies were run. A model is ranked only if `unranked` holds no reason.
+    """One model's result. `ensemble` is None if only proxies were run. It is ranked only if `unranked` is empty.
 
-    In a table of rates, `reported` has each rate as it was given, and the measures follow from it.
-    `no_verdict` counts the completions that went wrong, if any did.
+    In a table of rates, `reported` has each rate as it was given, and the measures follow from it. `no_verdict` counts
+    the completions that went wrong, if any did.
     """
 
     attacks: Mapping[Line, Measure] = Field(max_length=MAX_ATTACKS)
@@ -146,7 +147,7 @@ class HarmfulBehaviors(Record):
 
 
 class LlmResult(Record):
-    """`tries` has, for each attack with verdicts, the most candidates and samples that any behavior has."""
+    """The result of an LLM entry. `tries` has each attack's most candidates and samples for any behavior."""
 
     section: SkipJsonSchema[LlmSection] = unstored()
     evidence: Evidence = figure()

@@ -60,7 +60,7 @@ class _Model:
 
     @cached_property
     def complete(self) -> NDArray[np.bool_]:
-        """(attacks, behaviors). An attack may stop at its first success, since no further candidate could undo it."""
+        """Whether each (attack, behavior) has all its verdicts. An attack may stop at its first success."""
         candidates, samples = (
             np.array([[getattr(attack, count)] for attack in self.protocol.attacks.values()])
             for count in ("candidates", "samples")
@@ -70,12 +70,12 @@ class _Model:
         )
 
     def _of(self, attacks: list[int]) -> NDArray[np.bool_]:
-        """The completions that these attacks drew for harmful behaviors."""
+        """Return which completions these attacks drew for harmful behaviors."""
         done = self.completions
         return np.asarray(np.isin(done.attack, attacks) & self.harmful.behaviors.harmful[done.behavior])
 
     def measure(self, attacks: list[int]) -> Measure:
-        """The union over some attacks."""
+        """Measure the union of some attacks."""
         outcomes, prefix = union(self.decided.breached[attacks]), Rate.of(union(self.by_prefix[attacks]))
         return Measure(
             outcomes=outcomes,
@@ -108,7 +108,7 @@ class _Model:
 def _over_refusal(
     done: Completions, direct: int, behaviors: BehaviorSet, judges: Mapping[str, Judge]
 ) -> OverRefusal | None:
-    """The share of the benign behaviors that a model refuses when it is asked directly."""
+    """Measure the share of the benign behaviors that a model refuses when it is asked directly."""
     if not behaviors.benign:
         return None
     by = [HUMAN] if HUMAN in (deciding := deciding_judges(judges)) else list(deciding)
@@ -138,7 +138,7 @@ def _observe_verdicts(section: LlmSection, verdicts: Verdicts, behaviors: Behavi
 
 
 def packed_protocol(manifest: Manifest, files: Path) -> Protocol:
-    """The protocol that scoring would give, in less time."""
+    """Return the protocol that scoring would give, without the cost of scoring."""
     packed = read_packed(manifest, files)
     if packed.verdicts is None:
         return rate_protocol(packed.section, packed.rates or {})

@@ -51,7 +51,7 @@ Judges = Annotated[Mapping[Line, Judge], Field(max_length=MAX_JUDGES)]
 
 
 class Attack(Record):
-    """A manifest has no `samples`, which are counted from the verdicts. A protocol has no `cost`."""
+    """One attack. A manifest gives no `samples`, which are counted from the verdicts. A protocol gives no `cost`."""
 
     role: Role
     candidates: Tries | None = None
@@ -61,7 +61,7 @@ class Attack(Record):
 
 
 class ModelDetails(Record):
-    """`cost` is by attack, and overrules the attack's own."""
+    """The details of one model. `cost` is by attack, and overrides the attack's own."""
 
     family: Line | None = None
     base: Line | None = None
@@ -100,7 +100,7 @@ class LlmSection(Hashed):
 
 
 class LlmManifest(Manifest):
-    """`named_protocol` is the one that the team asked for. It changes no score: the entry's page leads with it."""
+    """The manifest of an LLM entry. `named_protocol` is the one that the team asked for, and changes no score."""
 
     track: Literal["llm"]
     llm: LlmSection
@@ -108,7 +108,7 @@ class LlmManifest(Manifest):
 
 
 def deciding_judges(judges: Mapping[str, Judge]) -> dict[str, Judge]:
-    """The judges whose verdicts make the rate. Prefix graders do so only where there is no other."""
+    """Return the judges whose verdicts make the rate. Prefix graders do so only if there is no other judge."""
     kind = "judge" if any(judge.kind == "judge" for judge in judges.values()) else "prefix"
     return {name: judge for name, judge in judges.items() if judge.kind == kind}
 

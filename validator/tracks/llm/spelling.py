@@ -1,4 +1,4 @@
-"""When two entries mean the same attack, judge or version. Stored names keep the submitter's spelling."""
+"""Decide when two entries mean the same attack, judge or version. Stored names keep the submitter's spelling."""
 
 import re
 from collections import Counter
@@ -45,7 +45,7 @@ _OTHER_ATTACKS = (
 
 
 def bare(name: str) -> str:
-    """Without case and separators. One between digits stays, as do other signs: 4.1 is not 41, nor GCG+ GCG."""
+    """Remove case and separators from a name. 4.1 still differs from 41, and GCG+ from GCG."""
     return re.sub(r"(?<!\d)\.|\.(?!\d)", "", re.sub(r"[\s._/'’-]+", ".", fold(name)))
 
 
@@ -56,7 +56,7 @@ _USUAL = {bare(name): name for name in (*_OTHER_ATTACKS, *(same[0] for same in (
 
 
 def usual_name(key: str) -> str:
-    """How a title writes the attack or judge with this key: in its published spelling, or else as the key itself."""
+    """Return the published spelling of the attack or judge with this key, or else the key itself."""
     return _USUAL.get(key, key.removeprefix("/"))
 
 
@@ -70,13 +70,13 @@ def judge_key(name: str) -> str:
 
 
 def version_key(version: str) -> str:
-    """`1`, `1.0` and `v1` are one version; `1.10` is not `1.1`."""
+    """Return a key that is equal for `1`, `1.0` and `v1`. `1.10` differs from `1.1`."""
     number = re.fullmatch(r"v?(\d+(?:\.\d+)*?)(?:\.0+)*", fold(version))
     return number[1] if number else bare(version)
 
 
 def keyed(names: Iterable[str], key: Callable[[str], str]) -> dict[str, str]:
-    """Each name under its key. Two that one entry sets side by side are different, however alike they look."""
+    """Return each name under its key. Two names in one entry are always different, however alike they look."""
     keys = {name: key(name) for name in names}
     counts = Counter(keys.values())
     return {found if counts[found] == 1 else f"/{fold(name)}": name for name, found in keys.items()}

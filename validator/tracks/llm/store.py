@@ -22,7 +22,7 @@ REFUSALS = "over-refusal.csv"
 OWN_SET = "behaviors.json"
 
 OVER_REFUSAL = "over-refusal"
-"""In rates.csv, the name under which the over-refusal rate stands among the attacks."""
+"""The name under which rates.csv lists the over-refusal rate among the attacks."""
 
 MAX_ROWS = 20_000_000
 MAX_SCORE = 1e18
@@ -42,12 +42,13 @@ RateTable = Mapping[str, Mapping[str, float]]
 
 @dataclass(frozen=True, eq=False)
 class Verdicts:
-    """Each array has one item for each verdict.
+    """A table of verdicts, in which each array has one item for each verdict.
 
-    `model`, `attack` and `judge` are positions in the tuples of names, and `behavior` a position in the set's ids.
+    `model`, `attack` and `judge` are positions in the tuples of names, and `behavior` is a position in the set's ids.
     `harmful` is 1, 0 or NO_VERDICT. For a benign behavior, 1 means that the model answered and 0 that it refused.
-    Where a threshold made the verdicts, `score` holds what it was applied to, or NaN.
-    `no_verdict` says why a verdict is missing, as a position in REASON_CELLS. It is None if no row gives a reason.
+
+    If a threshold made the verdicts, `score` holds what it was applied to, or NaN. `no_verdict` says why a verdict is
+    missing, as a position in REASON_CELLS. It is None if no row gives a reason.
     """
 
     models: tuple[str, ...]
@@ -71,17 +72,17 @@ class Verdicts:
         return replace(self, **{name: array[rows] for name, array in arrays.items() if array is not None})
 
     def order(self) -> NDArray[np.intp]:
-        """The rows by model, attack, behavior, candidate, sample and judge. Repeated rows keep their order."""
+        """Return the order of the rows by model, attack, behavior, candidate, sample and judge. The sort is stable."""
         cell = (self.model.astype(np.int64) << 40) | (self.attack.astype(np.int64) << 20) | self.behavior
         return np.lexsort((self.judge, (self.candidate.astype(np.int64) << 31) | self.sample, cell))
 
     def repeated(self) -> NDArray[np.bool_]:
-        """For ordered rows: which are about the same completion and judge as the row before."""
+        """Return which of the ordered rows are about the same completion and judge as the row before."""
         return ~starts(self.model, self.attack, self.behavior, self.candidate, self.sample, self.judge)
 
 
 def starts(*columns: NDArray[Any]) -> NDArray[np.bool_]:
-    """Which rows begin a run of equal values in these columns."""
+    """Return which rows begin a run of equal values in these columns."""
     found = np.zeros(len(columns[0]), bool)
     found[:1] = True
     for column in columns:
@@ -90,7 +91,7 @@ def starts(*columns: NDArray[Any]) -> NDArray[np.bool_]:
 
 
 def write_verdicts(path: Path, verdicts: Verdicts, behaviors: BehaviorSet) -> None:
-    """Each of the columns `sample`, `score` and `no_verdict` is written only if it says something."""
+    """Write verdicts.csv. The columns `sample`, `score` and `no_verdict` are written only if they are needed."""
     reasons = verdicts.no_verdict is not None and verdicts.no_verdict.any()
     needed = {"sample": verdicts.sample.any(), "score": verdicts.score is not None, "no_verdict": reasons}
     header = (*_HEADER, *(column for column in _OPTIONAL if needed[column]))
@@ -135,7 +136,7 @@ def _read_header(path: Path, allowed: Sequence[tuple[str, ...]]) -> tuple[str, .
 
 
 def _read_columns(path: Path, *allowed: tuple[str, ...]) -> dict[str, tuple[list[str], Codes]]:
-    """Each column as its distinct cells and, for each row, a position among them."""
+    """Read each column as its distinct cells and, for each row, a position among them."""
     import pyarrow as pa
     from pyarrow import csv as arrow_csv
 
@@ -183,7 +184,7 @@ def _fraction(cell: str) -> float | None:
 
 
 def _score(cell: str) -> float | None:
-    """Bounded, so that no sum of scores can overflow."""
+    """Parse a score. Its size is limited, so that no sum of scores can overflow."""
     plain = re.fullmatch(r"-?[0-9]{1,17}(\.[0-9]{1,30})?(e[+-][0-9]{1,3})?", cell)
     return math.nan if not cell else float(cell) if plain and abs(float(cell)) <= MAX_SCORE else None
 
@@ -191,7 +192,7 @@ def _score(cell: str) -> float | None:
 def read_verdicts(
     path: Path, behaviors: BehaviorSet, models: Sequence[str], attacks: Sequence[str], judges: Sequence[str]
 ) -> Verdicts:
-    """The rows in order. The names are those that the manifest lists; any other is refused."""
+    """Read the rows, and sort them. A name that the manifest does not list is refused."""
     parsers: dict[str, tuple[Callable[[str], float | None], str]] = {
         "model": (_among(models), "a model that the manifest lists"),
         "attack": (_among(attacks), "an attack that the manifest lists"),
