@@ -43,12 +43,15 @@ nav:
   - reading-the-board.md
   - Submitting:
       - Images: submit-images.md
+      - Transfer attacks: transfer.md
       - Defenses: submit-defenses.md
       - LLM results: submit-llm.md
       - Agents: submit-agents.md
       - Sending an entry: submitting.md
-      - reference-attacks.md
       - inputs.md
+  - Attacking:
+      - reference-attacks.md
+      - records.md
       - attack-agent.md
       - llm-proxies.md
       - release-gate.md
@@ -58,10 +61,9 @@ nav:
       - LLM results: llm-scoring.md
       - Agents: agent-scoring.md
       - suites.md
-      - transfer.md
       - proofs.md
       - triggers.md
-  - Running a board:
+  - Running a leaderboard:
       - maintaining.md
       - site.md
       - own-defenses.md
