@@ -1,4 +1,4 @@
-# The site's settings. Build it with `advboard build`, which adds the home page, the boards and the command reference.
+# The site's settings. Build it with `advboard build`, which adds the home page, the leaderboards and the command reference.
 site_name: advboard
 site_description: A leaderboard for adversarial attacks that computes its own numbers.
 # Once the site has an address, set it here: citations and badges then use it without JavaScript.

@@ -24,7 +24,7 @@ def init(folder: Path, source: str | None, force: bool) -> None:
 
     init_board(folder, force=force, source=source)
     show(f"{folder} is a leaderboard. In that folder, `advboard serve` shows its site.")
-    show("To publish it, follow the page 'Maintaining a leaderboard' of the manual on that site.")
+    show("To publish it, follow the page 'Running a leaderboard' of the manual on that site.")
     if not names_source(folder):
         say(
             f"warning: this copy of advboard was not installed from a public URL, so {REQUIREMENTS} names none and the "

@@ -1,6 +1,7 @@
-"""Every command that the manual or a generated page shows must be one that advboard accepts."""
+"""The manual's commands must be ones that advboard accepts, and its figures those of the stored results."""
 
 import html
+import json
 import re
 import shlex
 from pathlib import Path
@@ -96,6 +97,42 @@ def test_the_manual_shows_every_command_that_people_run():
     written = "\n".join(path.read_text() for path in PAGES)
     paths = [context.command_path for context in commands(click.Context(cli, info_name="advboard"))]
     assert [path for path in paths if path not in written and not path.startswith("advboard ci")] == []
+
+
+def stored_percent(suite, method):
+    result = json.loads((PROJECT / "submissions" / "images" / f"{suite}-{method}" / "result.json").read_text())
+    return pytest.approx(100 * result["summary"]["mean_robust_accuracy"], abs=0.0501)
+
+
+def table_rows(path, heading):
+    """The cells of each table row in one section, without the marks around code."""
+    section = path.read_text().partition(heading)[2].partition("\n## ")[0].replace("`", "")
+    lines = [line for line in section.splitlines() if line.startswith("| ")]
+    return [[cell.strip() for cell in line.split("|")[1:-1]] for line in lines]
+
+
+def test_the_readmes_figures_are_the_stored_ones():
+    _, *rows = table_rows(PROJECT / "README.md", "## The best attacks so far")
+    assert rows
+    for name, _, _, best, method in rows:
+        assert float(best.rstrip("%")) == stored_percent(re.search(r"[\w-]+-v\d+", name)[0], method), name
+
+
+def test_the_reference_attacks_figures_are_the_stored_ones():
+    short = {"Carlini-Wagner": "cw", "salt and pepper": "salt-and-pepper"}
+    stated = {}
+    for suite, *cells in table_rows(PROJECT / "docs" / "reference-attacks.md", "## Results"):
+        if not re.fullmatch(r"[\w-]+-v\d+", suite):
+            methods = cells
+            continue
+        for method, cell in zip(methods, cells, strict=True):
+            if method.startswith("foolbox"):
+                for name, figure in re.findall(r"(\w[^,]*) ([\d.]+)", cell):
+                    stated[suite, f"foolbox-{short.get(name, name.lower())}"] = float(figure)
+            elif cell:
+                stated[suite, method] = float(cell)
+    assert ("zoo-l2-v1", "foolbox-ddn") in stated
+    assert stated == {entry: stored_percent(*entry) for entry in stated}
 
 
 def test_every_page_of_the_manual_is_in_the_navigation():
