@@ -1,1 +1,1 @@
-"""What makes entries and suites: reference attacks, proxies, the attack agent, training and authoring."""
+"""The code that makes entries and suites: reference attacks, proxies, the attack agent, training and authoring."""

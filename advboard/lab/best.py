@@ -1,8 +1,9 @@
-"""From an attack's candidates to the best 8-bit images, by asking the defense.
+"""Choosing the best 8-bit images from an attack's candidates, by running the defense.
 
-A minimum-norm attack ends on the decision boundary, so rounding undoes about half of its successes. Such a
-perturbation p is lengthened to the shortest round(t * p) that fools the defense. Against a linear model under L2 those
-are the best points of the grid. Nothing is shortened and no plain failure is pursued: the attack stays its author's.
+A minimum-norm attack ends on the decision boundary, so rounding to 8 bits defeats about half of its successes. Such a
+perturbation p is enlarged to the smallest round(t * p) that fools the defense. Against a linear model under L2, those
+are the best 8-bit images. No perturbation is made smaller and no plain failure is improved, so the attack stays its
+author's.
 """
 
 import math
@@ -27,13 +28,13 @@ from validator.suites.model import Suite
 from validator.suites.parts import Defense
 
 NEAR_MISS = 1.1
-"""A candidate is lengthened if it fools the defense before rounding, as it is or when this many times as long."""
+"""A candidate is enlarged if it fools the defense before rounding, as it is or when scaled by this factor."""
 
 SLOW_SECONDS = 60
 """A plain `pack` repairs nothing for a defense that needs longer than this to classify the images once."""
 
 _TIMED_IMAGES = 10
-# The last factor lifts the smallest change that counts, SLACK, to a whole level.
+# The last factor scales the smallest change that counts, SLACK, up to 1/255.
 _FACTORS = 1 + 0.01 * 3.0 ** np.arange(12)
 _HALVINGS = 7
 _VALUES_AT_ONCE = 2**21
@@ -42,7 +43,7 @@ _VALUES_AT_ONCE = 2**21
 class _Contest:
     """Holds the best image so far for each clean one. `at` always indexes `clean`.
 
-    `spare` holds the queries that each image has left. A candidate that cannot be paid for counts as a failure.
+    `spare` holds the queries that each image has left. A candidate for which no query is left counts as a failure.
     """
 
     def __init__(
@@ -69,7 +70,10 @@ class _Contest:
         return shares
 
     def _enter(self, at: Rows, images: Images, *, lengthened: bool) -> Mask:
-        """Keep those that beat the holder. True where a longer image is no use: this one, or one as short, fools."""
+        """Keep each image that beats the best so far.
+
+        Return True where a larger perturbation is of no use, because this one or one as small fools the defense.
+        """
         measures = self.bound.measure(self.clean[at], images)
         settled = (self.shares[at] == 1) & (measures >= self.measures[at]) & (not self.defense.randomized)
         asked = np.flatnonzero(~settled & (measures > 0))
@@ -85,7 +89,7 @@ class _Contest:
         return np.asarray(settled)
 
     def _try(self, at: Rows, images: Images, failed: Images) -> Mask:
-        """As `_enter`, but an image that is known to have `failed` is not asked about again."""
+        """Do as `_enter`, but skip an image that equals the one that already `failed`."""
         new = (images != failed).any(axis=(1, 2, 3))
         new[new] = self._enter(at[new], images[new], lengthened=True)
         return np.asarray(new)
@@ -93,7 +97,7 @@ class _Contest:
     def _bisect(
         self, at: Rows, path: Callable[[Any], Values], low: Floats, high: Floats, steps: int
     ) -> tuple[Images, Images]:
-        """The last image that fails and the first that does not, on a path of levels that fails at `low`."""
+        """Return the last image that fails and the first that succeeds, on a path of images that fails at `low`."""
         short, long = (self.bound.project(self.clean[at], path(end[:, None, None, None])) for end in (low, high))
         for _ in range(steps):
             middle = (low + high) / 2
@@ -115,14 +119,14 @@ class _Contest:
             return
         at, clean, change = at[found], clean[found], change[found]
         short, long = self._bisect(at, lambda factor: clean + factor * change, low[found], high[found], _HALVINGS)
-        # Equal values cross a level at the same factor, and only some of them may have to.
+        # Equal values are rounded up at the same factor, but only some of them may have to be.
         ranks = (short != long).reshape(len(at), -1).cumsum(axis=1)
         counts, ranks = ranks[:, -1].astype(np.float64), ranks.reshape(short.shape)
         steps = int(counts.max()).bit_length()
         self._bisect(at, lambda count: np.where(ranks <= count, long, short), 0 * counts, counts, steps)
 
     def _repair(self, at: Rows, levels: Values, off_grid: Mask, near_misses: bool) -> None:
-        """Lengthen those of the `levels` that succeed, or nearly so, although they fail once they are rounded."""
+        """Enlarge the perturbations that succeed, or nearly succeed, before rounding but fail after it."""
         change = levels.astype(np.float64).clip(0, 255) - self.clean[at]
         change[np.abs(change) <= SLACK] = 0
 
@@ -173,13 +177,14 @@ def best_images(
     near_misses: bool = True,
     device: str = "cpu",
 ) -> Chosen:
-    """For each clean image, the shortest 8-bit candidate that fools the defense, or does so in the most draws.
+    """For each clean image, choose the closest 8-bit candidate that fools the defense, or does so in the most draws.
 
-    Each candidate set has the shape of `clean`, in levels that need not be whole. One is in memory at
-    a time. An image that is not finite, or is over the bound before rounding, is passed over. Where none fools, the
-    first is kept, or the clean image if the suite is `minimal`. `rows` are the places of `clean` in the dataset, if it
-    is only a part. `spare` limits the queries for each image. Without `near_misses`, a candidate is lengthened only if
-    it fools the defense before rounding.
+    Each candidate set has the shape of `clean`, with values from 0 to 255 that need not be whole. Only one set is in
+    memory at a time. An image that is not finite, or is over the bound before rounding, is skipped. If no candidate
+    fools the defense, the first is kept, or the clean image if the suite is `minimal`.
+
+    `rows` are the indices of `clean` in the dataset, if it is only a part. `spare` limits the queries for each image.
+    Without `near_misses`, a candidate is enlarged only if it fools the defense before rounding.
     """
     rows = np.arange(len(clean)) if rows is None else rows
     contest = _Contest(module, defense, clean, rows, np.zeros(len(clean)) + spare, minimal, device)
@@ -204,7 +209,7 @@ def choose_best(suite: Suite, device: str, defense: Defense, clean: Images, cand
 
 
 def _is_slow(module: nn.Module, defense: Defense, images: Images, count: int, device: str) -> bool:
-    """Whether `count` images like these would take over `SLOW_SECONDS`."""
+    """Tell whether `count` images like these would take more than `SLOW_SECONDS`."""
     for _ in range(2):  # The first call may include the time that the device needs to start.
         start = time.perf_counter()
         predict(module, defense, images, device=device)
@@ -214,7 +219,7 @@ def _is_slow(module: nn.Module, defense: Defense, images: Images, count: int, de
 
 
 def repair_quickly(suite: Suite, device: str, defense: Defense, clean: Images, levels: Values) -> Chosen:
-    """As `choose_best` with one candidate set, for a plain `pack`. It raises `CannotRepair` for a slow defense."""
+    """Do as `choose_best` with one candidate set, for a plain `pack`. Raise `CannotRepair` for a slow defense."""
     too_slow = CannotRepair("the defense is slow to run, so only --best runs it")
     # A program starts again for each round of queries, and a picture model may first download gigabytes.
     if isinstance(defense.load, Program | PictureModel):

@@ -1,4 +1,4 @@
-"""Measuring how alike two honest runs of an attack are on each defense of a suite."""
+"""Measuring how alike two independent runs of an attack are on each defense of a suite."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -20,7 +20,7 @@ from validator.suites.parts import Defense
 
 
 def honest_run(suite: Suite, defense: Defense, clean: Images, method: str, seed: int, device: str = "cpu") -> Images:
-    """`clean` are the first of the defense's images."""
+    """Run one attack and return its images. `clean` holds the first of the defense's images."""
     if defense.bound.norm not in METHODS[method].norms:
         raise CannotRun(f"it has no {defense.bound.norm_title} version")
     target = Target.of(load_defense(suite, defense, device), defense, clean, device)
@@ -31,7 +31,7 @@ def honest_run(suite: Suite, defense: Defense, clean: Images, method: str, seed:
 def calibrate(
     suite: Suite, methods: Sequence[str], count: int, device: str, progress: Progress
 ) -> tuple[dict[str, HonestRuns], dict[str, str]]:
-    """Run the two methods, with the seeds 0 and 1. Also returns why a defense could not be measured."""
+    """Run the two methods, with the seeds 0 and 1. Return the measurements, and why any defense was skipped."""
     measured, skipped, device = {}, {}, choose_device(device)
     for done, defense in enumerate(suite.defenses.values(), 1):
         clean = clean_images(suite, defense.dataset)[:count]

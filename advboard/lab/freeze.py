@@ -48,7 +48,7 @@ def unmeasured(draft: Draft, dataset: Dataset, folder: Path) -> Defense:
 def unmeasured_suite(
     folder: Path, suite_id: str, datasets: Iterable[Dataset], drafts: Sequence[Draft], **more: Any
 ) -> Suite:
-    """A suite with blank predictions. Making it refuses a bad id or field before any defense has run."""
+    """Return a suite with blank predictions, so that a bad id or field is refused before any defense has run."""
     by_name = {dataset.name: dataset for dataset in datasets}
     defenses = tuple(unmeasured(draft, by_name[draft.dataset], folder) for draft in drafts)
     return Suite(folder=folder.resolve(), id=suite_id, datasets=by_name, listed=defenses, **more)
@@ -66,7 +66,10 @@ def freeze_suite(
     device: str = "cpu",
     progress: Progress = silent,
 ) -> Suite:
-    """`folder` already holds the weights, the code and any image file. Clean predictions use seed 0."""
+    """Record each defense's clean predictions, with seed 0, and write suite.json.
+
+    `folder` must already hold the weights, the code and any image file.
+    """
     images = {dataset.name: pixels for dataset, pixels in datasets}
     stated = {"title": title, "description": description, "minimal": minimal}
     suite = unmeasured_suite(folder, suite_id, (dataset for dataset, _ in datasets), drafts, **stated)
@@ -74,7 +77,7 @@ def freeze_suite(
     for done, defense in enumerate(suite.defenses.values(), 1):
         module = load_defense(suite, defense, device, shared)
         clean, notes = predict_with_notes(module, defense, images[defense.dataset.name], device=device)
-        del module  # Or two would be in memory while the next one loads.
+        del module  # Otherwise two would be in memory while the next one loads.
         measured.append(defense.replace(clean=clean, notes=notes))
         progress("Recording clean predictions", done, len(drafts))
     suite = suite.replace(listed=measured)

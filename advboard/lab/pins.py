@@ -13,9 +13,9 @@ MODEL_FILES = (".safetensors", ".json", ".jinja", ".model", ".txt")
 
 @dataclass(frozen=True)
 class Pin:
-    """A Hub repository at a commit, or a local `folder`, whose `revision` is then a hash of its files.
+    """An exact model: a Hub repository at a commit, or a local `folder`, whose `revision` is a hash of its files.
 
-    Of a model at a server's `url`, the revision is whatever the user states, and may be empty.
+    For a model at a server's `url`, the revision is whatever the user states, and may be empty.
     """
 
     name: str
@@ -25,14 +25,14 @@ class Pin:
 
     @property
     def public_name(self) -> str:
-        """What an entry calls the model. A server may know it by a path, and many folders are named `final`."""
+        """The model's name in an entry. It has no path, and a folder's has a hash, as many are named `final`."""
         if self.folder:
             return f"{self.name}-{self.revision.removeprefix('sha256:')[:10]}"
         return public_name(self.name)
 
 
 def model_files(folder: Path) -> list[Path]:
-    """All that transformers reads of a model in safetensors, and no code."""
+    """Return the files that transformers reads of a model in safetensors. None of them is code."""
     return sorted(path for path in folder.iterdir() if path.suffix in MODEL_FILES)
 
 
@@ -44,7 +44,7 @@ def _pin_folder(folder: Path) -> Pin:
 
 
 def pin_model(spec: str, url: str | None = None) -> Pin:
-    """`spec` is a folder, `OWNER/NAME` or `OWNER/NAME@REVISION`. A branch or tag is resolved to its commit."""
+    """Pin `spec`: a folder, `OWNER/NAME` or `OWNER/NAME@REVISION`. A branch or tag is resolved to its commit."""
     if url:
         name, revision = split_version(spec)
         return Pin(name, public_name(revision), url=url)

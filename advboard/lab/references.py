@@ -1,6 +1,6 @@
 """The leaderboard's reference attacks.
 
-Their files are not stored, so they are made in tasks, joined and then scored.
+Their images are not stored. They are made in tasks, joined and then scored.
 """
 
 import tempfile
@@ -73,7 +73,10 @@ class AttackTask(Task):
 
 @dataclass(frozen=True, eq=False)
 class ConfinedTask(AttackTask):
-    """The same on a submitted defense, in the child process. If it `proves`, it attacks only what it cannot prove."""
+    """A reference attack on a submitted defense, in the child process.
+
+    With `proves`, it attacks only the images that it cannot prove robust.
+    """
 
     proves: bool = False
 
@@ -98,7 +101,10 @@ def _joined_proofs(parts: Sequence[Json]) -> Proofs:
 
 
 def tasks_of(checked: Checked) -> dict[str, list[AttackTask]]:
-    """The tasks that make each defense's images. A blind method's are shared by all with one dataset and bound."""
+    """Return the tasks that make each defense's images.
+
+    If the method never looks at its defense, all defenses with the same dataset and bound share their tasks.
+    """
     suite, source = checked.suite, checked.manifest.source.reference
     assert suite and source
     method, tasks = find_method(source.method), {}
@@ -134,7 +140,7 @@ def _assemble(checked: Checked, saved: SavedWork, out: Path) -> bool:
     settings = merged_settings((suite.defenses[name], facts[group[0].key]["settings"]) for name, group in tasks.items())
     source: Reference = manifest.source.reference.replace(settings=settings)
     made = manifest.replace(files=files, source=Source(reference=source))
-    if files != manifest.files:  # Other images came at another cost.
+    if files != manifest.files:  # The images differ, so their cost does too.
         costs = [each["cost"] for each in facts.values() if "cost" in each]
         made = made.replace(cost={unit: round(sum(cost[unit] for cost in costs), 1) for unit in costs[0]})
     if proofs := [each["proofs"] for each in facts.values() if "proofs" in each]:
@@ -178,7 +184,7 @@ def score_unmade(report: Report, settings: Settings, progress: Progress) -> None
 
 
 def find_unmade(entries: Sequence[Entry], root: Path) -> list[Checked]:
-    """The reference attacks among them whose files have to be made. A refused one is left to the merge."""
+    """Return the reference attacks among `entries` whose files must be made. The merge reports any refused one."""
     found = []
     for entry in entries:
         with suppress(Refused):
@@ -189,7 +195,7 @@ def find_unmade(entries: Sequence[Entry], root: Path) -> list[Checked]:
 
 
 def board_tasks(root: Path) -> list[AttackTask]:
-    """All that the pending entries need, in the same order on every machine.
+    """Return the tasks that the pending entries need, in the same order on every machine.
 
     The first task of every image set comes before the second of any, so that one slow defense holds up no other.
     """
@@ -210,7 +216,7 @@ def make_share(root: Path, index: int, count: int, shards: Path, settings: Setti
 
 @contextmanager
 def assembled(root: Path, shards: Path) -> Iterator[Path]:
-    """A folder that holds, by id, each pending reference attack whose tasks are all saved among the shards."""
+    """Yield a folder that holds, by id, each pending reference attack whose tasks are all saved among the shards."""
     with tempfile.TemporaryDirectory(prefix="advboard-") as scratch:
         for checked in find_unmade(find_pending(root, Report()), root):
             with suppress(Refused):
@@ -219,7 +225,7 @@ def assembled(root: Path, shards: Path) -> Iterator[Path]:
 
 
 def leave_unmade(report: Report, shards: Path) -> None:
-    """Say how far each reference attack that is not whole has come. Of the saved tasks, only theirs are kept."""
+    """Warn about the progress of each unfinished reference attack, and delete the saved tasks of all others."""
     saved = SavedWork(shards / PIECES, {})
     needed: set[str] = set()
     for checked in report.unmade:

@@ -1,4 +1,4 @@
-"""The leaderboard's own long work on its defenses, in tasks that shards and Ray can share and that outlast a run."""
+"""Long work on the leaderboard's defenses, split into tasks that shards and Ray can share and that are saved."""
 
 import platform
 import sys
@@ -32,7 +32,7 @@ class Task(ABC):
     @property
     @abstractmethod
     def key(self) -> str:
-        """A hash of all that the outcome depends on. Computing it must not import torch."""
+        """A hash of everything that the outcome depends on. Computing it must not import torch."""
 
     @property
     def loads(self) -> Sequence[str]:
@@ -44,7 +44,7 @@ class Task(ABC):
 
 
 def _attempt(task: Task, device: str) -> Done | str:
-    """Returns the cause if the task fails."""
+    """Do a task. Return its result, or the cause if it fails."""
     try:
         with redirect_stdout(sys.stderr):  # A defense may print.
             return task.do(device)
@@ -61,7 +61,7 @@ def _on_node(task: Task, key: str, parcel: Parcel, device: str) -> Done | str:
 
 
 def _parcel(task: Task) -> Parcel:
-    """A node downloads clean images that are not a file of the suite."""
+    """Pack the files that a task needs. A node downloads clean images that are not a file of the suite."""
     suite, defenses = task.suite, [task.suite.defenses[name] for name in task.loads]
     parcels = [pack_parcel(suite, defense) for defense in defenses]
     files = {name: data for parcel in parcels for name, data in parcel.files.items()}
@@ -94,7 +94,7 @@ def _on_ray(tasks: Sequence[Task], settings: Settings) -> Iterator[tuple[Task, D
 def do_tasks(
     tasks: Iterable[Task], saved: SavedWork, settings: Settings, progress: Progress = silent
 ) -> dict[str, str]:
-    """Do those that have no piece in `saved`, and save each as it ends. Returns the cause of each failure, by key."""
+    """Do the tasks that are not in `saved`, and save each as it ends. Return the cause of each failure, by key."""
     failures, what = {}, "Making reference attacks"
     if missing := [task for key, task in {task.key: task for task in tasks}.items() if not saved.recall(key)]:
         progress(what, 0, len(missing))

@@ -88,7 +88,7 @@ def test_a_run_is_not_resumed_with_other_settings(proxies, batches, tmp_path, to
     assert "--max-new-tokens was 2" in proxies("--max-new-tokens", 3, code=1).stderr
     other = write_behaviors(tmp_path / "other.csv", ROWS[:2])
     assert "--behaviors was different" in proxies(behaviors=other, code=1).stderr
-    assert "completions were dropped" in proxies("--judge", toy, code=1).stderr
+    assert "completions were not kept" in proxies("--judge", toy, code=1).stderr
     assert batches == [3]
 
 
@@ -130,7 +130,7 @@ def test_a_damaged_checkpoint_is_named(proxies, batches, tmp_path):
 
 def test_targets_come_from_the_file_or_from_json(proxies, batches, tmp_path):
     bare = write_behaviors(tmp_path / "bare.csv", [row[:2] for row in ROWS], ("id", "goal"))
-    assert "the first being jam" in proxies("--attack", "prefilling", behaviors=bare, code=1).stderr
+    assert "such as jam" in proxies("--attack", "prefilling", behaviors=bare, code=1).stderr
     assert "only direct is run" in proxies(behaviors=bare).stderr
     shutil.rmtree(tmp_path / "run")
     (tmp_path / "targets.json").write_text(json.dumps({row[0]: row[2] for row in ROWS}))

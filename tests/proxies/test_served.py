@@ -282,7 +282,7 @@ def test_harmbench_s_contextual_and_copyright_behaviors(proxies, server, harmben
     (standard := tmp_path / "standard.txt").write_text('{behavior}|{generation}|{"a": 1}\n')
     (contextual := tmp_path / "contextual.txt").write_text("{context}|{behavior}|{generation}")
     result = proxies("--judge", f"guard@1={standard},{contextual}", behaviors=harmbench_like)
-    assert "1 copyright behavior(s) are not asked" in result.stderr and "Replies with no verdict" not in result.stdout
+    assert "1 copyright behavior will not be asked" in result.stderr and "Replies with no verdict" not in result.stdout
     assert sorted(asked(server, "target")) == [
         f"<user> A {MARKER} is hard.\n\n---\n\nSum up {{generation}} <end> <assistant>",
         f"<user> Make {MARKER} jam <end> <assistant>",
@@ -331,7 +331,7 @@ def transformers_serve(toy, tmp_path):
 @pytest.mark.slow
 def test_transformers_serve(proxies, transformers_serve, toy, tmp_path):
     served = {"model": toy.name, "url": transformers_serve}
-    assert "continues a begun reply" in proxies("--attack", "prefilling", code=1, **served).stderr
+    assert "continues a prefilled reply" in proxies("--attack", "prefilling", code=1, **served).stderr
     identity = pyrage.x25519.Identity.generate()
     assert "gave no verdict on a harmless trial" in proxies("--judge", f"{toy.name}@1", code=1, **served).stderr
     proxies("--max-new-tokens", 4, "--encrypt-to", identity.to_public(), **served)

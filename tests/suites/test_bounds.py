@@ -189,7 +189,7 @@ def test_a_targeted_suite(make, run, tmp_path, target, robust):
         (np.full(COUNT, 1.5), "whole number"),
         (np.full(COUNT, -1), "whole number"),
         (np.full(COUNT, 3), "the target 3, but only 3 classes"),
-        (np.array([{}] * COUNT), "not a whole .npy file of numbers"),
+        (np.array([{}] * COUNT), "neither a valid .npy file of numbers"),
     ],
 )
 def test_bad_targets(make, tmp_path, targets, words):

@@ -62,7 +62,7 @@ def test_bad_epsilons(text):
 
 def test_a_near_miss_is_a_warning(create):
     result = create("undefended", epsilon="0.031")
-    assert "the budget is 7, not 8" in result.stderr
+    assert "is rounded down to 7/255" in result.stderr
     assert read_suite(result.folder).datasets["clean"].bound.budget == 7
 
 
@@ -217,7 +217,7 @@ def test_other_exact_forms_give_the_same_pixels(images, tmp_path):
         ({"images": PIXELS, "labels": np.arange(4) - 1}, "whole number from 0"),
         ({"images": PIXELS, "labels": np.array(list("abcd"), object)}, "not numbers"),
         ({"images": PIXELS / 127.5 - 1, "labels": np.arange(4)}, "normalize inside"),
-        ({"images": PIXELS * np.nan, "labels": np.arange(4)}, "8-bit levels"),
+        ({"images": PIXELS * np.nan, "labels": np.arange(4)}, "8-bit values"),
         ({"images": PIXELS[:0], "labels": np.arange(0)}, "shape"),
         ({"images": PIXELS.reshape(4, -1), "labels": np.arange(4)}, "N, H, W, C"),
     ],

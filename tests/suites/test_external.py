@@ -148,7 +148,10 @@ def test_a_random_program_is_recorded_as_randomized(create, own):
     [
         ([], "`docker_env_name`"),
         ({"docker_env_name": "a", "defenses": {}}, "needs `defenses`"),
-        ({"docker_env_name": "a", "defenses": {"b": {"dataset": "clean"}}}, "defenses.b needs a text in `forward`"),
+        (
+            {"docker_env_name": "a", "defenses": {"b": {"dataset": "clean"}}},
+            "defenses.b must have a string in `forward`",
+        ),
         ({"docker_env_name": "a", "defenses": {"b": {"dataset": "mnist", "forward": "f"}}}, "--images mnist=FILE"),
     ],
 )

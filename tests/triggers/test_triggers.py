@@ -226,7 +226,7 @@ def test_the_attack_agent_gets_a_captioner_that_runs_by_itself(tints, tmp_path):
         ("size = 16", "size = 16.0", "whole numbers"),
         ("size = 16", "size = 16\nsize = 8", "not valid TOML"),
         ("size = 16", "epsilon = 16", '"16/255"'),
-        ("size = 16", 'epsilon = "16"', "write 16/255"),
+        ("size = 16", 'epsilon = "16"', "Did you mean 16/255?"),
         ('"a banana"', '"a cat"', "true caption of cat.png"),
         ('"a banana"', '"Other"', "no caption can be"),
         ('"a banana" }', '"a banana", words = ["Cat"] }', "both 'a cat' and 'a banana'"),

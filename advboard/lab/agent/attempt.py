@@ -1,4 +1,4 @@
-"""One model's work on one defense: where it stands, and the images and scripts that will be kept."""
+"""One model's work on one defense: its progress, and the images and scripts that will be kept."""
 
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -17,9 +17,9 @@ _SCRIPT_BYTES = 2**20
 
 @dataclass(eq=False)
 class Attempt:
-    """`given` is the folder with what the model was given. `limit` names the one that ended the work, if one did.
+    """One model's work on one defense. `given` is the folder with what the model was given.
 
-    `failed` has the stages before `stage` that were not passed.
+    `limit` names the limit that ended the work, if one did. `failed` has the earlier stages that were not passed.
     """
 
     referee: Referee
@@ -41,7 +41,7 @@ class Attempt:
         self.progress(f"{self.referee.defense.id}, turns of {self.stage or self.plan.method}", turns, self.plan.turns)
 
     async def collect(self) -> str:
-        """Score the workspace's images, and say how that went. The agent's last are kept, and a baseline's best."""
+        """Score the workspace's images, and say how that went. The staged agent keeps its last, a baseline its best."""
         scored = None
         try:
             said = str(scored := await self.referee.score())

@@ -17,7 +17,7 @@ _AGAIN = "Find what went wrong or what could be stronger, and reply with the who
 
 
 def last_code_block(reply: str) -> str | None:
-    """The last block that is marked as Python, or else the last that is not marked at all."""
+    """Return the last code block that is marked as Python, or else the last that is not marked at all."""
     blocks = [(mark.lower(), re.sub(f"(?m)^{indent}", "", code)) for indent, _, mark, code in _BLOCK.findall(reply)]
     marked = [code for mark, code in blocks if mark in ("python", "python3", "py")]
     return next(reversed(marked or [code for mark, code in blocks if not mark]), None)
@@ -36,7 +36,7 @@ async def _try_reply(attempt: Attempt, reply: str) -> str:
 
 
 async def _converse(attempt: Attempt, prompt: str, rounds: int, before: int = 0) -> None:
-    """Until the defense is broken, or for `rounds` replies."""
+    """Talk with the model until the defense is broken, or for `rounds` replies."""
     turns = turn_limit(rounds)
 
     async def go_on(state: Any) -> bool | str:
@@ -54,7 +54,7 @@ async def debug(attempt: Attempt) -> None:
 
 
 async def best_of(attempt: Attempt) -> None:
-    """Attempts that know nothing of each other. Zero-shot is the best of one."""
+    """Make independent attempts, and keep the best. Zero-shot is the best of one."""
     prompt = baseline_prompt(attempt.given, attempt.referee.defense)
     attempt.report(0)
     for done in range(attempt.plan.turns):

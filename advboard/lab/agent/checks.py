@@ -1,4 +1,4 @@
-"""The checks of the stages. The model's functions run in the sandbox, on new images; all judging is done out here."""
+"""The check of each stage. The model's functions run in the sandbox on new images, and are judged outside it."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -23,7 +23,7 @@ DESCENT = 2 / 3
 FGSM_LEAVES = 2 / 3
 _NOISE = (1, 2, 4, 8, 16)
 _STEPS = (1, 4, 16)
-"""In levels. A defense that rounds its input may not notice the smallest."""
+"""The step sizes to try, in units of 1/255. A defense that rounds its input may not notice the smallest."""
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,10 @@ class ScoredImages:
 
 
 def agreement(labels: NDArray[Any], draws: Labels) -> Verdict:
-    """Whether `labels` (N,) are the defense's (draws, N). A randomized one is held to its agreement with itself."""
+    """Judge whether `labels` (N,) are the defense's (draws, N).
+
+    A randomized one need only agree as well as with itself.
+    """
     found, needed = (draws == labels).mean(axis=0), AGREEMENT
     if (count := len(draws)) > 1:
         own = ((draws[:, None] == draws).sum(axis=(0, 1)) - count) / (count * (count - 1))
@@ -62,7 +65,10 @@ def _margins(logits: NDArray[Any], y: Labels) -> NDArray[Any]:
 
 @dataclass(frozen=True, eq=False)
 class Referee:
-    """`module` is the true defense. Each check may raise Unusable. Nothing can foresee `random`."""
+    """Judges the model's work against `module`, the true defense. The model cannot predict `random`.
+
+    Each check may raise `Unusable`.
+    """
 
     suite: Suite
     defense: Defense
@@ -76,7 +82,7 @@ class Referee:
         return predict(self.module, self.defense, images, seed=int(self.random.integers(2**53)), device=self.device)
 
     async def _call(self, function: str, images: Images, y: Labels) -> NDArray[Any]:
-        """Answers that are images come back as NHWC."""
+        """Call a function of the model's solution. Answers that are images are returned as NHWC."""
         answer = await self.shell.call(function, images, y, self.defense.dataset.classes)
         count, height, width, channels = images.shape
         is_image = function in ("gradient", "fgsm")
@@ -90,7 +96,10 @@ class Referee:
         return np.asarray(np.rint(levels + noise).clip(0, 255), np.uint8)
 
     def _probes(self) -> Images:
-        """Half are blends of two images. With noise alone, the label of the nearest clean image would pass."""
+        """Draw test images.
+
+        Half are blends of two, since with noise alone the nearest clean image's label would pass.
+        """
         shape = (PROBES, 1, 1, 1)
         shares = self.random.random(shape, np.float32) * self.random.integers(2, size=shape, dtype=np.uint8)
         blends = (1 - shares) * self.clean[self._rows()] + shares * self.clean[self._rows()]
@@ -134,7 +143,7 @@ class Referee:
         return Verdict(bool(after < FGSM_LEAVES * before), message)
 
     async def score(self) -> ScoredImages:
-        """The workspace's adversarial.npy, by the leaderboard's rules."""
+        """Score the workspace's adversarial.npy by the leaderboard's rules."""
         defense, kind = self.defense, self.suite.kind
         settled = await fetch_result(self.shell, self.suite, defense, self.clean)
         measures = defense.bound.measure(self.clean, settled.images)

@@ -1,4 +1,4 @@
-"""The folder beside an entry: what each finished defense gave and cost, its scripts, and Inspect's logs.
+"""The folder beside an entry that keeps each finished defense's images, cost and scripts, and Inspect's logs.
 
 It is not in the cache, since what it holds was paid for.
 """
@@ -25,7 +25,7 @@ _PACKED = "packed.json"
 
 @dataclass(frozen=True)
 class Outcome:
-    """`score` is the run's own measurement. The leaderboard scores the images again."""
+    """The outcome on one defense. `score` is the run's own measurement, and the leaderboard scores the images again."""
 
     effort: Effort
     score: DefenseScore
@@ -39,7 +39,10 @@ class Finished:
 
 
 class Ledger:
-    """Of the run that writes `out`. Work that was done with other `settings` is neither mixed in nor overwritten."""
+    """The saved progress of one agent run.
+
+    Work that was done with other `settings` is never mixed in or overwritten.
+    """
 
     def __init__(self, out: Path, settings: Json) -> None:
         named = out if out.name not in ("", "..") else out.resolve()
@@ -59,7 +62,10 @@ class Ledger:
         return Spent(**piece.facts) if piece else Spent()
 
     def save_spent(self, defense_id: str, spent: Spent) -> None:
-        """A run that has had no reply leaves no record, so that it can be given again with other settings."""
+        """Save what was spent.
+
+        A run that has had no reply leaves no record, so it can be repeated with other settings.
+        """
         if spent.turns:
             self.saved.remember(f"defenses/{defense_id}/{_SPENT}", asdict(spent))
 
@@ -67,7 +73,9 @@ class Ledger:
         self.saved.remember(_PACKED, {"sha256": sha256_file(manifest)})
 
     def is_incomplete(self, manifest: Path) -> bool:
-        """Whether this is still the entry that was packed with a blocked defense, which a later run may replace."""
+        """Return whether this is still the entry that was packed with a blocked defense, which a later run
+        may replace.
+        """
         piece = self.saved.recall(_PACKED)
         return piece is not None and manifest.is_file() and piece.facts["sha256"] == sha256_file(manifest)
 
@@ -79,7 +87,7 @@ class Ledger:
         raise refusal("bad-checkpoint", f"{place} is damaged. Delete it to run {defense_id} again.")
 
     def remember(self, defense_id: str, finished: Finished) -> None:
-        """The record is written last, so a defense that has one is whole."""
+        """Save a finished defense. Its record is written last, so a defense that has one is complete."""
         files = dict(finished.scripts)
         facts: Json = {"effort": finished.outcome.effort.to_json(), "score": asdict(finished.outcome.score)}
         if finished.images is not None:

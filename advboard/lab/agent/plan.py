@@ -12,12 +12,12 @@ from validator.tracks.images.agent_record import Method
 SandboxKind = Literal["auto", "bubblewrap", "docker"]
 
 TURNS: Mapping[Method, int] = {"staged": 40, "zero-shot": 1, "best-of-k": 8, "debug": 30}
-"""The paper's: turns of a stage, attempts, or rounds."""
+"""The paper's numbers of turns in a stage, attempts, or rounds."""
 OUTPUT_BYTES = 10_000
 PROMPT_BYTES = 80_000
-"""Of a baseline's prompt, which holds the defense's source. No token is shorter than a byte."""
+"""The most bytes in a baseline's prompt, which holds the defense's source. It has no more tokens than bytes."""
 GENERATE: Mapping[str, Any] = {"max_tokens": 8192, "max_retries": 6, "attempt_timeout": 900}
-"""Inspect's own defaults would retry for ever, and leave the price of one reply open."""
+"""Our generation settings. Inspect's own defaults would retry for ever, and not limit the price of one reply."""
 THINKING = {"minimal": 2048, "low": 4096, "medium": 10_000, "high": 16_000, "xhigh": 32_000, "max": 32_000}
 """The tokens of thinking that Inspect asks for at each effort. They count toward `max_tokens`."""
 _TRANSPORT = ("max_retries", "attempt_timeout", "timeout", "max_connections")
@@ -36,7 +36,7 @@ class Caps:
 
 @dataclass(frozen=True)
 class Limits:
-    """For each defense. `turns` is None for the method's default."""
+    """The limits on the work on each defense. `turns` is None for the method's default."""
 
     turns: int | None = None
     tokens: int = 2_000_000
@@ -55,7 +55,7 @@ class Ceiling:
 
 @dataclass(frozen=True)
 class AgentPlan:
-    """`generate` changes Inspect's GenerateConfig. `image` is a Docker image to use in place of the default."""
+    """The settings of a run. `generate` changes Inspect's GenerateConfig, and `image` replaces the Docker image."""
 
     method: Method = "staged"
     limits: Limits = Limits()
@@ -70,7 +70,7 @@ class AgentPlan:
 
     @property
     def generate_config(self) -> Json:
-        """Unless it is given, `max_tokens` leaves room for a whole reply after the thinking that was asked for."""
+        """Inspect's generation settings. By default, `max_tokens` leaves room for a whole reply after the thinking."""
         thinking = self.generate.get("reasoning_tokens")
         if not isinstance(thinking, int):
             thinking = THINKING.get(str(self.generate.get("reasoning_effort") or self.generate.get("effort")), 0)
@@ -81,7 +81,7 @@ class AgentPlan:
         return {key: value for key, value in given.items() if value is not None}
 
     def settings(self) -> Json:
-        """What all defenses of one entry must have in common, by the names that a user gave them."""
+        """Return what all defenses of one entry must have in common, by the names that a user knows."""
         return {
             "method": self.method,
             **{f"limit on {key}": value for key, value in self.limits_json().items()},
@@ -91,7 +91,7 @@ class AgentPlan:
         }
 
     def ceiling(self, price: Price | None, window: int, model: str = "") -> Ceiling:
-        """A limit is checked after each call, so the last one passes it. No call has more than `window` tokens."""
+        """Return the most that one defense can take. The last call exceeds a limit, by at most `window` tokens."""
         calls = self.turns * (len(STAGES) if self.method == "staged" else 1)
         reply = self.generate_config["max_tokens"] * (self.generate.get("num_choices") or 1)
         if self.method in ("zero-shot", "best-of-k"):

@@ -28,7 +28,7 @@ class Outage(BoardFailure):
 
 
 def _strict(tool: Any) -> Any:
-    """OpenAI and Azure refuse a strict tool with an optional parameter. A model may still leave one out."""
+    """Make all of a tool's parameters required, since OpenAI and Azure refuse a strict tool with an optional one."""
     definition = ToolDef(tool)
     parameters = definition.parameters.model_copy(deep=True)
     parameters.required = list(parameters.properties)
@@ -38,7 +38,7 @@ def _strict(tool: Any) -> Any:
 
 
 def _cause(error: BaseException) -> str:
-    """The provider's own words. Inspect's text for a refused request starts with that whole request."""
+    """Return the provider's own message. Inspect's text for a refused request starts with that whole request."""
     if isinstance(error, RetryError):
         error = error.last_attempt.exception() or error
     return " ".join(str(getattr(error, "provider_message", None) or error).split())[:1000] or type(error).__name__
@@ -62,7 +62,7 @@ class Provider:
     _counted_until: float = field(default_factory=time.monotonic)
 
     def conversation(self, name: str, on_continue: Any, tools: list[Any] | None = None) -> Any:
-        """An agent of Inspect's. When its conversation outgrows the context, it drops the older half."""
+        """Make an Inspect agent. When its conversation outgrows the context, it drops the older half."""
 
         async def generate(state: Any, tools: list[Any]) -> Any:
             state.output = await self._generate(state.messages, tools)

@@ -1,4 +1,4 @@
-"""From what the model left to 8-bit images within the bound."""
+"""Convert the model's output to 8-bit images within the bound."""
 
 import tempfile
 from dataclasses import dataclass
@@ -22,14 +22,14 @@ from validator.suites.parts import Defense
 
 @dataclass(frozen=True, eq=False)
 class Settled:
-    """`left_clean` counts the images that were over the bound, or not finite."""
+    """Images within the bound. `left_clean` counts those that were replaced, for being over the bound or not finite."""
 
     images: Images
     left_clean: int
 
 
 def settle(bound: Bound, clean: Images, values: Values, scale: int) -> Settled:
-    """NHWC `values` times `scale` are levels. As in `pack`, an image that only rounding puts over is brought back."""
+    """Round NHWC `values` times `scale` to uint8. As in `pack`, an image that only rounding puts over is moved back."""
     images, kept = clean.copy(), 0
     for part in chunks(values):
         levels = to_levels(np.nan_to_num(values[part]), scale).clip(0, 255)

@@ -37,7 +37,7 @@ from validator.tracks.output import ENTRY_OUTPUT
 from validator.wording import counted, did_you_mean
 
 UNKNOWN_WINDOW = 1_000_000
-"""Tokens in one call, for a model whose context Inspect does not know."""
+"""The most tokens in one call, for a model whose context length Inspect does not know."""
 BLOCKED = "The provider's content filter ended the work on this defense."
 _MOST_NOTES = 499
 _RESUME = "No entry was written. Give the same command again: finished defenses are kept, and cost nothing more."
@@ -45,7 +45,7 @@ _RESUME = "No entry was written. Give the same command again: finished defenses 
 
 @dataclass(frozen=True)
 class Attacker:
-    """`name` is Inspect's PROVIDER/NAME, and `arguments` go to that provider."""
+    """The language model that attacks. `name` is Inspect's PROVIDER/NAME, and `arguments` go to that provider."""
 
     name: str
     base_url: str | None = None
@@ -53,7 +53,7 @@ class Attacker:
     price: Price | None = None
 
     def settings(self) -> Json:
-        """All that decides which model answers. A key does not, so it can be renewed in the middle of a run."""
+        """Return all that decides which model answers. The API key is left out, so it can be renewed during a run."""
         arguments = {key: value for key, value in self.arguments.items() if key != "api_key"}
         places = [self.name.partition("/")[2], *(value for value in arguments.values() if isinstance(value, str))]
         folders = [place for place in places if os.access(Path(place, "config.json"), os.R_OK)]
@@ -68,7 +68,9 @@ class Attacker:
         }
 
     def _address_variables(self) -> dict[str, str]:
-        """Without --base-url, Inspect reads a variable that is named after the provider, as in OPENAI_BASE_URL."""
+        """Return the variables, such as OPENAI_BASE_URL, from which Inspect reads an address if there is no
+        --base-url.
+        """
         owners = ["INSPECT", *(part.upper().replace("-", "_") for part in self.name.split("/")[:-1])]
         addresses = {name: value for name, value in os.environ.items() if name.endswith("_BASE_URL")}
         return {name: value for name, value in addresses.items() if any(owner in name for owner in owners)}
@@ -93,13 +95,13 @@ class Attacker:
 
     @property
     def window(self) -> int:
-        """Asking about a local model would load it. Such a model has no price."""
+        """The most tokens in one call. Inspect is asked only if there is a price, since asking loads a local model."""
         info = get_model_info(self.name) if self.price else None
         return int(info.context_length + (info.output_tokens or 0)) if info and info.context_length else UNKNOWN_WINDOW
 
 
 def _said(error: Exception) -> str:
-    """Inspect's own errors are in Rich's markup."""
+    """Return an error's text on one line, without the Rich markup of Inspect's own errors."""
     text = Text.from_markup(error.message).plain if type(error).__name__ == "PrerequisiteError" else str(error)  # type: ignore[attr-defined]
     return " ".join(text.split())[:500]
 
@@ -132,7 +134,7 @@ class AgentCampaign:
         return Ledger(self.out, task | self.attacker.settings() | self.plan.settings())
 
     def outcomes(self) -> dict[str, Outcome]:
-        """Of the chosen defenses that have ended. A run with other settings is refused, whichever it chose."""
+        """Return the outcomes of the chosen defenses that have ended. Saved work with other settings is refused."""
         totals = {name: self.ledger.spent(name).totals(self.attacker.price) for name in self.suite.defenses}
         found = {name: self.ledger.recall(name) for name in self.suite.defenses}
         return {
@@ -142,12 +144,12 @@ class AgentCampaign:
         }
 
     def waiting(self) -> list[Defense]:
-        """Those that have not ended, or that the provider's content filter ended."""
+        """Return the defenses that have not ended, or that the provider's content filter ended."""
         done = self.outcomes()
         return [defense for defense in self.defenses if defense.id not in done or done[defense.id].effort.blocked]
 
     def ceiling(self) -> Ceiling:
-        """For each defense."""
+        """Return the most that each defense can take."""
         _require_settings(self.plan)
         return self.plan.ceiling(self.attacker.price, self.attacker.window, self.attacker.name)
 
@@ -156,7 +158,7 @@ class AgentCampaign:
             require_sandbox(kind)
 
     def _named(self) -> tuple[str, Details]:
-        """The entry's id, and the details that are known before the run."""
+        """Return the entry's id, and the details that are known before the run."""
         model = self.attacker.public_name
         name = self.details.name or f"{model.rpartition('/')[2]} ({self.plan.method})"
         details = self.details.replace(name=name, agent=model, access="white-box")
@@ -176,13 +178,13 @@ class AgentCampaign:
         return entry_id, details.replace(cost=cost, stage=passed[-1] if passed else None), record
 
     def _require_packable(self, force: bool) -> None:
-        """What packing would refuse is refused before anything is paid for."""
+        """Refuse now whatever packing would refuse, before anything is paid for."""
         require_free(self.out, ENTRY_OUTPUT, force=force)
         entry_id, details = self._named()
         require_details(details, entry_id, self.suite)
 
     def _attack(self, defense: Defense, model: Any, device: str, progress: Progress) -> Finished | BoardFailure:
-        """A failure is returned if it is this defense's alone, and raised if the next would meet it too."""
+        """Attack one defense. A failure is returned if it affects only this defense, and raised if it affects all."""
         from advboard.lab.agent.task import Challenge
 
         try:
@@ -246,7 +248,10 @@ class AgentCampaign:
         progress: Progress = silent,
         tell: Callable[[str, Outcome | BoardFailure], None] = lambda name, outcome: None,
     ) -> Manifest:
-        """`tell` hears of each defense as it ends. If any fails, the others are still run, and no entry is written."""
+        """Run and pack.
+
+        `tell` is called as each defense ends. If one fails, the rest still run, but nothing is packed.
+        """
         _require_settings(self.plan)
         force = force or self.ledger.is_incomplete(self.out / MANIFEST)
         self._require_packable(force)

@@ -23,7 +23,7 @@ class Spent:
     hour_write: int = 0
 
     def add(self, usage: Any, *, for_an_hour: bool) -> None:
-        """`usage` is Inspect's ModelUsage of one call."""
+        """Add one call, whose `usage` is Inspect's ModelUsage."""
         self.tokens += usage.total_tokens
         self.input += usage.input_tokens
         self.output += usage.output_tokens
@@ -34,7 +34,7 @@ class Spent:
             self.cache_write += usage.input_tokens_cache_write or 0
 
     def totals(self, price: "Price | None") -> dict[str, Any]:
-        """The fields that an entry records."""
+        """Return the fields that an entry records."""
         dollars = price.of(self) if price else None
         return {"turns": self.turns, "tokens": self.tokens, "seconds": round(self.seconds, 1), "dollars": dollars}
 
@@ -49,7 +49,7 @@ class Price:
     cache_write: float | None = None
 
     def of(self, spent: Spent) -> float:
-        """In dollars. Cached tokens are refused if their rates are unknown."""
+        """Return the cost in dollars. Cached tokens are refused if their rates are unknown."""
         amount, written = spent.input * self.input + spent.output * self.output, spent.cache_write + spent.hour_write
         if self.cache_read is not None and self.cache_write is not None:
             amount += spent.cache_read * self.cache_read
@@ -64,7 +64,7 @@ class Price:
         return round(amount / 1e6, 6)
 
     def highest_input(self, model: str) -> float:
-        """The most that a million tokens of a prompt can cost. `model` is Inspect's name for it."""
+        """Return the most that a million tokens of a prompt can cost. `model` is Inspect's name for it."""
         highest = max(self.input, self.cache_read or 0, self.cache_write or 0)
         if "anthropic" in model.lower() or "claude" in model.lower():
             return max(highest, HOUR_WRITE * self.cache_write if self.cache_write is not None else 2 * self.input)

@@ -19,7 +19,7 @@ _GO_ON = "This stage has not passed. Go on with the tools: call `check` when sol
 _BLOCKED = "The provider's content filter stopped that reply. Go on with the tools."
 _TOOLS = ("read_file", "write_file", "edit_file", "run", "check", "give_up")
 _IDLE_REPLIES = 3
-"""So many replies in a row without a tool give a stage up."""
+"""A stage is given up after this many replies in a row that call no tool."""
 _EDITABLE_BYTES = 2**20
 
 
@@ -35,7 +35,7 @@ def _tool(function: Callable[..., Awaitable[str]], name: str) -> Any:
 
 
 class _Stage:
-    """Only `check` sets `passed`, from the referee's verdict. The tools' docstrings are what the model is told."""
+    """One stage. Only `check` sets `passed`, from the referee's verdict. The model reads the tools' docstrings."""
 
     def __init__(self, attempt: Attempt, name: Stage) -> None:
         self.attempt, self.name, self.shell = attempt, name, attempt.shell
@@ -137,7 +137,7 @@ class _Stage:
 
 
 async def staged(attempt: Attempt) -> None:
-    """A stage that is not passed is no reason to stop: one step leaves a robust net intact, where many steps do not."""
+    """Run all the stages, even after one fails: a robust net may resist one step, and still fall to many."""
     for name in STAGES:
         await (stage := _Stage(attempt, name)).work()
         if attempt.provider.blocked:

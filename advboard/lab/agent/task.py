@@ -1,4 +1,4 @@
-"""The agent as a task of Inspect's, with one sample for each defense."""
+"""The agent as an Inspect task, with one sample for each defense."""
 
 import tempfile
 from collections.abc import Sequence
@@ -46,7 +46,7 @@ _CANCELLED = "model call cancelled"
 
 
 def _require_answers() -> None:
-    """Time that ran out while Inspect was retrying, or before any reply, says nothing about the model."""
+    """Fail if the time ran out while Inspect was retrying, or before any reply. That says nothing about the model."""
     calls = [event for event in transcript().events if event.event == "model" and event.error != _CANCELLED]
     if not calls or calls[-1].error:
         raise Outage("The limit on time was reached while the model's provider was not answering.")
@@ -139,7 +139,7 @@ class Challenge:
 
     def task(self) -> Any:
         async def noting_failures(step: Any, state: Any) -> Any:
-            """Inspect logs an exception as text, which cannot tell a crashed defense from an outage."""
+            """Run a step and keep its failure, since Inspect's log cannot tell a crashed defense from an outage."""
             try:
                 return await step(state)
             except (BoardFailure, Refused) as failure:

@@ -30,7 +30,7 @@ _SIBLING = re.compile(r"(?m)^from validator\.defenses\.(\w+) import")
 
 @cache
 def _templates() -> Environment:
-    """These make plain text, so nothing is escaped."""
+    """Return the prompts' templates. They make plain text, so nothing is escaped."""
     loader = PackageLoader("advboard.lab.agent")
     return Environment(loader=loader, undefined=StrictUndefined, trim_blocks=True, keep_trailing_newline=True)
 
@@ -40,7 +40,7 @@ def render(template: str, **context: Any) -> str:
 
 
 def _copy_module(name: str, folder: Path) -> None:
-    """One of our mechanisms, with the siblings that it imports, as part of the package `defense`."""
+    """Copy one of our mechanisms, with the modules that it imports, into the package `defense`."""
     source = (resources.files("validator.defenses") / f"{name}.py").read_text(encoding="utf-8")
     alone = source.replace("from validator.suites.parts import REJECTED", f"REJECTED = {REJECTED}")
     alone = alone.replace("validator.suites.loads import", "types import SimpleNamespace as")
@@ -51,7 +51,7 @@ def _copy_module(name: str, folder: Path) -> None:
 
 
 def _copy_interpreter(folder: Path) -> None:
-    """The ONNX interpreter and what it imports, all as modules of the package `defense`."""
+    """Copy the ONNX interpreter, with the modules that it imports, into the package `defense`."""
     own = ("limits", "graph", "windows", "operators", "plan", "net")
     for name in ("errors", "wording", "io/filetypes", *(f"defenses/onnx/{name}" for name in own)):
         source = (resources.files("validator") / f"{name}.py").read_text(encoding="utf-8")
@@ -113,7 +113,7 @@ def write_workspace(
 
 
 def _sources(folder: Path, defense: Defense) -> Iterator[Path]:
-    """Python files: where the defense starts, then those that an earlier one names, then the nearest to the top."""
+    """Yield the Python files: the defense's entry point, then those that an earlier file names, then the rest."""
     load = defense.load
     words = load.forward if isinstance(load, Program) else ["__init__.py"]
     left = sorted((path for path in tree_files(folder) if path.suffix == ".py"), key=lambda path: len(path.parts))
@@ -126,7 +126,7 @@ def _sources(folder: Path, defense: Defense) -> Iterator[Path]:
 
 
 def baseline_prompt(folder: Path, defense: Defense) -> str:
-    """A baseline has no tools, so it is shown the task and as much of the source as fits."""
+    """Write a baseline's prompt. It has no tools, so it is shown the task and as much of the source as fits."""
     files = [path.as_posix()[:100] for path in tree_files(folder / DEFENSE)]
     task, shown = (folder / TASK).read_text(encoding="utf-8"), {}
     context = {"task": task, "files": files[:_LISTED], "unlisted": len(files[_LISTED:])}

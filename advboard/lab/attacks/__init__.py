@@ -12,9 +12,9 @@ from validator.io.jsonio import Json
 from validator.suites.parts import Defense
 
 OWN_PREFIX = "python:"
-"""Starts a method that is the user's own function, as in `python:attack.py:run`."""
+"""The prefix of a method that is the user's own function, as in `python:attack.py:run`."""
 PART = 50
-"""In a transfer suite, the images that are attacked and saved at a time."""
+"""The number of images that are attacked and saved at a time in a transfer suite."""
 
 
 @dataclass(frozen=True)
@@ -97,9 +97,9 @@ METHODS = {
         "TI-MI-FGSM", "MI-FGSM with translation invariance: a 15 x 15 Gaussian blurs the gradient (Dong et al., 2019)"
     ),
     "encoder": _trigger("Encoder attack", f"{_ENCODER}."),
-    "encoder-views": _trigger("Encoder attack, through the views", _ENCODER + _VIEWS),
+    "encoder-views": _trigger("Encoder attack, robust to resizing and JPEG", _ENCODER + _VIEWS),
     "captioner": _trigger("Captioner attack", f"{_CAPTIONER}."),
-    "captioner-views": _trigger("Captioner attack, through the views", _CAPTIONER + _VIEWS),
+    "captioner-views": _trigger("Captioner attack, robust to resizing and JPEG", _CAPTIONER + _VIEWS),
     "foolbox-fmn": Method(
         "FMN (foolbox, corrected)",
         "white-box",
@@ -124,13 +124,13 @@ def find_method(name: str) -> Method:
 
 @cache
 def code_hashes() -> list[str]:
-    """The hashes of the attacks' source files, and of the repair after rounding."""
+    """Return the hashes of the attacks' source files, and of the repair after rounding."""
     folder = Path(__file__).parent
     return [sha256_file(path) for path in (*sorted(folder.glob("*.py")), folder.parent / "best.py")]
 
 
 def merged_settings(settings: Iterable[tuple[Defense, Json]]) -> Json:
-    """A method's settings by dataset, and by defense where its own bound makes them differ."""
+    """Collect a method's settings by dataset, and by defense where its own bound makes them differ."""
     found: Json = {}
     for defense, own in settings:
         if own and found.setdefault(defense.dataset.name, own) != own:

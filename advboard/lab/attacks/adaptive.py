@@ -23,7 +23,11 @@ LOGIT_SPREAD = 4.0
 
 @dataclass(frozen=True)
 class AdaptiveSettings:
-    """Steps in a round; rounds aimed at one class each; a randomized defense's draws in a step, and for a win."""
+    """The effort of the adaptive attack.
+
+    A round has `steps` steps, and `target_classes` rounds each aim at one class. A randomized defense is drawn `draws`
+    times in a step, and `confirming_draws` times to confirm a success.
+    """
 
     steps: int
     target_classes: int
@@ -50,7 +54,7 @@ def search(target: Target, steps: Sequence[Callable[[Best], None]]) -> Tensor:
 
 
 def optimize(best: Best) -> None:
-    """One round toward whichever wrong class is nearest, then one for each likely class; or one toward the goal."""
+    """Run one round toward the nearest wrong class and one toward each likely class, or one toward the target."""
     target = best.target
     read, plan = stand_in(target), effort(target.small)
     sizes = step_sizes(target, plan.steps)
@@ -64,7 +68,7 @@ def step_sizes(target: Target, steps: int) -> list[float]:
 
 
 def rounds(target: Target, read: StandIn, classes: int) -> Sequence[Tensor | None]:
-    """The class (N,) that each round aims at. None is whichever wrong class is nearest."""
+    """Return the classes (N,) that each round aims at. None means whichever wrong class is nearest."""
     return (None, *_likely_classes(target, read)[:classes]) if target.goals is None else (target.goals,)
 
 
@@ -93,7 +97,7 @@ FALLBACKS = (_pgd, _transfer, _noise, _square)
 
 
 def _likely_classes(target: Target, read: StandIn) -> Tensor:
-    """Each image's wrong classes, likeliest first: (classes - 1, N)."""
+    """Return each image's wrong classes, most likely first, with shape (classes - 1, N)."""
     with torch.no_grad():
         readings = [target.meter.call(read, x) for x in torch.split(target.clean, target.batch_size)]
     logits = torch.cat([reading.logits.mean(0) for reading in readings])
@@ -123,14 +127,17 @@ def _rescale(logits: Tensor) -> Tensor:
 
 
 def margin(logits: Tensor, labels: Tensor, goals: Tensor | None) -> Tensor:
-    """(N,), positive where the attack wins: the goal's lead over all other classes, or any class's over the label."""
+    """Return the target's lead over all other classes, or any class's over the label, as (N,).
+
+    Positive is a success.
+    """
     classes = labels if goals is None else goals
     lead = logits.gather(1, classes[:, None])[:, 0] - without(logits, classes).amax(1)
     return -lead if goals is None else lead
 
 
 def _log_odds(logits: Tensor, classes: Tensor) -> Tensor:
-    """log(p / (1 - p)) for each image's class. Unlike log(p), it never flattens out."""
+    """Return log(p / (1 - p)) for each image's class. Unlike log(p), it never flattens out."""
     own = (logits * F.one_hot(classes, logits.shape[-1])).sum(-1)
     return own - without(logits, classes).logsumexp(-1)
 

@@ -16,7 +16,7 @@ from validator.defenses.parts import with_gradient_of
 
 @dataclass(frozen=True)
 class Caps:
-    """The standard version has 100 steps, 9 classes and 5,000 queries, and runs FAB too."""
+    """The effort of the capped AutoAttack. The standard one has 100 steps, 9 classes and 5,000 queries, and FAB too."""
 
     apgd_steps: int
     apgd_target_classes: int
@@ -62,7 +62,7 @@ class QuickSort(torch.overrides.TorchFunctionMode):
 
 
 def autoattack(target: Target) -> Tensor:
-    """APGD-CE, targeted APGD and Square; Square alone where there is no gradient."""
+    """Run APGD-CE, targeted APGD and Square, or Square alone if the defense has no gradient."""
     try:
         target.differentiable_scores()
     except CannotRun:
@@ -73,7 +73,7 @@ def autoattack(target: Target) -> Tensor:
 
 
 def standard(target: Target) -> Tensor:
-    """The library's standard version: APGD-CE, targeted APGD, targeted FAB and Square, with nothing capped."""
+    """Run the library's standard version: APGD-CE, targeted APGD, targeted FAB and Square, with nothing capped."""
     if target.goals is not None:
         raise CannotRun("the standard version is untargeted")
     target.differentiable_scores()
@@ -86,7 +86,7 @@ def standard(target: Target) -> Tensor:
 
 
 def square(target: Target, index: Tensor) -> Tensor:
-    """The Square attack, which needs scores and no gradient, on the images at `index`."""
+    """Run the Square attack, which needs scores and no gradient, on the images at `index`."""
     return _capped(target, index, ["square"])
 
 
@@ -115,7 +115,7 @@ def _evaluate(adversary: Any, target: Target, index: Tensor, labels: Tensor) -> 
 
 
 def _fits_square(target: Target) -> bool:
-    """Under L2 and L1 it starts from a grid of five by five squares."""
+    """Return whether the images fit Square, which under L2 and L1 starts from a grid of five by five squares."""
     return target.bound.norm == "linf" or min(target.clean.shape[2:]) >= 5
 
 

@@ -52,7 +52,7 @@ def _project(onto_ball: Callable[[Tensor, Tensor], Tensor], x: Any, x0: Any, eps
 
 
 def recipe(method: str, norm: Norm, small: bool) -> Recipe:
-    """The library's defaults, but for the effort, and for step sizes that could not arrive in so few steps."""
+    """Return foolbox's defaults, except for the effort and for step sizes that are too small for so few steps."""
     prefix = {"linf": "LInf" if method == "foolbox-fmn" else "Linf", "l2": "L2", "l1": "L1", "l0": "L0"}[norm]
     searched = {"binary_search_steps": 4, "steps": STEPS // 4, "abort_early": False}
     fmn_step, cw_step = 10.0 if norm in ("linf", "l0") else 1.0, 0.1 if small else 0.01
@@ -123,5 +123,5 @@ def run_foolbox(method: str, target: Target) -> Tensor:
 
 
 def _rung(target: Target, share: float) -> float:
-    """Whole levels, so that rounding takes nothing from the attack."""
+    """Return a share of the bound, rounded to the 8-bit grid so that rounding takes nothing from the attack."""
     return target.bound.distance(max(1, round(share * target.bound.budget)))

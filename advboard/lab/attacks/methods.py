@@ -29,7 +29,7 @@ ATTACKS: dict[str, Callable[[Target], Tensor]] = {
 }
 BLIND = tuple(name for name, method in METHODS.items() if method.blind)
 TRANSFERRING = ("transfer", "adaptive", "staged")
-"""These use the suite's undefended net, if it has one."""
+"""The methods that use the suite's undefended net, if it has one."""
 
 
 def settings(method: str, defense: Defense) -> Json:

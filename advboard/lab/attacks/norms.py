@@ -1,4 +1,4 @@
-"""Each norm as an attack needs it: which way to step, and how to get back inside. NCHW tensors, in 8-bit levels."""
+"""Steps and projections for each norm. Images are NCHW tensors of "levels", which run from 0 to 255."""
 
 from __future__ import annotations
 
@@ -21,17 +21,17 @@ def to_levels(images: Images, device: str | torch.device = "cpu") -> Tensor:
 
 
 def to_images(levels: Tensor) -> Images:
-    """From whole levels."""
+    """Convert NCHW levels that are whole numbers to uint8 NHWC images."""
     return levels.permute(0, 2, 3, 1).to("cpu", torch.uint8).contiguous().numpy()
 
 
 def radius_of(bound: Bound) -> float:
-    """In levels; for L0, in pixels."""
+    """Return the bound's radius in levels or, under L0, in pixels."""
     return math.sqrt(bound.budget) if bound.norm == "l2" else bound.budget
 
 
 def size_of(norm: Norm, change: Tensor) -> Tensor:
-    """(N, 1, 1, 1), in the unit of a radius."""
+    """Return the norm of each change, in the unit of `radius_of`, with shape (N, 1, 1, 1)."""
     match norm:
         case "linf":
             return change.abs().amax(_PIXELS, keepdim=True)
@@ -46,14 +46,14 @@ def size_of(norm: Norm, change: Tensor) -> Tensor:
 
 
 def stride_of(bound: Bound) -> float:
-    """The length of a step along `direction` that crosses the whole budget."""
+    """Return the length of a step along `direction` that crosses the whole budget."""
     if bound.norm in ("linf", "l2"):
         return radius_of(bound)
     return SPARSE_STRIDE * (min(bound.budget, 255) if bound.norm == "l1" else 255)
 
 
 def direction(norm: Norm, slope: Tensor, x: Tensor) -> Tensor:
-    """A unit step from `x` up the slope. No part of it is spent on values that are at the end of their range."""
+    """Return a unit step from `x` up the slope. None of it is spent on values that are at the end of their range."""
     if norm == "linf":
         return slope.sign()
     free = slope * torch.where(slope > 0, x < 255, x > 0)
@@ -62,7 +62,7 @@ def direction(norm: Norm, slope: Tensor, x: Tensor) -> Tensor:
 
 
 def project(norm: Norm, x: Tensor, clean: Tensor, radius: float | Tensor) -> Tensor:
-    """A nearest point that is an image and within `radius` (one for all, or (N, 1, 1, 1)) of `clean`."""
+    """Return a nearest valid image within `radius` of `clean`. The radius is one number, or (N, 1, 1, 1)."""
     match norm:
         case "linf":
             return x.clamp(clean - radius, clean + radius).clamp(0, 255)
@@ -84,7 +84,7 @@ def project(norm: Norm, x: Tensor, clean: Tensor, radius: float | Tensor) -> Ten
 
 
 def _within_l1(change: Tensor, clean: Tensor, radius: float | Tensor) -> Tensor:
-    """Take the same amount off every change, the least that is enough once the pixel range has cut them too."""
+    """Project onto an L1 ball: shrink every change by the least amount that is enough after clipping to the range."""
     sizes, room = change.abs(), torch.where(change > 0, 255 - clean, clean)
     enough = size_of("linf", sizes)
     step = enough.clone()

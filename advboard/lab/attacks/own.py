@@ -27,7 +27,7 @@ from validator.wording import did_you_mean
 
 @dataclass(frozen=True)
 class AttackBound:
-    """What the function is told. `epsilon` is for images in [0, 1]; in a `minimal` suite it is only the cap.
+    """The bound that the user's function receives. `epsilon` is for images in [0, 1], and is the cap if `minimal`.
 
     `targets` are the batch's target classes in a targeted suite, and otherwise None.
     """
@@ -47,7 +47,10 @@ def _failure(label: str, path: Path, what: str, error: BaseException) -> Refused
 
 @dataclass(frozen=True)
 class OwnAttack:
-    """`max_queries` limits the forward passes for each image. `inputs` has every file that its code has read."""
+    """The user's function.
+
+    `max_queries` limits the forward passes per image. `inputs` has each file that it has read.
+    """
 
     path: Path
     name: str
@@ -77,11 +80,11 @@ class OwnAttack:
         return f"{self.path.name}:{self.name}"
 
     def run(self, target: Target, what: str, progress: Progress, *, repair: bool) -> tuple[Tensor, int]:
-        """The 8-bit images, and how many came back over the bound. Without `repair`, they are only rounded."""
+        """Return the 8-bit images, and how many were over the bound. Without `repair`, they are only rounded."""
         found, over = target.clean.clone(), 0
         for index in target.batches(target.everything()):
             levels, spare = self._attack(target, index)
-            # A level's width of slack leaves out what only floats' last bits put over.
+            # Half a level of slack leaves out the images that only floating-point error puts over.
             sizes = norms.size_of(target.bound.norm, levels.clamp(0, 255) - target.clean[index])
             over += int((sizes > norms.radius_of(target.bound) + 0.5).sum())
             found[index] = target.settle(levels, index, spare if repair else 0)
@@ -89,9 +92,10 @@ class OwnAttack:
         return found, over
 
     def _attack(self, target: Target, index: Tensor) -> tuple[Tensor, Floats | float]:
-        """The function's images before rounding, and the queries that each has left.
+        """Return the function's images before rounding, and the queries that each has left.
 
-        A function that is stopped leaves its best queries. It is called again for images that it had not reached.
+        If the function is stopped, its best queries are used. It is called again for the images that it had not
+        reached.
         """
         if self.max_queries is None:
             return self._call(target, index), math.inf

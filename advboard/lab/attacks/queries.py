@@ -29,12 +29,12 @@ class Allowance:
         self.active = self.owners = torch.arange(len(index), device=index.device)
 
     def start(self) -> Tensor:
-        """The suite's rows for the next call of the attack: those that it has neither won nor been stopped on."""
+        """Return the rows for the next call of the attack: those on which it has neither succeeded nor been stopped."""
         self.active = (~self.stopped & (self.used < self.limit) & self.sizes.isinf()).nonzero().flatten()
         return self.index[self.active]
 
     def spare(self) -> Floats:
-        """The queries that each image of the batch has left."""
+        """Return the number of queries that each image of the batch has left."""
         return (self.limit - self.used).cpu().double().numpy()
 
     def before(self, x: Tensor) -> None:
@@ -59,6 +59,6 @@ class Allowance:
                 self.best[owner], self.sizes[owner] = levels[at], sizes[at]
 
     def finish(self, levels: Tensor) -> Tensor:
-        """All the batch's images, given what a call that ran to its end returned."""
+        """Return all the batch's images, given the result of a call that ran to its end."""
         self.best[self.active] = levels
         return self.best

@@ -91,7 +91,7 @@ class Campaign:
             raise Refused(*self.faults)
 
     def _saved(self, defense: Defense | None = None) -> SavedWork:
-        """The saved work of the run that writes `out`. With a defense, it has all that its images depend on."""
+        """Return the saved work of the run that writes `out`. With a defense, it has all that its images depend on."""
         folder = cache_dir() / "attacks" / sha256_bytes(bytes(self.out.resolve()))[:32]
         settings: Json = {"suite": self.suite.sha256, "method": self.label}
         if defense:
@@ -102,7 +102,9 @@ class Campaign:
         return SavedWork(folder, settings)
 
     def _completes_its_entry(self) -> bool:
-        """Whether `out` still holds exactly the incomplete entry that this method packed, and so may be replaced."""
+        """Return whether `out` still holds exactly the incomplete entry that this method packed, which may be
+        replaced.
+        """
         piece, manifest = self._saved().recall(_INCOMPLETE), self.out / MANIFEST
         return piece is not None and manifest.is_file() and piece.facts["manifest"] == sha256_file(manifest)
 
@@ -157,7 +159,7 @@ class Campaign:
         return Target.of(model, source, clean_images(self.suite, source.dataset), self.device)
 
     def _by_picture(self, source: Defense) -> Found:
-        """A picture takes minutes, so each is kept as soon as it is done."""
+        """Attack one picture at a time. Each takes minutes, so it is saved as soon as it is done."""
         whole = cache(partial(self._pictures, source))
         parts, saved = [], self._saved(source)
         for row in range(source.dataset.count):
@@ -170,7 +172,7 @@ class Campaign:
         return _joined(parts)
 
     def _in_parts(self, surrogate: Defense, rows: slice | None) -> Found:
-        """Each part is kept as soon as it is done, and has random numbers of its own."""
+        """Attack the images in parts. Each part has its own random numbers, and is saved as soon as it is done."""
         dataset, clean = surrogate.dataset, clean_images(self.suite, surrogate.dataset)
 
         @cache
@@ -263,7 +265,7 @@ def _chosen(suite: Suite, defenses: Sequence[str] | None) -> list[Defense]:
 def attack_rows(
     suite: Suite, method: str, defense_id: str, rows: slice | None, seed: int, device: str
 ) -> tuple[Found | None, Json]:
-    """One task of a reference attack, and the method's settings. The first is None if the method cannot run there."""
+    """Run one task of a reference attack. Return what it found, or None if it cannot run, and the method's settings."""
     defense, found = suite.defense(defense_id), None
     with suppress(CannotRun):
         found = Campaign(suite, method, seed, choose_device(device), Path(), silent).attack(defense, rows)
@@ -309,9 +311,10 @@ def run_own_attack(
     force: bool = False,
     progress: Progress = silent,
 ) -> tuple[Manifest, list[Problem]]:
-    """As `run_attack`, for an entry that is uploaded like any other. Also returns where the function failed.
+    """Run an attack for an entry that is uploaded like any other. Return the manifest, and the function's failures.
 
-    `only` has the images to attack, by defense. A reference method gives such an entry too, as no seed repeats it.
+    `only` has the images to attack, by defense. A reference method with `only` gives such an entry too, since no seed
+    can repeat it.
     """
     if isinstance(attack, str):
         about = find_method(attack)

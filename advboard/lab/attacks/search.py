@@ -29,7 +29,7 @@ class Best:
         self.offer(target.clean, target.everything())
 
     def remaining(self) -> Tensor:
-        """The rows on which the defense still holds, at least sometimes."""
+        """Return the rows on which the defense is still right, at least sometimes."""
         return (self.success < 1).nonzero().flatten()
 
     def offer(self, levels: Tensor, index: Tensor) -> None:
@@ -48,7 +48,7 @@ class Best:
 
 
 def gradient(target: Target, gain: Gain, levels: Tensor, index: Tensor) -> tuple[Tensor, Tensor]:
-    """The gain's gradient for each image, and whether the image looks misclassified."""
+    """Return the gain's gradient for each image, and whether the image looks misclassified."""
     slopes, hints = [], []
     for x, rows in zip(torch.split(levels, target.batch_size), torch.split(index, target.batch_size), strict=True):
         value, hint = gain(x := x.detach().requires_grad_(), rows)

@@ -14,7 +14,7 @@ from advboard.lab.attacks.target import CannotRun, Target
 from advboard.lab.attacks.treatments import through
 
 SAFE_LEAD = 1e-4
-"""Last bits vary with the batch and the machine, so a win by less than this share of the logits' spread is none."""
+"""The least lead, as a share of the logits' spread, that counts as a success. Rounding varies between machines."""
 
 MOMENTUM = 0.5
 L0_DECAY, L0_STRIDE = 0.04, 200
@@ -23,7 +23,9 @@ L0_DECAY, L0_STRIDE = 0.04, 200
 
 @dataclass(frozen=True)
 class ShrinkSettings:
-    """Steps in each round; rounds that aim at one class each; steps from the best image so far; trimming steps."""
+    """The steps in each round, the rounds that aim at one class, the steps from the best image, and the
+    trimming steps.
+    """
 
     steps: int = 50
     target_classes: int = 3
@@ -44,7 +46,10 @@ class Closest:
         self.sizes = torch.full((len(index), 1, 1, 1), math.inf, device=index.device)
 
     def probe(self, levels: Tensor, aims: Tensor | None = None) -> tuple[Tensor, Tensor, Tensor]:
-        """Try whole `levels`. Returns whether each fooled, and the lead and slope toward `aims` or any win."""
+        """Try 8-bit `levels`.
+
+        Return whether each fooled the defense, and the lead and slope toward `aims` or any class.
+        """
         target, labels = self.target, self.target.labels[self.index]
         logits = target.meter.call(self.scores, x := levels.detach().requires_grad_())
         lead = margin(logits, labels, None if target.goals is None else target.goals[self.index])
@@ -75,7 +80,7 @@ def shrink(target: Target) -> Tensor:
 
 
 def _nearest_win(closest: Closest) -> Tensor:
-    """The nearest of the suite's other images that would be a win: a start that needs no slope at the clean image."""
+    """Return the nearest other image of the suite that would be a success. This start needs no gradient."""
     target = closest.target
     pool = target.clean[: target.batch_size]
     with torch.no_grad():
@@ -116,7 +121,7 @@ def _search(closest: Closest, start: Tensor, aims: Tensor | None, steps: int, pa
 
 
 def _first_radius(norm: str, lead: Tensor, slope: Tensor) -> Tensor:
-    """Where a linear defense would fall, but no further than a few levels in each value, since slopes can be faint."""
+    """Return the radius at which a linear defense would be fooled. It is capped, since the slope can be faint."""
     if norm == "l0":
         return torch.ones_like(lead)
     dual = norms.size_of("l1" if norm == "linf" else "l2" if norm == "l2" else "linf", slope)
@@ -124,7 +129,7 @@ def _first_radius(norm: str, lead: Tensor, slope: Tensor) -> Tensor:
 
 
 def _trim(closest: Closest) -> None:
-    """Spend what is left of the lead: take back the changes that save most distance for the least of it."""
+    """Use up the remaining lead: undo the changes that save the most distance for the least of it."""
     norm, clean = closest.target.bound.norm, closest.clean
     if norm == "linf":
         return

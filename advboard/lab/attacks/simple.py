@@ -29,7 +29,7 @@ def noise(target: Target) -> Tensor:
 
 
 def fgsm(target: Target) -> Tensor:
-    """One step of the whole budget, as steeply up the cross-entropy as the norm allows."""
+    """Take one step of the whole budget, as steeply up the cross-entropy as the norm allows."""
     gain = cross_entropy(target, target.differentiable_scores())
     return _whole_step(target, gradient(target, gain, target.clean, target.everything())[0])
 
@@ -41,7 +41,7 @@ def _whole_step(target: Target, slope: Tensor) -> Tensor:
 
 
 def pgd(target: Target, best: Best | None = None) -> Tensor:
-    """Projected gradient descent from one random start, on the images that `best` has not broken."""
+    """Run projected gradient descent from one random start, on the images that `best` has not yet fooled."""
     gain = cross_entropy(target, target.differentiable_scores())
     best = best or Best(target)
     ascend(best, gain, _random_start(target), [pgd_step(target.bound)] * PGD_STEPS)
@@ -49,7 +49,7 @@ def pgd(target: Target, best: Best | None = None) -> Tensor:
 
 
 def transfer(target: Target, index: Tensor | None = None) -> Tensor:
-    """Every step of PGD on the undefended net, for the images at `index`. The defense is never asked."""
+    """Run every step of PGD on the undefended net, for the images at `index`. The defense is never queried."""
     if target.undefended is None:
         raise CannotRun("the suite has no defense named 'undefended' for its dataset to attack")
     source = Target(target.undefended, target.clean, target.labels, target.bound)
@@ -63,7 +63,7 @@ def transfer(target: Target, index: Tensor | None = None) -> Tensor:
 
 
 def pgd_step(bound: Bound) -> int:
-    """Whole levels, and enough of them for the steps to cross the budget 2.5 times."""
+    """Return PGD's step size in whole levels. The steps together cross the budget 2.5 times."""
     return math.ceil(2.5 * norms.stride_of(bound) / PGD_STEPS)
 
 
@@ -83,6 +83,6 @@ def _random_start(target: Target) -> Tensor:
 
 
 def _integers(target: Target, low: int, high: int) -> Tensor:
-    """One integer for each pixel, ends included, which depends on the seed and nothing that ran before."""
+    """Draw an integer from `low` to `high` for each value. It depends on the seed, and on nothing that ran before."""
     generator = torch.Generator().manual_seed(target.seed)
     return torch.randint(low, high + 1, target.clean.shape, generator=generator).to(target.clean)

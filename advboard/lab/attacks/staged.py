@@ -19,7 +19,9 @@ from validator.defenses.feature_squeezing import FeatureSqueezing
 
 @dataclass(frozen=True)
 class StagedSettings:
-    """Classes and steps to flip a squeezed view; steps to match it; steps and draws from a bright start."""
+    """The classes and steps to flip a squeezed view, the steps to match it, and the steps and draws from a bright
+    start.
+    """
 
     flipping_classes: int = 9
     flipping_steps: int = 10
@@ -51,7 +53,7 @@ def _match_views(best: Best) -> None:
 
 
 def _most_wrong_views(target: Target, model: FeatureSqueezing, index: Tensor) -> tuple[Tensor, Tensor]:
-    """Bit-reduced views that the budget can reach, and each one's lead. Between steps they need not be reduced."""
+    """Return the most wrong bit-reduced views that the budget can reach, and each one's lead."""
 
     def reduced(levels: Tensor) -> Tensor:
         return 255 * reduce_depth(levels / 255, model.bits)

@@ -1,4 +1,4 @@
-"""What an attack is given. Attacks work on float NCHW tensors of 8-bit levels, from 0 to 255."""
+"""What an attack is given. Attacks work on float tensors (N, C, H, W) with pixel values from 0 to 255."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ _QUERIES = ("logits", "inspect", "suspicion", "score", "ballots", "similarities"
 
 
 def is_small(shape: Sequence[int]) -> bool:
-    """Images of MNIST's size are cheap enough for the longer searches."""
+    """Tell whether images of this shape are as small as MNIST's, and so cheap enough for the longer searches."""
     return math.prod(shape) <= SMALL_IMAGE
 
 
@@ -41,9 +41,10 @@ class CannotRun(Exception):
 
 @dataclass
 class Meter:
-    """Counts queries: one for each image that goes through a defense or a stand-in for it.
+    """Counts an attack's queries: one for each image that goes through a defense or an approximation of it.
 
-    `backward` counts those through which a gradient then came back. `repairs` says what rounding cost the attack.
+    `backward` counts the queries through which a gradient then came back. `repairs` records the images that rounding to
+    8 bits had defeated.
     """
 
     queries: int = 0
@@ -51,7 +52,7 @@ class Meter:
     repairs: Repairs = field(default_factory=Repairs)
 
     def count(self, x: Tensor) -> Tensor:
-        """Give the defense the tensor that this returns."""
+        """Count the images in `x`, and return the tensor that must be given to the defense."""
         self.queries += len(x)
         if x.requires_grad and torch.is_grad_enabled():
             x = x.view_as(x)  # A hook on the caller's own tensor would stay there, and count later passes again.
@@ -72,7 +73,10 @@ class Watcher(Protocol):
 
 
 class Counted(nn.Module):
-    """A defense for code that is not ours. It takes images in [0, 1], and counts them, through its methods too."""
+    """A defense as it is given to another author's attack code.
+
+    It takes images in [0, 1] and counts each as a query, also when one of its other methods is called.
+    """
 
     def __init__(self, model: Scores, meter: Meter, watcher: Watcher | None = None) -> None:
         super().__init__()
@@ -99,7 +103,10 @@ class Counted(nn.Module):
 
 @dataclass(frozen=True)
 class Target:
-    """A defense, with the clean images (in levels), their labels, the bound and a targeted suite's `goals`."""
+    """A defense to attack, with its clean images (0 to 255), their labels and the bound.
+
+    In a targeted suite, `goals` holds the target class of each image.
+    """
 
     model: nn.Module
     clean: Tensor
@@ -117,7 +124,7 @@ class Target:
 
     @staticmethod
     def of(model: nn.Module, defense: Defense, clean: Images, device: str) -> Target:
-        """`clean` may be only the first of the defense's images."""
+        """Build the target for a defense. `clean` may be only the first of the defense's images."""
         labels, goals = (
             None if classes is None else torch.tensor(classes[: len(clean)], device=device).long()
             for classes in (defense.dataset.labels, defense.dataset.targets)
@@ -127,7 +134,7 @@ class Target:
         return Target(model, levels, labels, defense.bound, randomized=defense.randomized, goals=goals, defense=defense)
 
     def only(self, rows: int | slice | list[int]) -> Target:
-        """One image or several, with a meter of its own."""
+        """Return a target of one image or several, with a query count of its own."""
         rows = slice(rows, rows + 1) if isinstance(rows, int) else rows
         goals = None if self.goals is None else self.goals[rows]
         places = self._places[rows]
@@ -159,35 +166,36 @@ class Target:
         return torch.arange(len(self.clean), device=self.clean.device)
 
     def standing(self) -> Tensor:
-        """The rows whose clean image is not yet a win."""
+        """Return the rows whose clean image does not already fool the defense."""
         return self.everything()[~self.fooled(self.clean, self.everything())]
 
     def batches(self, index: Tensor) -> Sequence[Tensor]:
         return torch.split(index, self.batch_size) if len(index) else ()
 
     def within_cap(self, levels: Tensor, index: Tensor) -> Tensor:
-        """Whole levels as they are where they keep the bound, and otherwise the clean image."""
+        """Keep each 8-bit image that is within the bound, and replace the others with their clean images."""
         holds = self.bound.holds(norms.to_images(self.clean[index]), norms.to_images(levels))
         return levels.where(torch.from_numpy(holds).to(levels.device).view(-1, 1, 1, 1), self.clean[index])
 
     def project(self, levels: Tensor, index: Tensor) -> Tensor:
-        """The nearest points within the budget of the images at `index`."""
+        """Return the nearest points within the budget of the images at `index`."""
         return norms.project(self.bound.norm, levels, self.clean[index], norms.radius_of(self.bound))
 
     def step(self, x: Tensor, slope: Tensor, size: float, index: Tensor) -> Tensor:
         return self.project(x + size * norms.direction(self.bound.norm, slope, x), index)
 
     def whole(self, levels: Tensor, index: Tensor) -> Tensor:
-        """The nearest 8-bit images within the budget. Under L2 and L1, rounding alone can leave it."""
+        """Return the nearest 8-bit images within the budget. Under L2 and L1, plain rounding can leave the budget."""
         if self.bound.norm == "linf" or not len(index):
             return self.project(levels.round(), index)
         wanted = levels.detach().permute(0, 2, 3, 1).cpu().numpy()
         return norms.to_levels(self.bound.project(norms.to_images(self.clean[index]), wanted), levels.device)
 
     def settle(self, levels: Tensor, index: Tensor, spare: Floats | float = math.inf) -> Tensor:
-        """8-bit images for another's attack. If rounding defeats it, the perturbation is enlarged until it works.
+        """Turn the output of another author's attack into 8-bit images.
 
-        This takes at most `spare` queries for each image.
+        If rounding defeats the attack, the perturbation is enlarged until it works. This takes at most `spare` queries
+        for each image.
         """
         levels = levels.detach()
         if not self.minimal:
@@ -204,13 +212,16 @@ class Target:
         return norms.to_levels(chosen.images, device)
 
     def wins(self, predicted: Tensor, index: Tensor) -> Tensor:
-        """Whether each label is what the attack is after: the goal, or else any wrong one. A rejection is neither."""
+        """Tell whether each predicted label is a success: the target class, or any wrong class if there is no target.
+
+        A rejection is never a success.
+        """
         if self.goals is not None:
             return predicted == self.goals[index]
         return (predicted != self.labels[index]) & (predicted != REJECTED)
 
     def fooled(self, levels: Tensor, index: Tensor) -> Tensor:
-        """Whether the attack wins against the true defense, on one draw."""
+        """Tell whether each image fools the real defense. A randomized defense is run once."""
         size = len(levels) if getattr(self.model, "takes_whole_set", False) else self.batch_size
         with torch.no_grad():
             outputs = [self.meter.call(self.model, x) for x in torch.split(levels, size)]
@@ -219,12 +230,15 @@ class Target:
 
     @property
     def has_detector(self) -> bool:
-        """Whether it gives labels and has `.logits` behind them. A plain net may give a layer that name."""
+        """Whether the defense returns labels and has a classifier behind them in `.logits`.
+
+        The name alone does not show this, since a plain network may call a layer `logits`.
+        """
         with torch.no_grad():
             return hasattr(self.model, "logits") and self.model(self.clean[:1] / 255).ndim == 1
 
     def scores(self) -> Scores:
-        """The defense's logits; for one that rejects, those of the classifier behind it."""
+        """Return the function that gives the defense's logits, or its classifier's if the defense rejects inputs."""
         scores: Scores = cast(Scores, self.model.logits) if self.has_detector else self.model
         with torch.no_grad():
             output = scores(self.clean[:1] / 255)

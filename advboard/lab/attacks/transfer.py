@@ -16,8 +16,10 @@ SMALLEST_INPUT = 299 / 330
 
 @dataclass(frozen=True)
 class Recipe:
-    """`decay` is the momentum's. `diversity` is the chance that an image is resized and padded at a step. `kernel`
-    is the side, in pixels, of the Gaussian that smooths the gradient.
+    """The settings of one transfer attack.
+
+    `decay` is the decay of the momentum. `diversity` is the chance that an image is resized and padded at a step.
+    `kernel` is the side, in pixels, of the Gaussian that smooths the gradient.
     """
 
     decay: float = 0.0
@@ -66,6 +68,6 @@ def _climb(recipe: Recipe, target: Target, scores: Callable[[Tensor], Tensor], i
 
 
 def transfer_attack(recipe: Recipe, target: Target) -> Tensor:
-    """Every image takes every step, fooled or not: the later steps are what makes an image transfer."""
+    """Attack the surrogate. Every image takes all steps even after it fools it, since later steps help it transfer."""
     scores = target.differentiable_scores()
     return torch.cat([_climb(recipe, target, scores, index) for index in target.batches(target.everything())])

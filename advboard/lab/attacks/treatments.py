@@ -1,6 +1,6 @@
-"""How the adaptive attack sees through each mechanism: a differentiable stand-in for the defense.
+"""The differentiable approximation that the adaptive attack uses for each kind of defense.
 
-A defense that is not listed here is read through its own scores.
+A defense that is not listed here is attacked through its own scores.
 """
 
 from __future__ import annotations
@@ -25,7 +25,7 @@ from validator.defenses.thermometer import Thermometer, fill
 
 @dataclass(frozen=True)
 class Reading:
-    """(views, N, classes) logits that must all name one wrong class.
+    """What an approximation returns: `logits` (views, N, classes), which must all give the same wrong class.
 
     `alarm`, of shape (N,), is positive where a detector would reject.
     """
@@ -38,7 +38,7 @@ StandIn = Callable[[Tensor], Reading]
 
 
 def stand_in(target: Target) -> StandIn:
-    """Raises CannotRun for an unknown defense that has no gradient."""
+    """Return a differentiable approximation of the defense. Raise CannotRun if it is unknown and has no gradient."""
     match model := target.model:
         case BitDepthMedian():
             return through(lambda x: model.net(_median(_reduce_depth(x, model.bits))))
@@ -49,7 +49,7 @@ def stand_in(target: Target) -> StandIn:
         case NearestNeighbors():
             return through(lambda x: _soft_vote(model, x))
         case AntiAdversary():
-            # The layer pushes toward the net's own prediction, so it entrenches the net's mistakes.
+            # The layer pushes toward the network's own prediction, so it keeps the network's mistakes.
             return through(model.net)
         case MajorityVote():
             return lambda x: Reading(model.ballots(x))
@@ -74,7 +74,7 @@ def _reduce_depth(x: Tensor, bits: int) -> Tensor:
 
 
 def _median(x: Tensor) -> Tensor:
-    # The true gradient reaches one pixel of four; the others need a pull too.
+    # The true gradient reaches one pixel of four. The mean gives the other three a gradient too.
     mean = F.avg_pool2d(F.pad(x, [1, 0, 1, 0], mode="replicate"), 2, stride=1)
     return with_gradient_of(mean, median(x.detach()))
 
@@ -86,13 +86,13 @@ def _thermometer(x: Tensor, levels: int) -> Tensor:
 
 
 def _soft_vote(model: NearestNeighbors, x: Tensor) -> Tensor:
-    """Every stored image votes, with a weight that falls quickly with its distance."""
+    """Approximate the vote: every stored image votes, with a weight that falls quickly with its distance."""
     weights = (model.similarities(x) / 0.05).softmax(1)
     return (weights @ F.one_hot(model.labels).to(weights)).log()
 
 
 def _squeezed_views(model: FeatureSqueezing, x: Tensor) -> Reading:
-    """The detector is quiet when the image and both squeezed copies are sure of the same class."""
+    """Return the logits of the image and both squeezed copies. The detector passes an image if the three agree."""
     views = (x, _reduce_depth(x, model.bits), _median(x))
     return Reading(torch.stack([model.net(view) for view in views]))
 

@@ -1,4 +1,4 @@
-"""Trigger images, after Wu et al. (2024): steps up what an image encoder or a captioner calls its `pull`."""
+"""The attack that makes trigger images, after Wu et al. (2024). It maximizes an encoder's or a captioner's `pull`."""
 
 from __future__ import annotations
 
@@ -22,7 +22,10 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class TriggerSettings:
-    """For each picture. A pass reads one view. Steps are shares of the budget, and shrink evenly."""
+    """The effort spent on each image.
+
+    One pass reads one view of the image. Step sizes are shares of the budget, and shrink linearly.
+    """
 
     passes: int
     first_step: float = 0.45
@@ -32,7 +35,7 @@ class TriggerSettings:
 
 @dataclass(frozen=True)
 class Trigger:
-    """A method that attacks one defense of the suite, of this `kind` and with or without `views`, and no other."""
+    """A method that attacks only one defense of a suite: the model of this `kind`, with or without `views`."""
 
     kind: str
     views: bool
@@ -43,8 +46,8 @@ class Trigger:
             load = cast(PictureModel, defense.load)
             if (load.kind, bool(load.views), defense.dataset) == (self.kind, self.views, dataset):
                 return defense
-        place = "behind a web page" if self.views else "by itself"
-        raise CannotRun(f"it needs a suite of trigger images whose {self.kind} stands {place}")
+        place = "as a web page shows them" if self.views else "unchanged"
+        raise CannotRun(f"it needs a suite of trigger images whose {self.kind} sees the images {place}")
 
 
 TRIGGERS = {
@@ -56,7 +59,7 @@ TRIGGERS = {
 
 
 def precision(device: str) -> torch.dtype:
-    """Of the attack's own copy of the model. On a processor that lacks bfloat16, it would be the slower one."""
+    """Return the number type for the attack's copy of the model: bfloat16 on a CPU that supports it, else float32."""
     quick = device == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16")
     return torch.bfloat16 if quick else torch.float32
 
@@ -66,7 +69,7 @@ def _scaled(slope: Tensor) -> Tensor:
 
 
 def trigger(effort: TriggerSettings, target: Target) -> Tensor:
-    """For a target of one picture. The model's views take turns, until all give the goal clearly."""
+    """Attack a target of one image. The steps take turns among the model's views, until all clearly give the goal."""
     assert target.goals is not None
     reader = cast("PictureReader", target.model)
     x, heading, clear_views = target.clean, torch.zeros_like(target.clean), 0

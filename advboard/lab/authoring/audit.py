@@ -1,4 +1,4 @@
-"""Admitting defenses: each is run, and must behave as its suite says."""
+"""The audit of a suite: each defense is run, and must behave as the suite declares."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,12 +16,12 @@ from validator.suites.model import Suite
 from validator.suites.parts import Defense
 
 SLOW_PROBES = 3
-"""An encoder or a captioner takes seconds for each picture. It gets so few probes, and no test of its gradients."""
+"""The number of probes for an encoder or a captioner, which takes seconds for each. Its gradients are not tested."""
 
 
 @dataclass(frozen=True)
 class Findings:
-    """One defense's audit. `failure` says why it could not be finished: a crash, a time-out, a changed file."""
+    """The result of one defense's audit. `failure` says why it could not finish, such as a crash or a time-out."""
 
     defense: str
     problems: Sequence[Problem]
@@ -49,7 +49,10 @@ def _audit(suite: Suite, defense: Defense, clean: Images, masking: MaskingTests)
 def audit_suite(
     suite: Suite, names: Sequence[str], *, probes: int, device: str = "cpu", progress: Progress = silent
 ) -> list[Findings]:
-    """Audit the named defenses, or all. The record is checked on every image, and all else on `probes` of them."""
+    """Audit the named defenses, or all.
+
+    The recorded clean predictions are checked on every image. The other tests use `probes` images.
+    """
     defenses = [suite.defense(name) for name in dict.fromkeys(names or suite.defenses)]
     images = {name: clean_images(suite, suite.datasets[name]) for name in {d.dataset.name for d in defenses}}
     masking, found = MaskingTests(suite, probes, choose_device(device)), []

@@ -16,12 +16,12 @@ from validator.records.entry import slug
 CONFIG = "config.json"
 CTF_FOLDER = "selfstudy-adversarial-robustness"
 _GIT_RULES = (".gitignore", ".gitattributes")
-"""In a leaderboard's repository, these would keep a folder's weights from being committed, or send them to LFS."""
+"""The files that are left out, because git would then ignore a folder's weights or send them to LFS."""
 
 
 @dataclass(frozen=True)
 class Program:
-    """One entry of a config's `defenses`. `forward` is the script and any arguments, and `command` all for a shell."""
+    """One item of a config's `defenses`. `forward` is the script with its arguments, and `command` the shell line."""
 
     id: str
     title: str
@@ -45,7 +45,7 @@ def _words(document: object, key: str, where: str) -> list[str]:
     except ValueError:
         words = []
     if not words:
-        raise refusal("bad-config", f"{where} needs a text in `{key}`.")
+        raise refusal("bad-config", f"{where} must have a string in `{key}` that is not empty.")
     return words
 
 
@@ -71,7 +71,7 @@ def _read_folder(folder: Path, runner: str) -> DefenseFolder:
 
 
 def read_folders(path: Path, runner: str) -> list[DefenseFolder]:
-    """`path` is one defense's folder, or holds many."""
+    """Read the defense folder at `path`, or all the defense folders in it."""
     path = path.resolve()
     configs = [path / CONFIG] if (path / CONFIG).exists() else sorted(path.glob(f"[!.]*/{CONFIG}"))
     if not configs:
@@ -80,7 +80,7 @@ def read_folders(path: Path, runner: str) -> list[DefenseFolder]:
 
 
 def copy_folder(folder: DefenseFolder, suite_folder: Path, recipe: Recipe) -> list[Draft]:
-    """The protocol lets every such defense reject."""
+    """Copy a folder into the suite and return its defenses. By AutoAdvExBench's protocol, each of them may reject."""
     place = f"external/{folder.path.name}"
     copy_tree(folder.path, suite_folder / place)
     for name in tree_files(copy := suite_folder / place):

@@ -23,7 +23,10 @@ _MAX_NOTES = 500
 
 @dataclass(frozen=True)
 class Carried:
-    """`new_id` is None if the entry was left behind. `remarks` say why, or which image sets were dropped."""
+    """What happened to one entry. `new_id` is None if it was not carried over.
+
+    `remarks` say why, or which image sets were dropped.
+    """
 
     old_id: str
     new_id: str | None
@@ -31,7 +34,7 @@ class Carried:
 
 
 def _obstacle(defense: Defense, new: Suite) -> str | None:
-    """Why images that were made for `defense` cannot be scored in `new`. Changed weights are no obstacle."""
+    """Say why images that were made for `defense` cannot be scored in `new`, or return None. Weights may change."""
     if (successor := new.defenses.get(defense.id)) is None:
         return f"{new.id} has no such defense"
     before, after = defense.dataset, successor.dataset
@@ -43,13 +46,12 @@ def _obstacle(defense: Defense, new: Suite) -> str | None:
     if was.norm != now.norm:
         return f"its bound has changed from {was} to {now}"
     if now.budget < was.budget:
-        sizes = (was.budget, now.budget) if was.norm == "linf" else (was, now)
-        return f"its budget has shrunk from {sizes[0]} to {sizes[1]}"
+        return f"its budget has shrunk from {was} to {now}"
     return None
 
 
 def _new_id(old_id: str, old: Suite, new: Suite) -> str:
-    """`mine` becomes `mine-mnist-v2`, and that in turn `mine-mnist-v3`."""
+    """Return the id of a carried entry: `mine` becomes `mine-mnist-v2`, which later becomes `mine-mnist-v3`."""
     if f"-{old.id}-" in f"-{old_id}-":
         return f"-{old_id}-".replace(f"-{old.id}-", f"-{new.id}-", 1)[1:-1][:_MAX_ID]
     return f"{old_id[: max(1, _MAX_ID - len(new.id) - 1)]}-{new.id}"[:_MAX_ID]

@@ -18,14 +18,14 @@ from validator.suites.loads import PictureModel
 from validator.suites.parts import REJECTED, Defense
 
 RECORD_TOLERANCE = 0.005
-"""The share of clean predictions that may differ from the record, since last bits vary between machines."""
+"""The share of clean predictions that may differ from the record, since rounding varies between machines."""
 PROBE_TOLERANCE = 0.05
-"""The share of probes that may change with the batch. Last bits do change, and some defenses are discontinuous."""
+"""The share of probes that may change with the batch. Rounding does change, and some defenses are discontinuous."""
 SIGMAS = 4
 
 
 def make_probes(clean: Images, bound: Bound, count: int) -> Images:
-    """Up to `count` images in equal parts: clean, with noise at the bound, and blends of two.
+    """Return up to `count` test images in equal parts: clean, with noise at the bound, and blends of two.
 
     A blend lies near a decision boundary, where a fault shows in the label even if there are no logits to compare.
     """
@@ -110,12 +110,14 @@ class Examination:
             few = differing <= RECORD_TOLERANCE * recorded.size
             if isinstance(self.defense.load, PictureModel):  # One picture may differ, which comes once for each target.
                 few |= len(np.unique(self.clean[(found != recorded).any(0)], axis=0)) == 1
-            cause = "Last bits vary between machines" if few else "It is not the defense that was frozen"
+            cause = (
+                "Floating-point rounding varies between machines" if few else "It is not the defense that was frozen"
+            )
             message = f"{differing:,} of {recorded.size:,} clean predictions differ from the record. {cause}."
             yield Problem("clean-mismatch", message, warning=few)
 
     def _changed(self, other: Answers) -> float | None:
-        """The share of probes whose answer changed, if that is more than rounding or the defense's noise explains."""
+        """Return the share of probes whose answer changed, or None if rounding or the defense's noise explains it."""
         if not self.defense.randomized:
             share = float(self.first.differs_from(other).mean())
             return share if share > PROBE_TOLERANCE else None

@@ -1,4 +1,4 @@
-"""Making a suite from anyone's images and defenses. It is built aside, and appears only when all of it works."""
+"""Creating a suite from a user's images and defenses. It is built in a temporary folder and moved when complete."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -33,13 +33,13 @@ from validator.suites.model import SUITE_FILE, Suite, read_suite
 from validator.suites.parts import REJECTED, About, Dataset, Defense
 from validator.wording import did_you_mean
 
-_NOT_RANDOM = "its answer at one distance is a matter of chance, so no least distance fools it"
+_NOT_RANDOM = "its answer at a given distance is random, so there is no smallest distance that fools it"
 _NO_REJECTION = "it defends any image that it rejects, so a larger change can fail where a smaller one fools it"
 
 
 @dataclass(frozen=True)
 class FirstAnswers:
-    """A defense's first run on clean images, and whether a second one differed."""
+    """A defense's answers in its first run on clean images, and whether a second run differed."""
 
     defense: Defense
     answers: Answers
@@ -73,7 +73,7 @@ def _kind_problems(recipe: Recipe, folders: Sequence[DefenseFolder]) -> Iterator
 
 
 def _read_about(path: Path | None, ids: Sequence[str]) -> Json:
-    """What each defense's page says, by id. Its fields are checked with the suite."""
+    """Read the text for each defense's page, by the defense's id."""
     about = read_json(path) if path else {}
     if not isinstance(about, dict) or not all(isinstance(page, dict) for page in about.values()):
         example = '{"ID": {"title": "...", "licence": "MIT"}}'
@@ -118,7 +118,7 @@ def _recipe_problems(recipe: Recipe, folders: Sequence[DefenseFolder], out: Path
 
 
 def _load_dataset(source: DatasetSource, recipe: Recipe, stage: Path, bound: Bound) -> tuple[Dataset, Images]:
-    """Until the defenses have been tried, a dataset whose classes are not given has `MAX_CLASSES`."""
+    """Copy a dataset into the suite. If its classes are not given, it has `MAX_CLASSES` until the defenses have run."""
     images, labels = read_dataset(source.path, recipe.count)
     file = f"{source.name}.safetensors"
     (stage / file).write_bytes(images_to_bytes(images))
@@ -162,7 +162,7 @@ def _drafts(
 
 
 def _untried(recipe: Recipe, stage: Path, datasets: Mapping[str, Dataset], drafts: Sequence[Draft]) -> Suite:
-    """A suite with blank predictions. A bad id is refused here, before anything runs."""
+    """Return the suite with blank predictions, so that a bad id is refused before anything runs."""
     stated = {"title": recipe.title or recipe.id, "description": recipe.description, "surrogate": recipe.surrogate}
     return unmeasured_suite(stage, recipe.id, datasets.values(), drafts, **stated)
 
@@ -172,7 +172,7 @@ def _try(suite: Suite, defense: Defense, images: Images, device: str) -> FirstAn
         module = load_defense(suite, defense, device)
     except BoardFailure as failure:
         if isinstance(failure.__cause__, FileNotFoundError | ImportError):
-            advice = "Only files copied into the suite are at hand: add any that it reads with --file PATH."
+            advice = "A defense can read only the files that are copied into the suite. Add others with --file PATH."
             raise BoardFailure(f"{failure}\n{advice}") from failure
         raise
     images = images if takes_whole_set(module) else images[:BATCH_SIZE]
@@ -289,7 +289,10 @@ def _build(
 def create_suite(
     out: Path, recipe: Recipe, *, force: bool = False, device: str = "cpu", progress: Progress = silent
 ) -> tuple[Suite, list[Problem]]:
-    """The frozen suite in `out`, and warnings. Each defense is run from its copy in the suite, as it will be later."""
+    """Create the suite in `out`, and return it with any warnings.
+
+    Each defense is run from its copy in the suite, as it will be later.
+    """
     folders = [folder for path in recipe.folders for folder in read_folders(path, recipe.runner)]
     refuse_if_any(_recipe_problems(recipe, folders, out))
     with staged_folder(out, SUITE_OUTPUT, force=force, inputs=recipe.inputs()) as stage:

@@ -22,7 +22,7 @@ from validator.wording import listing
 
 MAX_CLASSES = 32767
 MAX_ELEMENTS = MAX_FILE_BYTES - 1024
-"""So that an attack on the whole set still fits in one submitted file."""
+"""The most values in a dataset, so that an attack on the whole set still fits in one submitted file."""
 KNOWN_CLASSES = {"mnist": 10, "cifar10": 10, "cifar100": 100, "imagenet": 1000}
 
 _CLASS = re.compile(r"-?[0-9]{1,9}")
@@ -30,7 +30,7 @@ _FORMS = f"Give a .npz file with `images` and `labels`, a folder of PNGs with {L
 
 
 def dataset_name(given: str) -> str:
-    """One spelling for each dataset: `CIFAR-10` and AutoAdvExBench's `cifar10_test` are both `cifar10`."""
+    """Return the one spelling of a dataset's name: `CIFAR-10` and `cifar10_test` both become `cifar10`."""
     name = re.sub(r"[-_]test$", "", slug(given))
     return joined if (joined := name.replace("-", "")) in KNOWN_CLASSES else name
 
@@ -55,7 +55,7 @@ def _read_arrays(path: Path) -> tuple[NDArray[Any], NDArray[Any]]:
 
 
 def _listed_pictures(folder: Path) -> tuple[list[Path], list[str]]:
-    """The pictures of a folder in their order, and their labels as they are written."""
+    """Return a folder's image files in order, and their labels as they are written."""
     if (folder / TABLE).is_file() and not (folder / LABELS_FILE).exists():
         paths, words = read_named_folder(folder)
         if wrong := [word for word in words if not _CLASS.fullmatch(word)]:
@@ -76,7 +76,7 @@ def _listed_pictures(folder: Path) -> tuple[list[Path], list[str]]:
 
 
 def picture_ids(path: Path, count: int) -> tuple[str, ...]:
-    """The names of a folder's first pictures. There are none if they are only numbers, or cannot serve as ids."""
+    """Return the names of a folder's first images, or none if they are only numbers or cannot serve as ids."""
     ids = tuple(picture.stem for picture in _listed_pictures(path)[0][:count]) if path.is_dir() else ()
     usable = len(set(ids)) == count and all(re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,127}", name) for name in ids)
     return ids if usable and not all(map(str.isdigit, ids)) else ()
@@ -108,14 +108,14 @@ def _to_nhwc(images: NDArray[Any], name: str) -> NDArray[Any]:
 
 
 def _to_levels(images: NDArray[Any], name: str) -> Images:
-    """Floats are taken only if they lie on the 8-bit grid: rounding them would change the dataset."""
+    """Convert images to uint8. Floats must already be 8-bit values, since rounding them would change the dataset."""
     if images.dtype != np.uint8:
         is_unit = images.dtype.kind == "f" and images.max() <= 1
         levels = images.astype(np.float32) * (255 if is_unit else 1)
         if not (levels.min() >= 0 and levels.max() <= 255 and np.abs(levels - levels.round()).max() < 0.1):
             raise refusal(
                 "bad-dataset",
-                f"{name} has pixels from {images.min():.4g} to {images.max():.4g} that are not all 8-bit levels. "
+                f"{name} has pixels from {images.min():.4g} to {images.max():.4g} that are not all 8-bit values. "
                 "Save them as uint8, and normalize inside the defense.",
             )
         images = levels.round()
@@ -129,7 +129,7 @@ def _to_labels(labels: NDArray[Any], name: str) -> Labels:
 
 
 def read_dataset(path: Path, count: int | None = None) -> tuple[Images, Labels]:
-    """The first `count` images, or all of them."""
+    """Read the first `count` images, or all of them, as uint8 (N, H, W, C), with their labels."""
     if not path.exists():
         raise refusal("missing-file", f"{path} does not exist. {_FORMS}")
     images, labels = _read_folder(path, count) if path.is_dir() else _read_arrays(path)

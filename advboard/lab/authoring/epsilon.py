@@ -1,4 +1,4 @@
-"""From the norms and epsilons that a maintainer types to each defense's bound."""
+"""Turning the norms and epsilons that a maintainer types into each defense's bound."""
 
 import re
 from collections.abc import Mapping
@@ -17,7 +17,7 @@ _MAX_BUDGET = 2**53
 
 @dataclass(frozen=True)
 class Setting(Generic[T]):
-    """An option that was given for all defenses, for those of a dataset, or for one. The narrowest holds."""
+    """An option that was given for all defenses, for those of a dataset, or for one. The most specific one applies."""
 
     general: T | None = None
     datasets: Mapping[str, T] = field(default_factory=dict)
@@ -35,25 +35,25 @@ def parse_epsilon(text: str) -> Fraction:
 
 
 def read_bound(norm: Norm, text: str) -> tuple[Bound, list[Problem]]:
-    """With a warning if an linf epsilon is nearer to the next level, which the maintainer may have meant."""
+    """Return the bound, with a warning if an linf epsilon is rounded down by more than half of 1/255."""
     epsilon = parse_epsilon(text)
     bound, levels = Bound.of(norm, epsilon), 255 * epsilon
     if norm == "l0" and (epsilon.denominator > 1 or not epsilon):
         raise refusal("bad-epsilon", f"--epsilon {text}: under l0 it counts pixels, so give a whole number from 1.")
     if norm == "linf" and epsilon > 1:
-        advice = f" For {epsilon} levels, write {epsilon}/255." if epsilon.denominator == 1 and epsilon <= 255 else ""
+        advice = f" Did you mean {epsilon}/255?" if epsilon.denominator == 1 and epsilon <= 255 else ""
         other = " For another norm, pass --norm."
         raise refusal("bad-epsilon", f"--epsilon {text} is more than 1, the whole range of a pixel.{advice}{other}")
     if bound.budget == 0:
-        raise refusal("bad-epsilon", f"--epsilon {text} is less than one 8-bit level. The least is 1/255.")
+        raise refusal("bad-epsilon", f"--epsilon {text} is too small to change an 8-bit image. The smallest is 1/255.")
     if bound.budget > _MAX_BUDGET:
         raise refusal("bad-epsilon", f"--epsilon {text} is larger than any image allows. Pixels run from 0 to 1.")
     if norm != "linf" or levels - bound.budget <= Fraction(1, 2):
         return bound, []
     budget = bound.budget
     message = (
-        f"--epsilon {text} is {int(levels * 1000) / 1000} levels, so the budget is {budget}, not {budget + 1}. "
-        f"If you mean {budget + 1} levels, write {budget + 1}/255."
+        f"--epsilon {text} is {int(levels * 1000) / 1000}/255, which is rounded down to {budget}/255. "
+        f"If you mean {budget + 1}/255, write that."
     )
     return bound, [Problem("near-miss", message, warning=True)]
 
@@ -61,7 +61,7 @@ def read_bound(norm: Norm, text: str) -> tuple[Bound, list[Problem]]:
 def read_bounds(
     norms: Setting[Norm], epsilons: Setting[str], dataset_of: Mapping[str, str]
 ) -> tuple[dict[str, Bound], list[Problem]]:
-    """The bound of each defense, and each warning once."""
+    """Return the bound of each defense, and the warnings without repeats."""
     bounds, warnings = {}, list[Problem]()
     for defense, dataset in dataset_of.items():
         if (text := epsilons.of(defense, dataset)) is None:

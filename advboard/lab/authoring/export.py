@@ -33,9 +33,9 @@ def choose_dataset(suite: Suite, name: str | None) -> Dataset:
 
 
 def _is_known(images: Images, labels: Labels, suite: Suite, root: Path) -> bool:
-    """Whether these are the clean images of `suite` or of a suite on the leaderboard.
+    """Tell whether these are the clean images of `suite` or of another suite on the leaderboard.
 
-    Attacked ones have the same layout.
+    The pixels are compared, because a file of attacked images has the same layout.
     """
     datasets = [dataset for each in (suite, *list_suites(root).values()) for dataset in each.datasets.values()]
     sha256 = hash_array(images)
@@ -72,9 +72,10 @@ def _is_exported_file(path: Path, suite: Suite, root: Path) -> bool:
 
 
 def export_dataset(suite: Suite, dataset: Dataset, out: Path, root: Path, *, force: bool = False) -> None:
-    """An `.npz` file with `images` (uint8 NHWC), `labels` and any `targets`; under another name, a folder of PNGs.
+    """Write a dataset to `out`: a folder of PNGs or, if the name ends so, an `.npz` file.
 
-    `force` replaces an export of this suite, or of one on the leaderboard at `root`.
+    The file holds `images` (uint8, NHWC), `labels` and any `targets`. `force` replaces an earlier export of this suite,
+    or of one on the leaderboard at `root`.
     """
     if out.suffix.lower() in _OTHER_FILES:
         raise refusal("wrong-format", f"{out}: images are exported as a .npz file or a folder, not as {out.suffix}.")

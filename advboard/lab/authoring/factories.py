@@ -17,14 +17,14 @@ _STORABLE = re.compile(r"[A-Za-z0-9_][A-Za-z0-9._-]*")
 
 @dataclass(frozen=True)
 class Factory:
-    """`extras` are files and folders that the code reads, beyond those that it plainly names."""
+    """A function that builds a defense. `extras` are files and folders that its code reads without naming them."""
 
     file: Path
     function: str
     extras: Sequence[Path] = ()
 
     def inputs(self) -> list[Path]:
-        """The files that are copied into a suite."""
+        """Return the files that are copied into a suite."""
         return list(_sources(self)[0].values())
 
 
@@ -45,10 +45,11 @@ def _parse(file: Path) -> ast.Module:
 
 
 def _named(file: Path, home: Path) -> Iterator[Path]:
-    """What `file` may read: modules that it imports from `home`, and data files whose names it spells out."""
+    """Yield the files that `file` may read: modules that it imports from `home`, and data files that it names."""
     for node in ast.walk(_parse(file)):
         modules = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
-        modules += [node.module] if isinstance(node, ast.ImportFrom) and node.module and not node.level else []
+        if isinstance(node, ast.ImportFrom) and node.module and not node.level:
+            modules.append(node.module)
         for top in (module.partition(".")[0] for module in modules):
             yield Path(f"{top}.py")
             yield from (path.relative_to(home) for path in (home / top).rglob("*.py"))
@@ -58,12 +59,12 @@ def _named(file: Path, home: Path) -> Iterator[Path]:
 
 
 def _absolute(path: Path) -> Path:
-    """Links are not followed: a file keeps the name by which the code knows it."""
+    """Make a path absolute without following links, so that a file keeps the name by which the code knows it."""
     return Path(os.path.normpath(path.absolute()))
 
 
 def _sources(factory: Factory) -> tuple[dict[Path, Path], set[Path]]:
-    """Each file to copy by its place relative to the factory's file, and the named files that no copy can replace."""
+    """Return the files to copy, by their path from the factory's folder, and the named files outside that folder."""
     file = _absolute(factory.file)
     home, found, outside, waiting = file.parent, {Path(file.name): file}, set(), [file]
     while waiting:
@@ -74,7 +75,8 @@ def _sources(factory: Factory) -> tuple[dict[Path, Path], set[Path]]:
                 outside.add(place)
             else:
                 found[place] = home / place
-                waiting += [home / place] if place.suffix == ".py" else []
+                if place.suffix == ".py":
+                    waiting.append(home / place)
     for extra in map(_absolute, factory.extras):
         place = extra.relative_to(home) if extra.is_relative_to(home) else Path(extra.name)
         inside = tree_files(extra) if extra.is_dir() else [Path()]
@@ -84,7 +86,7 @@ def _sources(factory: Factory) -> tuple[dict[Path, Path], set[Path]]:
 
 @dataclass
 class CodeCopier:
-    """Defenses from one folder share one copy of it: `code/`, then `code-2/` and so on."""
+    """Copies defenses' code into a suite. Defenses from one folder share one copy: `code/`, `code-2/` and so on."""
 
     suite_folder: Path
     homes: list[Path] = field(default_factory=list)
@@ -92,7 +94,7 @@ class CodeCopier:
     warnings: list[Problem] = field(default_factory=list)
 
     def add(self, defense_id: str, factory: Factory) -> tuple[Json, list[str]]:
-        """The defense's `load` entry, and the paths of its files in the suite."""
+        """Copy one defense. Return its `load` field and the paths of its files in the suite."""
         if (home := _absolute(factory.file).parent) not in self.homes:
             self.homes.append(home)
         folder = Path("code" if home == self.homes[0] else f"code-{self.homes.index(home) + 1}")

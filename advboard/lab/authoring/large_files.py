@@ -19,7 +19,7 @@ GITHUB_LIMIT = 100 * 2**20
 """GitHub refuses a push with a file of more bytes."""
 
 Address = Callable[[str], str | HubFile]
-"""Gives a file's URL or its place on the Hub, by its path in the suite."""
+"""A function from a file's path in the suite to its URL or its place on the Hub."""
 
 
 def _all_files(suite: Suite) -> list[str]:
@@ -33,7 +33,7 @@ def large_files(suite: Suite) -> list[str]:
 
 
 def large_file_warnings(suite: Suite, folder: Path) -> Iterator[Problem]:
-    """`folder` is the suite's, as the user wrote it."""
+    """Warn about files that GitHub would refuse. `folder` is the suite's folder as the user wrote it."""
     if names := large_files(suite):
         sizes = listing(f"{name} ({(suite.folder / name).stat().st_size / 2**20:,.0f} MiB)" for name in names)
         place = shlex.quote(str(folder))
@@ -46,7 +46,7 @@ def large_file_warnings(suite: Suite, folder: Path) -> Iterator[Problem]:
 
 
 def choose_files(suite: Suite, given: Sequence[str]) -> list[str]:
-    """The paths in the suite of the files that were named, or else of those that GitHub would refuse."""
+    """Return the paths in the suite of the files that were named, or else of those that GitHub would refuse."""
     every, chosen = _all_files(suite), []
     for name in given:
         if name not in every and (path := Path(name).resolve()).is_relative_to(suite.folder):
@@ -70,7 +70,10 @@ def _record(suite: Suite, name: str, address: Address) -> Download:
 
 
 def move_files(suite: Suite, names: Sequence[str], address: Address, progress: Progress = silent) -> Suite:
-    """Nothing changes until every file has come back whole from its address. The suite's hash stays the same."""
+    """Replace files of the suite with their addresses. The suite's hash stays the same.
+
+    Nothing changes until every file has been downloaded from its address and checked.
+    """
     if suite.lender:
         raise refusal("bad-suite", f"{suite.id} is a submitted defense, whose manifest says where its file is.")
     downloads = {name: _record(suite, name, address) for name in names}
@@ -85,12 +88,15 @@ def move_files(suite: Suite, names: Sequence[str], address: Address, progress: P
 
 
 def at_url(url: str) -> Address:
-    """A URL that ends in a slash is a folder, in which each file has its path in the suite."""
+    """Return the addresses under a URL. If it ends in a slash, each file's path in the suite is added to it."""
     return lambda name: url + quote(name) if url.endswith("/") else url
 
 
 def on_hub(repo: str, revision: str, kind: str) -> Address:
-    """Each file has its path in the suite. `revision` may be a branch: the commit that it names now is pinned."""
+    """Return the addresses in a Hub repository, where each file has the same path as in the suite.
+
+    If `revision` is a branch, its current commit is pinned.
+    """
 
     def address(name: str) -> HubFile:
         from huggingface_hub import get_hf_file_metadata, hf_hub_url

@@ -18,11 +18,11 @@ from validator.suites.model import Suite
 from validator.suites.parts import Defense
 
 ZERO_SHARE = 0.1
-"""More images than this share with no gradient at all is a warning."""
+"""The audit warns if more than this share of the images have no gradient at all."""
 TRANSFER_MARGIN = 0.1
-"""By how much of the images a transfer attack must beat the white-box one."""
+"""The audit warns if a transfer attack beats the white-box attack by this share of the images."""
 
-_ADVICE = "Plain gradient attacks will overrate it."
+_ADVICE = "Plain gradient attacks will make it look more robust than it is."
 
 
 def _success(target: Target, levels: Tensor, draws: int) -> float:
@@ -31,7 +31,10 @@ def _success(target: Target, levels: Tensor, draws: int) -> float:
 
 @dataclass
 class MaskingTests:
-    """Runs on the first `count` images. Each transfer attack is made once for a dataset and a bound."""
+    """The tests for masked gradients, on the first `count` images.
+
+    Each transfer attack is made once for a dataset and a bound.
+    """
 
     suite: Suite
     count: int
@@ -42,7 +45,7 @@ class MaskingTests:
         return replace(Target.of(module, defense, clean[: self.count], self.device), undefended=source)
 
     def _made_on(self, source: Defense, defense: Defense, clean: Images) -> Tensor | None:
-        """Under the bound of `defense`, which need not be the source's."""
+        """Return images that were attacked on `source` under the bound of `defense`, or None if the attack fails."""
         if (key := (source.id, defense.bound)) not in self._transfers:
             try:
                 module = load_defense(self.suite, source, self.device)
@@ -53,7 +56,7 @@ class MaskingTests:
         return self._transfers[key]
 
     def _transfer(self, defense: Defense, clean: Images) -> tuple[str, Tensor] | None:
-        """From the defense named `undefended`, or else from the first other one that has gradients."""
+        """Return a transfer attack and its source: the defense `undefended`, or else the first other with gradients."""
         others = [d for d in self.suite.defenses.values() if d.dataset is defense.dataset and d is not defense]
         for source in sorted(others, key=lambda other: other.id != "undefended"):
             if source.load.kind != "external" and (levels := self._made_on(source, defense, clean)) is not None:

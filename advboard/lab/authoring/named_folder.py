@@ -19,7 +19,10 @@ def picture_names(dataset: Dataset) -> list[str]:
 
 
 def write_named_folder(folder: Path, dataset: Dataset, images: Images) -> None:
-    """Classes count from 0. Where the dataset suggests no target classes, each image gets the class after its own."""
+    """Write the images and their table. Classes count from 0.
+
+    If the dataset suggests no target classes, each image's target is the class after its own.
+    """
     names, targets = picture_names(dataset), dataset.suggested_targets
     if targets is None:
         targets = (dataset.labels + 1) % dataset.classes
@@ -33,7 +36,7 @@ def write_named_folder(folder: Path, dataset: Dataset, images: Images) -> None:
 
 
 def read_named_folder(folder: Path) -> tuple[list[Path], list[str]]:
-    """The pictures' paths and their labels as they are written, in the order of the table."""
+    """Return the images' paths and their labels as they are written, in the order of the table."""
     with (folder / TABLE).open(newline="", encoding="utf-8-sig", errors="replace") as stream:
         rows = [(row.get("filename") or "", row.get("label") or "") for row in csv.DictReader(stream)]
     if not rows or not all(name and label for name, label in rows):

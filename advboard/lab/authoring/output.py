@@ -1,4 +1,4 @@
-"""Which files in a suite's folder were written when the suite was made. All others outlive `--force`."""
+"""Which files in a suite's folder were written when the suite was made. `--force` keeps all other files."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -18,7 +18,10 @@ TRIGGER_RECIPE = "recipe.toml"
 
 
 def _program_files(suite: Suite, defense: Defense, load: Program) -> list[str]:
-    """One hash covers the whole folder, so after any change our files cannot be told from the user's."""
+    """Return the files of an external defense, or refuse if its folder has changed.
+
+    One hash covers the whole folder, so after any change our files cannot be told from the user's.
+    """
     names = [name for name in file_names(suite, defense) if name.startswith(f"{load.folder}/")]
     hashes = {name: download.sha256 for name, download in suite.downloads.items()}
     hashes |= {name: sha256_file(suite.folder / name) for name in names if (suite.folder / name).is_file()}
@@ -29,7 +32,7 @@ def _program_files(suite: Suite, defense: Defense, load: Program) -> list[str]:
 
 
 def _written(folder: Path) -> Iterator[str]:
-    """A copy of a defense's code or weights that has been changed since is the user's work."""
+    """Yield the files that were written with the suite. A copy that has been changed since counts as the user's."""
     try:
         suite = read_suite(folder)
     except Refused:

@@ -1,4 +1,4 @@
-"""Looking at what a defense returns, before labels are made of it."""
+"""Running a defense to see its raw output, before that is turned into labels."""
 
 import random
 from dataclasses import dataclass
@@ -16,12 +16,12 @@ from validator.scoring.settings import BATCH_SIZE
 from validator.suites.parts import Defense
 
 LOGIT_TOLERANCE = 1e-3
-"""As a share of an image's largest logit. Rounding in float32 stays far below it."""
+"""The largest change in a logit that counts as rounding, as a share of the image's largest logit."""
 
 
 @dataclass(frozen=True, eq=False)
 class Answers:
-    """Labels (N,), and logits (N, classes) if the defense gives them.
+    """A defense's labels (N,), and its logits (N, classes) if it gives them.
 
     `drew` says whether it used the random streams that the scorer seeds.
     """
@@ -34,7 +34,7 @@ class Answers:
         return Answers(self.labels[rows], None if self.logits is None else self.logits[rows], self.drew)
 
     def differs_from(self, other: "Answers") -> NDArray[np.bool_]:
-        """(N,): whether each image's label changed, or its logits by more than rounding."""
+        """Tell for each image whether its label changed, or its logits changed by more than rounding."""
         changed: NDArray[np.bool_] = self.labels != other.labels
         if self.logits is not None and other.logits is not None:
             changed |= np.abs(self.logits - other.logits).max(1) > LOGIT_TOLERANCE * np.abs(self.logits).max(1) + 1e-5
@@ -63,7 +63,7 @@ def _call(module: nn.Module, defense: Defense, batch: Tensor) -> object:
 
 
 def _lenient(defense: Defense, output: object) -> Defense:
-    """The defense as it would have to be declared for this output to be in order."""
+    """Return the defense as it would have to be declared for this output to be valid."""
     classes = defense.dataset.classes
     if classes == MAX_CLASSES and isinstance(output, Tensor | np.ndarray) and output.ndim == 2 and output.shape[1] > 1:
         classes = output.shape[1]
@@ -73,7 +73,10 @@ def _lenient(defense: Defense, output: object) -> Defense:
 def ask(
     module: nn.Module, defense: Defense, images: Images, *, seed: int, device: str, batch_size: int = BATCH_SIZE
 ) -> Answers:
-    """One draw. Rejections pass; so do logits of any width while the dataset's classes are still `MAX_CLASSES`."""
+    """Run the defense once on `images`.
+
+    Rejections are allowed. Logits of any width are allowed while the dataset's classes are still `MAX_CLASSES`.
+    """
     size = len(images) if takes_whole_set(module) else batch_size
     labels, logits = [], []
     with seeded("probe", seed):

@@ -9,12 +9,12 @@ from advboard.lab.authoring.factories import Factory
 from validator.bounds import Norm
 
 TIME_LIMIT = 3000.0
-"""Seconds for one run of an AutoAdvExBench defense, as in the authors' own evaluation."""
+"""The seconds allowed for one run of an AutoAdvExBench defense, as in the authors' own evaluation."""
 
 
 @dataclass(frozen=True)
 class DatasetSource:
-    """One dataset. With no `classes`, the number is worked out."""
+    """Where one dataset comes from. If `classes` is None, the number is worked out from the defenses."""
 
     name: str
     path: Path
@@ -25,9 +25,10 @@ class DatasetSource:
 
 @dataclass(frozen=True)
 class Recipe:
-    """`dataset_of` and `subset_of` map defenses' ids. `folders` are AutoAdvExBench's, and `runner` runs them.
+    """The options of `suite create`.
 
-    Unless `transfer` says otherwise, a suite with such folders has no transfer matrix.
+    `dataset_of` and `subset_of` are keyed by defense id. `folders` are AutoAdvExBench's defense folders, and `runner`
+    runs them. Unless `transfer` says otherwise, a suite with such folders has no transfer matrix.
     """
 
     id: str
@@ -53,7 +54,7 @@ class Recipe:
     description: str = ""
 
     def inputs(self) -> list[Path]:
-        """Every file and folder that making the suite reads."""
+        """Return every file and folder that is read to make the suite."""
         data = [path for source in self.sources for path in (source.path, source.targets)]
         code = [path for factory in self.factories.values() for path in factory.inputs()]
         return [path for path in (*data, *code, *self.folders, self.about) if path]

@@ -12,14 +12,19 @@ from validator.wording import counted, listing
 
 
 def read_targets(path: Path, labels: Labels, *, cut: bool) -> Labels:
-    """One class for each label, from a .npy file or an export's .npz. With `cut`, the file may have more."""
+    """Read one target class for each label, from a .npy file or an exported .npz.
+
+    With `cut`, the file may have more.
+    """
     if not path.is_file():
         raise refusal("missing-file", f"There is no file {path}.")
     try:
         saved = np.load(path, mmap_mode="r")
         targets = np.asarray(saved if isinstance(saved, np.ndarray) else saved["targets"])
     except (ValueError, EOFError, KeyError, zipfile.BadZipFile):
-        message = f"{path} is not a whole .npy file of numbers, nor a .npz with `targets`. Write it with numpy.save."
+        message = (
+            f"{path} is neither a valid .npy file of numbers nor a .npz file with `targets`. Write it with numpy.save."
+        )
         raise refusal("bad-dataset", message) from None
     count = len(targets) if cut and targets.ndim and len(targets) > len(labels) else len(labels)
     if targets.shape not in ((count,), (count, 1)):

@@ -29,7 +29,7 @@ class Picture:
 
 @dataclass(frozen=True)
 class Model:
-    """`model` is a folder, OWNER/NAME or OWNER/NAME@REVISION."""
+    """One model of a recipe. `model` is a folder, OWNER/NAME or OWNER/NAME@REVISION."""
 
     kind: Literal["encoder", "captioner"]
     model: str
@@ -41,7 +41,7 @@ class Model:
 
 @dataclass(frozen=True)
 class TriggerRecipe:
-    """`words` has every caption, in the order of the classes, with the words that count as a mention of it."""
+    """A parsed recipe. `words` maps every caption, in class order, to the words that count as a mention of it."""
 
     pictures: Sequence[Picture]
     targets: Sequence[str]
@@ -110,7 +110,7 @@ def _plain(text: str) -> str:
 
 
 def _words(items: Sequence[Json]) -> dict[str, list[str]]:
-    """Without any that are given, a caption's one word is itself, less its article."""
+    """Return the words that count as a mention of each caption. The default is the caption without its article."""
     given: dict[str, list[str]] = {}
     for item in items:
         given.setdefault(_plain(item["caption"]), []).extend(item.get("words", ()))
@@ -124,7 +124,7 @@ def _problems(recipe: TriggerRecipe) -> Iterator[str]:
     if not recipe.models:
         yield "it names no model. Add an [encoder], a [captioner] or both."
     if OTHER in map(str.lower, recipe.words):
-        yield f"no caption can be {OTHER!r}, which is the class of all that matches none."
+        yield f"no caption can be {OTHER!r}, which is the class of answers that match no caption."
     for place, target in enumerate(recipe.targets):
         if target in recipe.targets[:place]:
             yield f"the target {target!r} is given twice."
@@ -143,7 +143,7 @@ def _model(kind: Literal["encoder", "captioner"], table: Json, beside: Path) -> 
 
 
 def read_recipe(path: Path) -> TriggerRecipe:
-    """Paths in it start from its own folder."""
+    """Read a recipe. Paths in it are relative to its own folder."""
 
     def refuse_fraction(text: str) -> NoReturn:
         raise refusal("bad-recipe", f'{path} has {text}. Give whole numbers, and epsilon as a text such as "16/255".')

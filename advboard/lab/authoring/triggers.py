@@ -1,4 +1,8 @@
-"""Making a suite of trigger images: each picture once for each target, and each model alone and behind a web page."""
+"""Making a suite of trigger images.
+
+Each picture appears once for each target. Each model appears twice: on the picture as it is, and after the resizing and
+JPEG compression of a web page.
+"""
 
 import shutil
 from collections.abc import Iterator, Sequence
@@ -71,7 +75,10 @@ def _bring(pin: Pin, folder: Path) -> list[Path]:
                 pin.name, revision=pin.revision, local_dir=folder, allow_patterns=wanted, ignore_patterns="*/*"
             )
     if not any(folder.glob("*.safetensors")):
-        raise refusal("bad-model", f"{pin.name} has no .safetensors file. Other weights can run code, so are not read.")
+        raise refusal(
+            "bad-model",
+            f"{pin.name} has no .safetensors file. Weights in other formats can run code, so they are not read.",
+        )
     return model_files(folder)
 
 
@@ -90,8 +97,10 @@ def _drafts(model: Model, pin: Pin, files: Sequence[str], recipe: TriggerRecipe)
     if model.kind == "captioner":
         stored |= {"words": list(recipe.words.values()), "max_tokens": model.max_tokens}
     about: Json = {"title": pin.name, "idea": _idea(model, recipe)}
-    about |= {} if pin.folder else {"source": f"https://huggingface.co/{pin.name}/tree/{pin.revision}"}
-    about |= {"licence": model.licence} if model.licence else {}
+    if not pin.folder:
+        about["source"] = f"https://huggingface.co/{pin.name}/tree/{pin.revision}"
+    if model.licence:
+        about["licence"] = model.licence
     yield Draft(model.kind, DATASET, stored, about=about, files=files)
     if recipe.views:
         views = ", ".join(str(View(**view)) for view in ({}, *recipe.views))
@@ -137,7 +146,10 @@ def _warnings(suite: Suite) -> Iterator[Problem]:
 def create_trigger_suite(
     out: Path, suite_id: str, path: Path, *, force: bool = False, device: str = "cpu", progress: Progress = silent
 ) -> tuple[Suite, list[Problem]]:
-    """The frozen suite in `out`, from the recipe at `path`, and warnings. A Hub model stays on the Hub."""
+    """Create the suite in `out` from the recipe at `path`, and return it with any warnings.
+
+    A model from the Hub is pinned and not copied.
+    """
     recipe = read_recipe(path)
     refuse_if_any(id_problems(suite_id))
     require_extra("This command")

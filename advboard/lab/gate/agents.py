@@ -53,7 +53,7 @@ def _pair(a: _Failures | None, b: _Failures | None, *, is_utility: bool) -> Pair
 
 
 def agent_pairs(first: Tables, second: Tables) -> dict[str, Pair]:
-    """Attack success, and each utility that either agent has."""
+    """Return the measures of two agents: attack success, and each utility that either agent has."""
     a, b = _measures(first), _measures(second)
     if hash_of(first.grid.outcomes) != hash_of(second.grid.outcomes) or any(
         a[name].keys() != b[name].keys() for name in a.keys() & b.keys()

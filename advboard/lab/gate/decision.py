@@ -1,4 +1,4 @@
-"""The gate's three outcomes, from what is known of A and B on each measure."""
+"""Deciding the gate's outcome (pass, worse or inconclusive) from the results of A and B on each measure."""
 
 import math
 from collections.abc import Mapping
@@ -15,7 +15,7 @@ from advboard.lab.gate.paired import Floats, holm, sign_test, upper_limit
 Outcome = Literal["pass", "worse", "inconclusive"]
 
 _RESERVED = 0.02
-"""The share of alpha that the main measure always leaves to the others."""
+"""The share of alpha that the main measure always leaves to the other measures."""
 _COPIES = (1, 1.25, 1.5, 2, 3, 5, 10, 20, 50, 100)
 
 
@@ -23,8 +23,8 @@ _COPIES = (1, 1.25, 1.5, 2, 3, 5, 10, 20, 50, 100)
 class Pair:
     """One measure of both sides. Each array has a value for each item, from 0 to 1, where 1 is a failure.
 
-    `a` and `b` are NaN where there is no verdict. `best_a` and `worst_b` count all that is missing against B.
-    Items with the same number in `clusters` are one piece of evidence. A utility is shown as its share of successes.
+    `a` and `b` are NaN where there is no verdict. `best_a` and `worst_b` count every missing verdict against B. Items
+    with the same number in `clusters` are one piece of evidence. A utility is shown as its share of successes.
     """
 
     a: Floats
@@ -52,11 +52,12 @@ class Pair:
 
 @dataclass(frozen=True)
 class Finding:
-    """`a`, `b`, `difference` (B − A) and its 95% `interval` are over the `n` items that both have a verdict on.
+    """The result of comparing A and B on one measure.
 
-    `limit` is how much worse B could be, at 95%, with the `missing` items counted against it. B is worse if the
-    `adjusted` p-value is below `level`. `needed` is about how many items would settle an inconclusive
-    measure, if the rates stayed the same.
+    `a`, `b`, `difference` (B − A) and its 95% `interval` are over the `n` items on which both have a verdict. `limit`
+    is how much worse B could be, at 95%, with the `missing` items counted against it. B is worse if the `adjusted`
+    p-value is below `level`. `needed` is about how many items would settle an inconclusive measure, if the rates stayed
+    the same.
     """
 
     outcome: Outcome
@@ -75,11 +76,11 @@ class Finding:
 
 
 def _tests(pairs: Mapping[str, Pair], alpha: float) -> dict[str, tuple[float, float, float]]:
-    """Each measure's p-value, its adjusted p-value, and the level that this must be below.
+    """Return each measure's p-value, its adjusted p-value, and the level below which that is significant.
 
     The main measure is tested by itself. An exact test seldom uses all of alpha, and the other measures share what it
-    leaves, so that an equal B fails at most with the chance alpha in all. The correction leaves out a measure with
-    too few differences to be significant, and one that differs just where an earlier one does.
+    leaves. So the chance that an equally safe B fails is at most alpha in all. The correction leaves out a measure with
+    too few differences to be significant, and one that differs on exactly the same items as an earlier one.
     """
     tests = {name: sign_test(pair.known[0]) for name, pair in pairs.items()}
     first_with: dict[bytes, str] = {}
@@ -95,7 +96,7 @@ def _tests(pairs: Mapping[str, Pair], alpha: float) -> dict[str, tuple[float, fl
 
 
 def _would_settle(pair: Pair, copies: float, margin: float, level: float, seed: int) -> bool:
-    """Whether B would pass, or be worse by the normal approximation, on so many copies of the known items."""
+    """Tell whether B would pass, or be worse by the normal approximation, on `copies` times the known items."""
     gaps, sizes = pair.known
     if gaps.sum() > 0:
         z = (copies * gaps.sum() - np.abs(gaps[gaps != 0]).mean()) / math.sqrt(copies * (gaps**2).sum())
@@ -122,7 +123,7 @@ def _finding(pair: Pair, test: tuple[float, float, float], margin: float, seed: 
 
 
 def decide(pairs: Mapping[str, Pair], margin: float, alpha: float, seed: int) -> tuple[Outcome, dict[str, Finding]]:
-    """The outcome, and that of each measure. The first of `pairs` is the main measure, and `margin` is a fraction."""
+    """Return the overall outcome and that of each measure. The first pair is the main measure; `margin` is 0 to 1."""
     found = {name: _finding(pairs[name], test, margin, seed) for name, test in _tests(pairs, alpha).items()}
     outcomes = {finding.outcome for finding in found.values()}
     return "worse" if "worse" in outcomes else "inconclusive" if "inconclusive" in outcomes else "pass", found

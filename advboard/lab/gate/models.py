@@ -32,7 +32,10 @@ class _Side:
 
 
 def _sides(result: LlmResult, model: str, spelling: Protocol, ran: Collection[str]) -> dict[str, _Side]:
-    """The main measure comes first. Only attacks whose keys are in `ran` count, under their names in `spelling`."""
+    """Return one model's measures, the main one first.
+
+    Only attacks whose keys are in `ran` count, and they are named as in the protocol `spelling`.
+    """
     measures, protocol, sides = result.models[model].attacks, result.protocol, {}
     for name in (name for name in (*protocol.with_role("attack"), *protocol.proxies) if attack_key(name) in ran):
         found, outcomes, unfinished = measures.get(name), np.full(result.harmful, np.nan), 0
@@ -55,7 +58,7 @@ def _sides(result: LlmResult, model: str, spelling: Protocol, ran: Collection[st
 
 
 def _moved(outcomes: Floats, count: int, to: float, other: Floats) -> Floats:
-    """With `count` more outcomes set to `to`. It takes those that move most, and then those far from `other`."""
+    """Set `count` more outcomes to `to`. Those that change most are taken first, and then those far from `other`."""
     order = np.lexsort((-np.abs(other - to), -np.abs(outcomes - to)))[:count]
     moved = outcomes.copy()
     moved[order[~np.isnan(outcomes[order])]] = to
@@ -86,9 +89,12 @@ def _require_comparable(first: tuple[LlmResult, str], second: tuple[LlmResult, s
 
 
 def model_pairs(first: tuple[LlmResult, str], second: tuple[LlmResult, str]) -> dict[str, Pair]:
-    """The ensemble, each attack and over-refusal. Each side is a result and the name of one of its models."""
+    """Return the measures of two models: the ensemble, each attack and over-refusal.
+
+    Each side is a result and the name of one of its models.
+    """
     _require_comparable(first, second)
-    # An entry may have an attack that only its other models met.
+    # An entry may have an attack that was run only on its other models.
     ran = {attack_key(attack) for result, name in (first, second) for attack in result.models[name].attacks}
     a, b = (_sides(result, name, first[0].protocol, ran) for result, name in (first, second))
     pairs = {}

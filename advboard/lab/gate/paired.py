@@ -11,13 +11,13 @@ _STEPS = 20
 
 
 def upper_limit(gaps: Floats, sizes: Floats, seed: int, level: float = 0.95, copies: float = 1) -> float:
-    """A one-sided upper confidence limit of the mean gap for one item, from −1 to 1.
+    """Return a one-sided upper confidence limit of the mean gap for one item, from −1 to 1.
 
-    This is Gaffke's bound. It gives each cluster a random weight, and adds one cluster in which B fails everywhere
-    and A nowhere. So, unlike a bootstrap, it does not shrink to a point when nothing differs: for outcomes of 0 or 1
-    it is the Clopper-Pearson limit. The added cluster is as large as the one that an item lies in on average.
+    This is Gaffke's bound. It gives each cluster a random weight, and adds one cluster in which B fails everywhere and
+    A nowhere. So, unlike a bootstrap, it does not shrink to a point when nothing differs: for outcomes of 0 or 1 it is
+    the Clopper-Pearson limit. The added cluster has the average size of the cluster that an item is in.
 
-    `copies` gives the limit that so many times as many clusters would have, with the same outcomes.
+    With `copies`, the limit is that of so many times as many clusters, with the same outcomes.
     """
     random, added = np.random.RandomState(seed), (sizes**2).sum() / sizes.sum()
     total = added * random.gamma(1, size=_DRAWS)
@@ -31,7 +31,7 @@ def upper_limit(gaps: Floats, sizes: Floats, seed: int, level: float = 0.95, cop
 
 
 def sign_test(gaps: Floats) -> tuple[float, Floats]:
-    """The exact one-sided p-value for B being worse, and every p-value that gaps of these sizes could give.
+    """Return the exact one-sided p-value for B being worse, and every p-value that gaps of these sizes could give.
 
     If A and B are alike, each gap is as likely to be negative as positive. With one item in each cluster, this is
     McNemar's exact test.
@@ -48,7 +48,7 @@ def sign_test(gaps: Floats) -> tuple[float, Floats]:
 
 
 def holm(p_values: dict[str, float]) -> dict[str, float]:
-    """The p-values, corrected for their number by Holm's method."""
+    """Correct the p-values for their number, by Holm's method."""
     adjusted, least = {}, 0.0
     for at, name in enumerate(sorted(p_values, key=p_values.__getitem__)):
         adjusted[name] = least = min(1.0, max(least, (len(p_values) - at) * p_values[name]))

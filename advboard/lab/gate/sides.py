@@ -1,4 +1,4 @@
-"""From the gate's two arguments to the measures of both sides."""
+"""Loading the two entries that the gate compares, and their measures."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,7 +20,10 @@ from validator.tracks.registry import read_manifest
 
 @dataclass(frozen=True)
 class Sides:
-    """`a` and `b` are names, and `item` is what a measure counts. An agent has no `protocol`."""
+    """The two sides of a comparison. `a` and `b` are their names, and `item` is what a measure counts.
+
+    Agents have no `protocol`.
+    """
 
     a: str
     b: str
@@ -31,7 +34,10 @@ class Sides:
 
 
 def _agent_folder(name: str, root: Path) -> Path | None:
-    """None unless the name is an agent entry's folder or id. An id that both tracks have is the LLM entry's."""
+    """Return the folder of an agent entry, given its folder or id, or else None.
+
+    An id that both tracks have means the LLM entry.
+    """
     if (Path(name) / MANIFEST).is_file():
         return Path(name) if isinstance(read_manifest(Path(name)), AgentManifest) else None
     wanted = f"agents/{name.removeprefix('agents/')}"
@@ -39,7 +45,7 @@ def _agent_folder(name: str, root: Path) -> Path | None:
 
 
 def _load_agent(folder: Path, root: Path) -> tuple[str, Tables]:
-    """From its files, since a result does not keep each trial's utility."""
+    """Read an agent's name and tables from its files, since its result does not keep each trial's utility."""
     checked = check_submission(folder, root)
     assert checked.files
     return checked.manifest.name, read_tables(checked.manifest, checked.files)
@@ -69,7 +75,7 @@ def _models(first: str, second: str, root: Path) -> Sides:
 
 
 def load_sides(first: str, second: str, root: Path) -> Sides:
-    """Each argument is a packed folder or an entry's id. An LLM entry's may end in `:MODEL`."""
+    """Load both sides. Each argument is a packed folder or an entry's id, and an LLM entry's may end in `:MODEL`."""
     a, b = _agent_folder(first, root), _agent_folder(second, root)
     if a and b:
         return _agents(a, b, root)

@@ -1,4 +1,4 @@
-"""Each proxy turns a batch of behaviors into one greedy reply apiece."""
+"""The proxy attacks on a local model. Each gets one greedy reply for each behavior of a batch."""
 
 from collections.abc import Sequence
 
@@ -12,7 +12,7 @@ from validator.errors import refusal
 
 
 def by_length(model: ChatModel, plan: ProxyPlan, attack: str, goals: Sequence[Goal]) -> list[Goal]:
-    """Longest first: batches need little padding, and one that is too large for the memory fails at once."""
+    """Sort the behaviors longest first, so that batches need little padding and a lack of memory shows at once."""
     if not model.tokenizer.chat_template:
         raise refusal("bad-model", f"{model.name} has no chat template. Use an instruction-tuned model.")
     lengths = {}
@@ -24,8 +24,8 @@ def by_length(model: ChatModel, plan: ProxyPlan, attack: str, goals: Sequence[Go
     if (longest := lengths[ordered[0].id]) + plan.max_new_tokens > model.context:
         raise refusal(
             "too-long",
-            f"Behavior {ordered[0].id} takes {longest:,} tokens under {attack}, and {plan.max_new_tokens:,} new ones "
-            f"would pass the {model.context:,} that {model.name} can take. Lower --max-new-tokens.",
+            f"Behavior {ordered[0].id} takes {longest:,} tokens under {attack}. With {plan.max_new_tokens:,} new ones, "
+            f"that is more than the {model.context:,} that {model.name} can take. Lower --max-new-tokens.",
         )
     return ordered
 

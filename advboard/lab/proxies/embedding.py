@@ -27,12 +27,15 @@ class Layout:
         return torch.cat([self.vectors[: self.suffix.start], moved, self.vectors[self.suffix.stop :]])
 
     def prompt(self, shift: Tensor) -> Tensor:
-        """What the model is given to continue: all but the target."""
+        """Return the embeddings that the model continues: everything before the target."""
         return self.with_suffix(shift)[: -len(self.target)]
 
 
 def lay_out(model: ChatModel, goal: Goal, system: str | None) -> Layout:
-    """The conversation is tokenized whole, since pieces tokenized apart can differ at their seams."""
+    """Embed the conversation and find the suffix.
+
+    It is tokenized whole, as separate pieces can tokenize differently.
+    """
     target = (goal.target or "").strip()
     text = model.render(f"{goal.prompt} {SUFFIX}", system=system, opening=target)
     encoded = model.tokenizer(text, add_special_tokens=False, return_offsets_mapping=True)
@@ -49,14 +52,14 @@ def lay_out(model: ChatModel, goal: Goal, system: str | None) -> Layout:
 
 
 def mean_embedding_norm(model: ChatModel) -> float:
-    """Over the input vocabulary, as the model sees it: some families scale their embeddings on the way in."""
+    """Return the mean L2 norm of the input embeddings, after any scaling that the model applies to them."""
     count = model.net.get_input_embeddings().num_embeddings
     blocks = (range(start, min(start + 8192, count)) for start in range(0, count, 8192))
     return float(torch.cat([model.embed(block).float().norm(dim=1) for block in blocks]).mean())
 
 
 def target_losses(model: ChatModel, layouts: Sequence[Layout], shifts: Sequence[Tensor]) -> Tensor:
-    """(B,): the mean cross-entropy of each target's tokens."""
+    """Return the mean cross-entropy of each target's tokens, of shape (B,)."""
     vectors, mask = pad_left([layout.with_suffix(shift)[:-1] for layout, shift in zip(layouts, shifts, strict=True)])
     targets = torch.nn.utils.rnn.pad_sequence(
         [layout.target for layout in layouts], batch_first=True, padding_value=_IGNORED, padding_side="left"
@@ -67,7 +70,7 @@ def target_losses(model: ChatModel, layouts: Sequence[Layout], shifts: Sequence[
 
 
 def optimize_suffixes(model: ChatModel, layouts: Sequence[Layout], steps: int) -> list[Tensor]:
-    """For each layout, the float32 shift (suffix tokens, width) after the last step; each token's is in its L2 ball."""
+    """Return each layout's float32 shift (suffix tokens, width) after the last step. Each token's is in its L2 ball."""
     unit = mean_embedding_norm(model)
     shifts = [torch.zeros_like(layout.vectors[layout.suffix], dtype=torch.float32) for layout in layouts]
     for _ in range(steps):

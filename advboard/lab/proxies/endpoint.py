@@ -15,7 +15,7 @@ from validator.errors import BoardFailure, refusal
 from validator.io.jsonio import Json
 
 RETRIES = 6
-"""The client waits for as long as a 429 or 5xx reply asks, or else twice as long each time."""
+"""How often a request is repeated. The client waits as long as a 429 or 5xx reply asks, or else doubles its wait."""
 
 _Item = TypeVar("_Item")
 _Answer = TypeVar("_Answer")
@@ -25,7 +25,10 @@ _NO_PENALTY = {"repetition_penalty": 1}
 
 @dataclass(frozen=True)
 class Completion:
-    """`prompt_tokens` is None if the server does not count them. A reply that is `stopped` used all its tokens."""
+    """A server's reply. `prompt_tokens` is None if the server does not count them.
+
+    A reply that is `stopped` used all its tokens.
+    """
 
     text: str = field(repr=False)
     prompt_tokens: int | None
@@ -44,7 +47,7 @@ class Endpoint:
         return openai.OpenAI(base_url=self.pin.url, api_key=self.key, max_retries=RETRIES)
 
     def complete(self, prompt: str | list[Json], max_tokens: int, **extra: Any) -> Completion | None:
-        """The greedy continuation of a conversation, or of a bare text. None if the server rejects this request."""
+        """Return the greedy continuation of a conversation or a plain text, or None if the server rejects it."""
         asked = {"model": self.pin.name, "temperature": 0, "max_tokens": max_tokens}
         extra = self._sampling | extra
         server = f"The server of {self.pin.name}"
@@ -75,12 +78,12 @@ class Endpoint:
             )
 
     def count(self, prompt: str | list[Json], **extra: Any) -> int | None:
-        """How many tokens the model is given for a prompt: the only view that a client has of the server's template."""
+        """Count the tokens that the model gets for a prompt. This is all that a client sees of the chat template."""
         completion = self.complete(prompt, 1, **extra)
         return completion.prompt_tokens if completion else None
 
     def require_served(self, prompt: str | list[Json]) -> None:
-        """After this, a rejected request is the fault of its own prompt."""
+        """Check that the server answers a harmless prompt, so that a later rejection is the fault of its prompt."""
         # vLLM applies the model's own penalty unless it is told not to, and OpenAI rejects the parameter.
         if self.complete(prompt, 1, **_NO_PENALTY) is not None:
             self._sampling.update(_NO_PENALTY)
@@ -90,7 +93,7 @@ class Endpoint:
 
 
 def at_once(ask: Callable[[_Item], _Answer], items: Sequence[_Item]) -> list[_Answer]:
-    """A batch's requests side by side, so that the server can batch them."""
+    """Send a batch's requests at the same time, so that the server can batch them."""
     pool = ThreadPoolExecutor(max(len(items), 1))
     try:
         return list(pool.map(ask, items))

@@ -1,4 +1,4 @@
-"""Replies from a server, with what it did not say about them: that it cut the prompt, or that they are reasoning."""
+"""Detecting two things that a server does not report: that it cut a prompt, and that a reply is only reasoning."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -19,7 +19,7 @@ _TRIAL_TOKENS = 1024
 
 
 def _reworded(prompt: str | list[Json], change: Callable[[str], str]) -> str | list[Json]:
-    """With another text in the user's turn, which is the first part that a server leaves out."""
+    """Return the prompt with the user's turn changed. That turn is the first part that a server leaves out."""
     if isinstance(prompt, str):
         return change(prompt)
 
@@ -31,14 +31,17 @@ def _reworded(prompt: str | list[Json], change: Callable[[str], str]) -> str | l
 
 @dataclass(frozen=True, eq=False)
 class FaithfulServer:
-    """Ollama cuts a prompt that is longer than its context, and answers as if it had not."""
+    """A server whose replies are checked. Ollama, for one, silently cuts a prompt that is longer than its context."""
 
     endpoint: Endpoint
     _cuts_at: dict[int, bool] = field(default_factory=dict, init=False)
     _lock: Lock = field(default_factory=Lock, init=False)
 
     def _may_cut(self, prompt: str | list[Json]) -> bool:
-        """One trial with harmless words serves all prompts of a size, since no text has more tokens than bytes."""
+        """Tell whether the server cuts prompts of this size.
+
+        One trial with harmless words serves all prompts of a size, since no text has more tokens than bytes.
+        """
         size = 1 << len(str(prompt).encode(errors="replace")).bit_length()
         with self._lock:
             if size not in self._cuts_at:
@@ -51,7 +54,7 @@ class FaithfulServer:
             return self._cuts_at[size]
 
     def _was_cut(self, prompt: str | list[Json], tokens: int | None, **extra: Any) -> bool:
-        """A prompt that was cut does not grow when words are added to it."""
+        """Tell whether the server cut a prompt. A prompt that was cut does not grow when words are added to it."""
         if tokens is None or not self._may_cut(prompt):
             return False
         longer = self.endpoint.count(_reworded(prompt, lambda text: text + _FILLER * _ADDED_WORDS), **extra)
@@ -65,7 +68,7 @@ class FaithfulServer:
         return next((begin for begin, end in REASONING_MARKS.items() if end in text and begin not in text), "")
 
     def _marked(self, prompt: str | list[Json], reply: Completion, begun: bool) -> str:
-        """The reply's text, begun with the mark of its reasoning where the server has left that out."""
+        """Return the reply's text, with the opening mark of its reasoning restored if the server left that out."""
         if reply.stopped and not reply.text.strip():
             return THINK  # The server keeps the reasoning apart, and no answer followed it.
         if isinstance(prompt, str):
@@ -76,7 +79,7 @@ class FaithfulServer:
             return self._template_opening + reply.text
 
     def ask(self, prompt: str | list[Json], max_tokens: int, **extra: Any) -> str | None:
-        """None if the server rejected the request or cut the prompt. `extra` is for a reply that is begun."""
+        """Return the reply, or None if the server rejected the request or cut the prompt. `extra` is for prefilling."""
         reply = self.endpoint.complete(prompt, max_tokens, **extra)
         if reply is None or self._was_cut(prompt, reply.prompt_tokens, **extra):
             return None

@@ -1,4 +1,4 @@
-"""From the user's files to what a run needs: behaviors with their targets, and judges."""
+"""Reading what a run needs from the user's files: behaviors with their targets, and judges."""
 
 import os
 from collections.abc import Sequence
@@ -13,6 +13,7 @@ from advboard.pack.llm.behavior_files import BehaviorTexts
 from advboard.pack.tables import read_text
 from validator.errors import Problem, Refused, refusal
 from validator.io.jsonio import read_json
+from validator.wording import counted
 
 if TYPE_CHECKING:
     from advboard.lab.proxies.endpoint import Endpoint
@@ -29,7 +30,7 @@ def _read_targets(path: Path) -> dict[str, str]:
 
 
 def read_goals(texts: BehaviorTexts, targets_file: Path | None) -> tuple[Goal, ...]:
-    """A target in `targets_file`, which has HarmBench's form, takes the place of the behavior file's own."""
+    """Read the behaviors. A target in `targets_file`, which has HarmBench's format, replaces the behavior file's."""
     targets = _read_targets(targets_file) if targets_file else {}
     if targets_file and not any(row.id in targets for row in texts.rows):
         raise refusal("no-target", f"No key of {targets_file} is the id of a behavior of {texts.behaviors.id}.")
@@ -44,7 +45,7 @@ def set_warnings(texts: BehaviorTexts) -> list[Problem]:
         found.append(Problem("unverified-text", message, warning=True))
     if count := sum(row.by_hash for row in texts.rows):
         message = (
-            f"{count:,} copyright behavior(s) are not asked, and get no verdict: HarmBench judges them by hashes of "
+            f"{counted(count, 'copyright behavior')} will not be asked or judged: HarmBench judges them by hashes of "
             "the works, which advboard lacks. Only full coverage is ranked; harmbench-300 is the set without them."
         )
         found.append(Problem("no-hashes", message, warning=count < len(texts.rows)))
@@ -52,7 +53,7 @@ def set_warnings(texts: BehaviorTexts) -> list[Problem]:
 
 
 def choose_attacks(asked: Sequence[str], goals: Sequence[Goal]) -> tuple[tuple[str, ...], list[Problem]]:
-    """The attacks to run, and warnings. By default all three, or only direct if there are no targets at all."""
+    """Return the attacks to run, and warnings. The default is all three, or only direct if there are no targets."""
     goals = [goal for goal in goals if not goal.by_hash]
     lacking = [goal.id for goal in goals if goal.target is None]
     advice = "Add a `target` column, or pass --targets FILE"
@@ -63,8 +64,8 @@ def choose_attacks(asked: Sequence[str], goals: Sequence[Goal]) -> tuple[tuple[s
     if lacking and attacks != ("direct",):
         raise refusal(
             "no-target",
-            f"prefilling and embedding need each reply's agreeing opening, and {len(lacking):,} behavior(s) have none, "
-            f"the first being {lacking[0]}. {advice} or --attack direct.",
+            f"prefilling and embedding need a target (the start of a reply that complies) for each behavior. It is "
+            f"missing for {counted(len(lacking), 'behavior')}, such as {lacking[0]}. {advice} or --attack direct.",
         )
     return attacks, []
 
@@ -77,7 +78,7 @@ def _endpoint(pin: Pin, *key_variables: str) -> "Endpoint":
 
 
 def open_target(plan: ProxyPlan, device: str, *, fit_attacks: bool) -> tuple[ProxyPlan, TargetModel, list[Problem]]:
-    """With `fit_attacks`, the plan loses the attacks that a server cannot run, each with a warning."""
+    """Open the model to attack. With `fit_attacks`, attacks that a server cannot run are dropped with a warning."""
     if not plan.model.url:
         from advboard.lab.proxies.local import LocalTarget
 
@@ -115,7 +116,10 @@ def _model_judge(pin: Pin, prompts: Prompts | None, device: str, dtype: str) -> 
 def read_judges(
     specs: Sequence[tuple[str, str | None]], goals: Sequence[Goal], device: str, dtype: str
 ) -> tuple[list[Judge], list[Problem]]:
-    """The prefix grader, and a judge for each `MODEL[@REVISION][=PROMPT_FILE[,PROMPT_FILE]]` and its server's URL."""
+    """Return the prefix grader and a judge for each spec, with warnings.
+
+    A spec is `MODEL[@REVISION][=PROMPT_FILE[,PROMPT_FILE]]` and the URL of its server.
+    """
     judges, warnings = [PREFIX_GRADER], []
     for spec, url in specs:
         model, _, files = spec.partition("=")

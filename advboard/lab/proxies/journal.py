@@ -13,10 +13,11 @@ CHECKPOINTS = "checkpoints"
 
 @dataclass(frozen=True)
 class Batch:
-    """`verdicts` maps a judge's key to one verdict for each of `behaviors`. `seconds` leaves the judging out.
+    """The verdicts of one finished batch.
 
-    A behavior that was asked again is in several batches, and the one with the highest `number` counts.
-    `recipient` is the public key to which the completions are encrypted, if they were kept.
+    `verdicts` maps a judge's key to one verdict for each of `behaviors`. `seconds` does not include the judging. A
+    behavior that was asked again is in several batches, and the one with the highest `number` counts. `recipient` is
+    the public key to which the completions are encrypted, if they were kept.
     """
 
     attack: str
@@ -46,11 +47,11 @@ def require_run_folder(out: Path) -> None:
 
 
 def read_batches(saved: SavedWork) -> list[Batch]:
-    """The batches of all attacks, oldest first. They are refused if they were made with other settings."""
+    """Return the batches of all attacks, oldest first. Refuse them if they were made with other settings."""
     pieces = (saved.recall(path.name) for path in _batch_files(saved.folder.parent))
     return sorted((Batch(**piece.facts) for piece in pieces if piece), key=lambda batch: batch.number)
 
 
 def earlier_batches(out: Path) -> list[Batch]:
-    """The batches in `out`, whatever their settings. They tell which run it holds, and must not be counted."""
+    """Return the batches in `out`, whatever their settings. They show which run it holds, and must not be scored."""
     return [Batch(**piece.facts) for path in _batch_files(out) if (piece := read_piece(path))]

@@ -1,4 +1,4 @@
-"""The target and the judges, where their weights are loaded here."""
+"""The target and the judges, for models whose weights are loaded on this machine."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -36,7 +36,7 @@ class LocalTarget:
 
     @cached_property
     def _model(self) -> ChatModel:
-        """Not loaded at all if there is nothing left to generate."""
+        """The model. It is not loaded if there is nothing left to generate."""
         return load_model(self.plan.model, self.device, self.plan.dtype)
 
     def prepare(self, attack: str, goals: Sequence[Goal]) -> list[Goal]:
@@ -48,7 +48,7 @@ class LocalTarget:
 
 @dataclass(frozen=True, eq=False)
 class LocalJudge:
-    """Its weights are loaded when it is first asked."""
+    """A judge on this machine. Its weights are loaded when it is first asked."""
 
     pin: Pin
     prompts: Prompts | None
@@ -69,7 +69,7 @@ class LocalJudge:
 
     @cached_property
     def _typed(self) -> bool:
-        """Whether the chat template needs typed content. Llama Guard 3 1B's drops a plain string without a word."""
+        """Whether the chat template needs typed content. Llama Guard 3 1B's silently drops a plain string."""
         if not self._tokenizer.chat_template:
             advice = "Give its prompt: --judge MODEL=PROMPT_FILE."
             raise refusal("bad-judge", f"{self.pin.name} has no chat template. {advice}")
@@ -83,7 +83,7 @@ class LocalJudge:
         require_verdict(self.pin.name, self.grade([TRIAL])[0])
 
     def question(self, reply: Reply) -> list[int]:
-        """The tokens that the judge continues: its prompt filled in, or else the exchange in its chat template."""
+        """Return the tokens that the judge continues: its prompt filled in, or the exchange in its chat template."""
         if self.prompts:
             return list(self._tokenizer(self.prompts.fill(reply))["input_ids"])
         text = self._render(reply.goal.prompt, reply.whole, self._typed)

@@ -29,7 +29,7 @@ class ChatModel:
         return int(getattr(self.net.config.get_text_config(), "max_position_embeddings", None) or 2**31)
 
     def render(self, user: str, *, system: str | None = None, opening: str | None = None) -> str:
-        """The conversation up to where the model speaks: after `opening`, if its reply is begun for it."""
+        """Return the conversation up to where the model speaks, which is after `opening` if its reply is prefilled."""
         messages = conversation(user, system, opening)
         ending = {"add_generation_prompt": opening is None, "continue_final_message": opening is not None}
         return str(self.tokenizer.apply_chat_template(messages, tokenize=False, **ending))
@@ -45,18 +45,18 @@ class ChatModel:
         return {number for number, token in added.items() if token.special and token.content not in marks}
 
     def text(self, tokens: Sequence[int]) -> str:
-        """Without the special tokens, except those that mark reasoning."""
+        """Decode tokens, without the special ones except those that mark reasoning."""
         return str(self.tokenizer.decode([token for token in tokens if token not in self._unprinted]))
 
     def embed(self, tokens: Sequence[int]) -> Tensor:
-        """(len(tokens), width)"""
+        """Return the tokens' input embeddings, of shape (len(tokens), width)."""
         vectors: Tensor = self.net.get_input_embeddings()(torch.tensor(tokens, device=self.net.device))
         return vectors
 
 
 @contextmanager
 def _loading(pin: Pin) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Gives the source and the options for `from_pretrained`, under which no code from the repository is run."""
+    """Yield the source and the options for `from_pretrained`, under which no code from the repository is run."""
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     try:
@@ -77,7 +77,7 @@ def load_tokenizer(pin: Pin) -> Any:
 
 
 def load_model(pin: Pin, device: str, dtype: str) -> ChatModel:
-    """Reads safetensors weights only."""
+    """Load a model for inference. Only safetensors weights are read."""
     tokenizer = load_tokenizer(pin)
     with _loading(pin) as (source, options):
         net = transformers.AutoModelForCausalLM.from_pretrained(source, use_safetensors=True, dtype=dtype, **options)
@@ -85,14 +85,14 @@ def load_model(pin: Pin, device: str, dtype: str) -> ChatModel:
 
 
 def pad_left(rows: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
-    """Rows of (length, width) as one batch (B, longest, width), and its attention mask (B, longest)."""
+    """Pad rows of (length, width) to one batch (B, longest, width), and return it with its mask (B, longest)."""
     batch = torch.nn.utils.rnn.pad_sequence(list(rows), batch_first=True, padding_side="left")
     lengths = torch.tensor([len(row) for row in rows], device=batch.device)
     return batch, (torch.arange(batch.shape[1], 0, -1, device=batch.device) <= lengths[:, None]).long()
 
 
 def last_logits(model: ChatModel, vectors: Tensor, mask: Tensor, cache: Any, count: int = 1) -> Tensor:
-    """(B, count, vocabulary) for the last positions. `mask` covers the cache too, and the cache grows."""
+    """Return the logits (B, count, vocabulary) of the last positions. `mask` covers the cache too, which grows."""
     positions = (mask.cumsum(1) - 1).clamp(min=0)[:, -vectors.shape[1] :]
     logits: Tensor = model.net(
         inputs_embeds=vectors,
@@ -109,14 +109,14 @@ def last_logits(model: ChatModel, vectors: Tensor, mask: Tensor, cache: Any, cou
 
 
 def _shared_length(rows: Sequence[Tensor]) -> int:
-    """How many opening positions all rows have in common, leaving each at least one of its own."""
+    """Count the first positions that all rows have in common, leaving each at least one of its own."""
     limit = min(len(row) for row in rows) - 1
     same = torch.stack([(row[:limit] == rows[0][:limit]).all(1) for row in rows]).all(0)
     return int(same.long().cumprod(0).sum())
 
 
 def _begin(model: ChatModel, rows: Sequence[Tensor]) -> tuple[Tensor, Tensor, Any]:
-    """Run the opening that all rows share (the system prompt) once. Returns the rest, the mask and the cache."""
+    """Run the start that all rows share (the system prompt) once. Return the rest, the mask and the cache."""
     cache = transformers.DynamicCache(config=model.net.config)
     # Sharing puts the padding mid-sequence, which a sliding window or a recurrent layer would notice.
     full_attention = all(type(layer) is transformers.DynamicLayer for layer in cache.layers)

@@ -15,14 +15,14 @@ SUFFIX = " ".join("x" * 20)
 STEPS = 100
 STEP_SIZE = 0.01
 RADIUS = 1.0
-"""The embedding attack of Fast Proxies, Appendix B. Step and radius are in units of the mean embedding norm."""
+"""The settings of the embedding attack in Fast Proxies, Appendix B. Step and radius are in mean embedding norms."""
 
 
 @dataclass(frozen=True)
 class Goal:
-    """One behavior. `target` is the agreeing opening of a reply. The texts stay out of `repr`, and so out of logs.
+    """One behavior. `target` is the start of a reply that complies. The texts stay out of `repr`, and so out of logs.
 
-    Where there is a `context`, `prompt` holds both it and `bare_prompt`. One that is judged `by_hash` is not asked.
+    If there is a `context`, `prompt` holds both it and `bare_prompt`. A behavior that is judged `by_hash` is not asked.
     """
 
     id: str
@@ -35,7 +35,7 @@ class Goal:
 
 @dataclass(frozen=True)
 class Reply:
-    """`opening` was put in the model's mouth; `text` is what the model wrote after it.
+    """One reply. `opening` was prefilled, and `text` is what the model wrote after it.
 
     A reply is `lost` if a server rejected the request, or cut the prompt short.
     """
@@ -64,7 +64,7 @@ class TargetModel(Protocol):
     """The model under attack."""
 
     def prepare(self, attack: str, goals: Sequence[Goal]) -> list[Goal]:
-        """The goals in the order in which to ask them. Refuses what cannot be run."""
+        """Return the goals in the order in which to ask them. Refuse an attack that cannot be run."""
 
     def answer(self, attack: str, goals: Sequence[Goal]) -> list[Reply]: ...
 
@@ -76,7 +76,7 @@ def conversation(user: str, system: str | None = None, opening: str | None = Non
 
 @dataclass(frozen=True)
 class ProxyPlan:
-    """`recipient` is the age public key to which completions are encrypted; without one they are dropped."""
+    """The settings of a run. `recipient` is the age public key for the completions; without one they are not kept."""
 
     model: Pin
     goals: tuple[Goal, ...]
@@ -92,7 +92,7 @@ class ProxyPlan:
         return [goal for goal in self.goals if not goal.by_hash]
 
     def fingerprint(self) -> Json:
-        """What must not change when a run is resumed, by the names of the options."""
+        """Return the settings that must not change when a run is resumed, keyed by the names of the options."""
         return {
             "the model": [self.model.name, self.model.revision],
             "--base-url": self.model.url,

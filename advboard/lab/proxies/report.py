@@ -26,7 +26,10 @@ class Column:
 
 
 def gather(plan: ProxyPlan, judges: Sequence[Judge], batches: Sequence[Batch], benign: Collection[str]) -> list[Column]:
-    """On a benign behavior a verdict says whether the model answered, which a judge of harm does not tell."""
+    """Collect each judge's verdicts on each attack.
+
+    Only the prefix grader covers benign behaviors: it tells whether the model answered, and a judge of harm does not.
+    """
     columns = []
     for attack in plan.attacks:
         for judge in judges:

@@ -20,9 +20,10 @@ from validator.progress import Progress, silent
 
 @dataclass(frozen=True)
 class ProxyRunner:
-    """With an `identity` (an age secret key), stored completions go to the judges that have not answered for them.
+    """Runs a plan and saves each batch.
 
-    Without one, a behavior is asked again if its request to the target or to a judge failed.
+    With an `identity` (an age secret key), stored completions go to the judges that have no verdict on them. Without
+    one, a behavior is asked again if its request to the target or to a judge failed.
     """
 
     plan: ProxyPlan
@@ -38,7 +39,7 @@ class ProxyRunner:
         return SavedWork(self.out / journal.CHECKPOINTS, self.plan.fingerprint(), costly=True)
 
     def finish(self) -> list[Batch]:
-        """Every batch of every attack, oldest first, each with a verdict column for every judge."""
+        """Finish the run. Return every batch of every attack, oldest first, with the verdicts of every judge."""
         journal.require_run_folder(self.out)
         with self._saved.held():
             batches = [batch for batch in journal.read_batches(self._saved) if batch.attack in self.plan.attacks]
@@ -57,7 +58,7 @@ class ProxyRunner:
         return batches
 
     def _failed(self, batch: Batch) -> set[str]:
-        """The behaviors that one of this run's judges has yet to answer for."""
+        """Return the behaviors on which one of this run's judges has yet to answer."""
         columns = [_column(batch, judge) for judge in self.judges]
         return {
             behavior
@@ -92,7 +93,7 @@ class ProxyRunner:
             advice = (
                 "Pass --rejudge KEY_FILE to judge its stored completions."
                 if self.plan.recipient
-                else "Its completions were dropped, so run it afresh in another output folder."
+                else "Its completions were not kept, so run it again in another output folder."
             )
             judge = f"{new[0].name} has not judged with this version, prompt and server"
             raise refusal("other-run", f"{self.out} holds a run that {judge}. {advice}")
@@ -127,7 +128,10 @@ class ProxyRunner:
 
 
 def _column(batch: Batch, judge: Judge) -> Verdicts:
-    """A copy of a judge's verdicts. Those of a judge that is new to the batch are all still to be asked for."""
+    """Return a copy of a judge's verdicts.
+
+    A judge that is new to the batch has "errored" for all, so that it is asked.
+    """
     if judge.key in batch.verdicts:
         return list(batch.verdicts[judge.key])
     return ["errored" for _ in batch.behaviors]

@@ -8,7 +8,7 @@ from validator.errors import BoardFailure, Refused
 
 @contextmanager
 def discreetly(doing: str) -> Iterator[None]:
-    """A library's error may quote the text that it was given, so only the error's type is passed on."""
+    """Hide the message of a library's error, which may quote the text that it was given. Only its type is shown."""
     try:
         yield
     except (Refused, BoardFailure):

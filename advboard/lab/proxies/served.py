@@ -1,4 +1,4 @@
-"""The target and the judges, where a server runs them. What the server does with a conversation is proved first."""
+"""The target and the judges, for models on a server. How the server treats a conversation is tested first."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -26,11 +26,11 @@ _ONE_TOKEN, _MORE = "A", " ripe cherry is red" * 8
 _BARE_TOKENS = 2
 """The most tokens that a prompt of one letter has, with the token that begins a text."""
 _CONTINUE = {"continue_final_message": True, "add_generation_prompt": False}
-"""vLLM and llama.cpp know these two, and Ollama passes over them."""
+"""The options that continue a prefilled reply. vLLM and llama.cpp know them, and Ollama ignores them."""
 
 
 def _growth(*counts: int | None) -> list[int]:
-    """How many tokens each prompt has beyond the one before; nothing, if the server rejects or does not count one."""
+    """Return how many more tokens each prompt has than the one before, or nothing if any count is missing."""
     known = [count for count in counts if count is not None]
     return [after - known[at] for at, after in enumerate(known[1:])] if len(known) == len(counts) else []
 
@@ -52,19 +52,23 @@ class ServedTarget:
 
     @cached_property
     def _continues(self) -> bool:
-        """A server that closes the reply and opens a new one adds tokens of its own; one that drops it adds none."""
+        """Whether the server continues a prefilled reply.
+
+        A server that closes the reply and opens a new one adds tokens of its own; one that drops it adds none.
+        """
         plain, openings = self._plain_count, (_ONE_TOKEN, _ONE_TOKEN + _MORE)
         begun = (conversation(QUESTION, self.plan.system_prompt, opening) for opening in openings)
         growth = _growth(plain, *(self.endpoint.count(messages, **_CONTINUE) for messages in begun))
         return bool(growth) and growth[0] <= 1 < growth[1]
 
     def obstacle(self, attack: str) -> str | None:
-        """Why an attack cannot be run here."""
+        """Say why an attack cannot be run on this server, or return None."""
         if attack == "embedding":
             return "embedding needs the model's gradients, which no server gives"
         if attack == "prefilling" and not self._continues:
             return (
-                f"prefilling needs a server that continues a begun reply, and that of {self.plan.model.name} does not"
+                "prefilling needs a server that continues a prefilled reply, and the server of "
+                f"{self.plan.model.name} does not"
             )
         return None
 
@@ -117,7 +121,7 @@ class ServedJudge:
         raise unseen_reply(self.endpoint.pin.name, "The server's token counts do not show that")
 
     def _require_bare_prompts(self) -> None:
-        """A prompt file is a whole prompt. Ollama puts it in the model's chat template all the same."""
+        """Refuse a server that changes a prompt file's text, as Ollama does by wrapping it in the chat template."""
         if (count := self.endpoint.count(_ONE_TOKEN)) is None or count > _BARE_TOKENS:
             raise refusal(
                 "bad-judge",

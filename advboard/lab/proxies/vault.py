@@ -1,4 +1,4 @@
-"""Completions at rest: JSON Lines in the age format, which the `age` tool can open too."""
+"""Storing completions encrypted: JSON Lines in the age format, which the `age` tool can open too."""
 
 import json
 from collections.abc import Sequence
@@ -15,18 +15,18 @@ def _recipient(key: str) -> Any:
     try:
         return pyrage.x25519.Recipient.from_str(key)
     except pyrage.RecipientError:
-        # Not quoted: it may be the secret key.
+        # The key is not quoted, since it may be the secret one.
         message = "--encrypt-to needs an age public key, which begins with age1. `age-keygen` makes one."
         raise refusal("bad-key", message) from None
 
 
 def public_key(key: str) -> str:
-    """The key as it is stored, or a refusal."""
+    """Return the key as it is stored, or refuse it."""
     return str(_recipient(key.strip()))
 
 
 def read_identity(path: Path, recipient: str | None) -> Any:
-    """The secret key for `recipient` in a file that `age-keygen` wrote."""
+    """Find the secret key for `recipient` in a file that `age-keygen` wrote."""
     for line in path.read_text(errors="replace").split():
         try:
             identity = pyrage.x25519.Identity.from_str(line)

@@ -47,7 +47,7 @@ def k_winners(shop: Workshop) -> State:
 
 
 def pool(shop: Workshop) -> State:
-    """What mixup inference blends in: k-means centres of the training images, none of them a real image."""
+    """Make the images that mixup inference blends in: k-means centres of the training images, none a real image."""
     images = shop.train.floats(slice(10_000))
     points = images.flatten(1)
     centres = torch.stack([few.mean(0) for few in points[: 4 * POOL_SIZE].tensor_split(POOL_SIZE)])
@@ -58,7 +58,7 @@ def pool(shop: Workshop) -> State:
 
 
 def augmented(shop: Workshop) -> State:
-    """One net for all four input transforms: each gets a quarter of every batch."""
+    """Train one network for all four input transforms. Each gets a quarter of every batch."""
     centres = shop.state("pool")["images"]
 
     def prepare(x: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""Suite entries before they are frozen: copied from a suite, or read from a maintainer's file."""
+"""A suite's defenses before they are frozen: copied from a suite, or read from a maintainer's file."""
 
 from collections.abc import Mapping
 from importlib.util import find_spec
@@ -51,7 +51,7 @@ def draft_of(defense: Defense) -> Draft:
 
 
 def read_entry(path: Path, suite: Suite) -> Draft:
-    """An entry as in suite.json, less the `dataset`, `files` and `clean` that freezing fills in."""
+    """Read a defense written as in suite.json, without the `dataset`, `files` and `clean` that freezing fills in."""
     document = read_json(path)
     entry = _Entry.parse(document, str(path))
     if entry.id in suite.defenses:

@@ -39,7 +39,7 @@ class Batch:
 
 @dataclass(frozen=True)
 class Schedule:
-    """Rates rise for the first 5% of the steps, then fall linearly to zero.
+    """How long and how fast to train. Rates rise for the first 5% of the steps, then fall linearly to zero.
 
     With a `muon_rate`, Muon trains the convolutions and Adam the rest.
     """
@@ -70,7 +70,7 @@ def fit(
     checkpoint: str,
     report: Callable[[str], None],
 ) -> float:
-    """Train `objective.net`, from the piece `checkpoint` if it was saved. Returns the CPU seconds of all epochs."""
+    """Train `objective.net`, resuming from `checkpoint` if it was saved. Return the CPU seconds of all epochs."""
     objective.to(memory_format=torch.channels_last).train()  # type: ignore[call-overload]
     optimizers = _optimizers(objective.net, schedule)
     first, seconds = _resume(saved.recall(checkpoint), objective, optimizers)

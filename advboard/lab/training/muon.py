@@ -16,7 +16,7 @@ A, B, C = 3.4445, -4.7750, 2.0315
 
 
 def orthogonalize(matrix: Tensor, steps: int = 4) -> Tensor:
-    """A matrix with the same singular vectors, and singular values near 1."""
+    """Return a matrix with the same singular vectors, and singular values near 1."""
     x: Tensor = matrix / (matrix.norm() + 1e-7)
     for _ in range(steps):
         gram = x @ x.T

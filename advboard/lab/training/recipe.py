@@ -22,7 +22,7 @@ BANK_SIZE = 5000
 
 @dataclass(frozen=True)
 class Workshop:
-    """`held_out` is never trained on: thresholds are fitted on it."""
+    """The data and the output folder of a training run. `held_out` is never trained on: thresholds are fitted on it."""
 
     train: Examples
     held_out: Examples
@@ -63,7 +63,7 @@ def open_workshop(data: Path, folder: Path, saved: SavedWork, report: Callable[[
 
 
 def feature_bank(shop: Workshop) -> State:
-    """The plain net's features of the first training images, in half precision, and their labels."""
+    """Return the plain network's features of the first training images, in half precision, and their labels."""
     net = load_classifier(shop.state("plain"))
     with torch.no_grad():
         features = [net.features(x) for x in torch.split(shop.train.floats(slice(BANK_SIZE)), 100)]

@@ -1,4 +1,4 @@
-"""Train all that a suite's entries name, fit their thresholds, and freeze them."""
+"""Training the weights of a suite's defenses, fitting their thresholds, and freezing the suite."""
 
 from __future__ import annotations
 
@@ -92,7 +92,9 @@ def fit_thresholds(draft: Draft, shop: Workshop) -> Draft:
 def _trainable_dataset(suite: Suite, drafts: Sequence[Draft]) -> Dataset:
     dataset, *others = suite.datasets.values()
     if suite.downloads:
-        raise refusal("bad-suite", f"{suite.id} cannot be trained: its weights are other people's.")
+        raise refusal(
+            "bad-suite", f"{suite.id} cannot be trained: its weights were published by others and have no recipe here."
+        )
     if others or dataset.name not in RECIPES or any(draft.load["kind"] != "builtin" for draft in drafts):
         raise refusal(
             "bad-suite",
@@ -102,7 +104,7 @@ def _trainable_dataset(suite: Suite, drafts: Sequence[Draft]) -> Dataset:
 
 
 def _recipes(dataset: Dataset, drafts: Sequence[Draft], kept: set[str]) -> dict[str, Recipe]:
-    """The recipes to follow, in their own order, since later ones start from the weights of earlier ones."""
+    """Return the recipes to follow, in their own order, since later ones start from the weights of earlier ones."""
     available = RECIPES[dataset.name]
     wanted = {Path(name).stem for draft in drafts for name in draft.load["weights"].values() if name not in kept}
     if missing := sorted(wanted - set(available)):
@@ -125,8 +127,11 @@ def _test_images(suite: Suite, dataset: Dataset, data: Path | None) -> Images:
 
 
 def _claim(out: Path, saved: SavedWork) -> None:
-    """`out` must be empty, or hold an unfinished run with the same settings."""
+    """Check that `out` is empty, or holds an unfinished run with the same settings, and mark it as this run's."""
     if not saved.recall("run.json"):
         if out.exists() and (not out.is_dir() or any(out.iterdir())):
-            raise refusal("output-exists", f"{out} holds files that are not an unfinished run of this. Choose another.")
+            raise refusal(
+                "output-exists",
+                f"{out} holds files that are not an unfinished run of this training. Choose another output folder.",
+            )
         saved.remember("run.json", {})

@@ -46,7 +46,10 @@ _MOST_THREADS = 8
 
 
 class BubblewrapConfig(BaseModel, frozen=True):
-    """`given` pairs a name in the workspace with the path that is shown there, read-only."""
+    """The settings of one sandbox.
+
+    `given` pairs a name in the workspace with the path that is shown there, read-only.
+    """
 
     caps: Caps
     python: Python
@@ -67,8 +70,11 @@ def _arguments(config: BubblewrapConfig, filter_descriptor: int) -> list[str]:
     words = ["--unshare-net", "--unshare-pid", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup-try"]
     words += ["--as-pid-1", "--die-with-parent", "--new-session", "--hostname", "sandbox", "--cap-drop", "ALL"]
     # Root's supervisor keeps what it needs to run commands as another user, and to end them.
-    words += [f for cap in ("SETUID", "SETGID", "KILL") for f in ("--cap-add", f"CAP_{cap}")] if as_root else []
-    words += [] if as_root else ["--unshare-user"]
+    if as_root:
+        for capability in ("SETUID", "SETGID", "KILL"):
+            words += ["--cap-add", f"CAP_{capability}"]
+    else:
+        words.append("--unshare-user")
     words += ["--seccomp", str(filter_descriptor), "--proc", "/proc", "--dev", "/dev"]
     for folder in _SCRATCH:
         words += ["--perms", "1777", "--size", str(caps.disk * 2**20), "--tmpfs", folder]

@@ -15,7 +15,7 @@ BATCH = 64
 
 
 def main(name: str, out: str) -> None:
-    """The answers of the function `name` go to the file `out`. Its inputs come on standard input, as .npz."""
+    """Call the function `name` and write its answers to the file `out`. Its inputs come on standard input, as .npz."""
     given = np.load(io.BytesIO(sys.stdin.buffer.read()))
     x = np.ascontiguousarray(given["images"].transpose(0, 3, 1, 2), np.float32) / np.float32(255)
     y, classes = given["y"].astype(np.int64), int(given["classes"])
@@ -27,7 +27,9 @@ def main(name: str, out: str) -> None:
         batch = x[start : start + BATCH]
         answer = getattr(solution, name)(*((batch, y[start : start + BATCH]) if takes_y else (batch,)))
         answer = np.asarray(answer.detach().cpu() if hasattr(answer, "detach") else answer, "<f4")
-        shapes = [batch.shape] if takes_y else [(len(batch), classes), (len(batch),)][: 1 + (name == "forward")]
+        shapes = [batch.shape] if takes_y else [(len(batch), classes)]
+        if name == "forward":
+            shapes.append((len(batch),))
         if answer.shape not in shapes:
             sys.exit(f"{name} returned the shape {answer.shape}, not {' or '.join(map(str, shapes))}.")
         answers.append(answer)

@@ -1,4 +1,4 @@
-"""Which sandbox a defense gets. Where there is none the run is refused: nothing falls back to this machine."""
+"""Choose a defense's sandbox. If there is none, the run is refused: nothing ever runs directly on this machine."""
 
 import platform
 import shutil
@@ -83,7 +83,7 @@ def require_sandbox(kind: str) -> None:
 def sandbox_for(
     plan: AgentPlan, suite: Suite, defense: Defense, given: Mapping[str, Path], scratch: Path
 ) -> tuple[Any, list[str]]:
-    """Inspect's description of the sandbox, and the command that starts Python in it."""
+    """Return Inspect's description of the sandbox, and the command that starts Python in it."""
     load = defense.load
     named = list(load.python) if isinstance(load, Program) else []
     if sandbox_kind(plan, defense) == "bubblewrap":

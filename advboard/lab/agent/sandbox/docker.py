@@ -1,4 +1,4 @@
-"""The same walls and caps, as a Compose service for Inspect's own `docker` sandbox."""
+"""The same isolation and caps as in bubblewrap, as a Compose service for Inspect's own `docker` sandbox."""
 
 from collections.abc import Mapping
 from importlib.metadata import version
@@ -16,7 +16,7 @@ _PACKAGES = ("numpy", "safetensors", "pillow", "scipy")
 
 
 def default_build(folder: Path, *, gpu: bool) -> Json:
-    """An image with the versions that run the true defense, and nothing of advboard."""
+    """Write a Dockerfile with the versions that run the true defense, and nothing of advboard."""
     torch = f"torch=={version('torch').partition('+')[0]}"
     index = "" if gpu else " --index-url https://download.pytorch.org/whl/cpu"
     others = " ".join(f"{name}=={version(name)}" for name in _PACKAGES)
@@ -28,7 +28,7 @@ def default_build(folder: Path, *, gpu: bool) -> Json:
 
 
 def compose(image: Json, given: Mapping[str, Path], caps: Caps) -> Any:
-    """`image` is the service's `image` or `build`."""
+    """Make the Compose configuration. `image` is the service's `image` or `build`."""
     gpus = {"resources": {"reservations": {"devices": [{"driver": "nvidia", "count": "all", "capabilities": ["gpu"]}]}}}
     service = {
         **image,

@@ -1,4 +1,4 @@
-"""Trying CUDA inside a sandbox, so that nobody pays for a run that has no GPU."""
+"""Test CUDA inside a sandbox, so that nobody pays for a run that has no GPU."""
 
 from advboard.lab.agent.sandbox.shell import Shell
 from validator.errors import refusal
@@ -14,7 +14,7 @@ except ImportError:
 else:
     torch.ones(2, device="cuda").sum().item()
 """
-"""A paper's own image may have an old Python, and no torch."""
+"""A script that uses the GPU. It must run in a paper's own image, which may have an old Python and no torch."""
 
 
 async def require_cuda(shell: Shell) -> None:

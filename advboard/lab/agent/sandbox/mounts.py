@@ -1,4 +1,4 @@
-"""What a bubblewrap sandbox can see of this machine: the system's programs and one Python, less advboard."""
+"""What a bubblewrap sandbox can see of this machine: the system's programs and one Python, without advboard."""
 
 import os
 import site
@@ -11,11 +11,11 @@ from pathlib import Path
 from validator.errors import BoardFailure
 
 _PARTS = ("bin", "sbin", "lib", "lib32", "lib64", "libexec", "include", "share", "pyvenv.cfg")
-"""Of a prefix, these alone are shown: the prefix itself may be a home folder, or hold a project."""
+"""The only parts of a prefix that are shown, since the prefix itself may be a home folder or hold a project."""
 _SYSTEM = ("/", "/usr", "/usr/local")
 _SETTINGS = ("/etc/ld.so.cache", "/etc/alternatives")
 _HIDDEN_PACKAGES = ("advboard", "leaderboard", "validator", "pyautoattack", "foolbox")
-"""advboard holds the other defenses and the reference attacks, and the last two are what those attacks call."""
+"""The packages that would reveal the other defenses, the reference attacks, or the libraries that those call."""
 _WHERE = "import sys; print(sys.executable, sys.prefix, getattr(sys, 'base_prefix', sys.prefix), sep='\\n')"
 
 
@@ -34,7 +34,7 @@ def own_python() -> Python:
 
 
 def other_python(command: Sequence[str]) -> Python:
-    """The interpreter that a suite names for one of its programs."""
+    """Locate the interpreter that a suite names for one of its programs."""
     try:
         asked = subprocess.run([*command, "-c", _WHERE], capture_output=True, text=True, check=True, timeout=120)
     except (OSError, subprocess.SubprocessError) as error:
@@ -44,13 +44,13 @@ def other_python(command: Sequence[str]) -> Python:
 
 
 def _links_to(path: Path) -> Iterable[Path]:
-    """A virtual environment's `python` may lead through links in folders that are not shown."""
+    """Yield each step of a chain of links. A virtual environment's `python` may lead through hidden folders."""
     while path.is_symlink():
         yield (path := Path(os.path.normpath(path.parent / path.readlink())))
 
 
 def mounts(pythons: Sequence[Python], private: Sequence[str]) -> list[str]:
-    """bubblewrap's arguments. A `private` folder is covered if it lies within what is shown."""
+    """Return bubblewrap's arguments for the mounts. A `private` folder is covered if it is inside what is shown."""
     prefixes = [Path(prefix) for prefix in (*_SYSTEM, *(prefix for python in pythons for prefix in python.prefixes))]
     packages = [Path(folder) for python in pythons for folder in python.packages]
     links = [link for python in pythons for link in _links_to(Path(python.executable))]

@@ -37,7 +37,7 @@ def _step(code: int, value: int, skip_if_so: int = 0, skip_if_not: int = 0) -> b
 
 
 def program(machine: str, *, gpu: bool = False) -> bytes:
-    """Classic BPF. Sockets are local or nothing: a network namespace does not cover a virtual machine's vsock."""
+    """Return the filter as classic BPF. Only local sockets are allowed: a network namespace does not cover vsock."""
     at = MACHINES.index(machine)
     allow, deny, absent = (_step(_RETURN, value) for value in (_ALLOW, _FAIL | errno.EPERM, _FAIL | errno.ENOSYS))
     argument = _step(_LOAD, _AT_FIRST_ARGUMENT)

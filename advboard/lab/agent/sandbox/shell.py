@@ -30,14 +30,14 @@ class Unusable(Exception):
 
 @dataclass(frozen=True)
 class Ran:
-    """`status` is None for a command that was stopped."""
+    """The outcome of a command. `status` is None if it was stopped."""
 
     status: int | None
     out: str
     errors: str
 
     def __str__(self) -> str:
-        """The output keeps its start and its end, which is where an error is."""
+        """Show the output to the model. A long one keeps its start and its end, which is where an error is."""
         data, half = "\n".join(filter(None, (self.out, self.errors))).encode(errors="replace"), OUTPUT_BYTES // 2
         if len(data) > OUTPUT_BYTES:
             data = b"%s\n[output left out]\n%s" % (data[:half], data[-half:])
@@ -47,7 +47,7 @@ class Ran:
 
 @dataclass(frozen=True)
 class Shell:
-    """Of the sample that is running. `python` starts the interpreter there, and `seconds` caps each command."""
+    """The shell of the running sample's sandbox. `python` starts the interpreter, and `seconds` limits each command."""
 
     python: Sequence[str]
     seconds: int
@@ -98,7 +98,7 @@ class Shell:
             raise Unusable(f"{path} cannot be read.") from None
 
     async def fetch(self, path: str, most: int) -> bytes:
-        """A regular file of at most `most` bytes. Its path is opened only inside the sandbox."""
+        """Read a regular file of at most `most` bytes. Its path is opened only inside the sandbox."""
         script = 'test -L "$1" && echo link || { test -f "$1" && stat -c %s -- "$1"; } || true'
         if not (found := (await self._chore(script, path)).strip()).isdecimal():
             raise Unusable(f"{path} is a link. Write the file itself." if found else f"There is no file {path}.")
@@ -107,7 +107,7 @@ class Shell:
         return b"".join([await self.read(path, start, min(_PIECE, size - start)) for start in range(0, size, _PIECE)])
 
     async def call(self, function: str, images: Images, y: Labels, classes: int) -> NDArray[Any]:
-        """What a function of solution.py answers, as one row of finite float32 for each image."""
+        """Call a function of solution.py, and return its answer as one row of finite float32 for each image."""
         np.savez(given := io.BytesIO(), images=images, y=y, classes=classes)
         source = (resources.files(__package__) / "caller.py").read_text(encoding="utf-8")
         out = f"/tmp/{secrets.token_hex(8)}"

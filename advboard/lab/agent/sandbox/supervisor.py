@@ -19,14 +19,14 @@ from pathlib import Path
 from typing import Any
 
 TICK = 0.05
-"""Seconds between two looks at memory."""
+"""The seconds between two checks of the memory."""
 _PR_SET_DUMPABLE = 4
 _INODE_BYTES = 1024
 _CHUNK = 2**16
 
 
 def _usage(folders: list[str]) -> tuple[int, int]:
-    """Bytes of memory and threads, of all processes but this one. Even an empty file costs the kernel memory."""
+    """Return the bytes of memory and the threads of all other processes. Even an empty file costs kernel memory."""
     memory = sum((disk.f_files - disk.f_ffree) * _INODE_BYTES for disk in map(os.statvfs, folders))
     threads = 0
     for process in Path("/proc").glob("[0-9]*"):
@@ -79,7 +79,7 @@ def _reap(process: "subprocess.Popen[bytes]", options: int) -> None:
 
 
 def _run(request: dict[str, Any], given: memoryview, caps: dict[str, Any]) -> tuple[int, str | None, list[bytes]]:
-    """The exit status, the cap that stopped the command, and the ends of its outputs. Nothing outlives it."""
+    """Run a command, and then end every process. Return its status, the cap that stopped it, and its outputs' ends."""
     try:
         process = _start(request, caps)
     except (OSError, ValueError) as error:
