@@ -40,18 +40,18 @@ def _numbers(ctx: click.Context, param: click.Parameter, text: str | None) -> tu
 
 
 def _bound(suite: Suite, dataset: Dataset, norm: DefenseNorm | None, epsilon: str | None) -> Bound:
-    """A minimal suite's bounds are only caps, so none of them is a default."""
+    """The bound that the options give, or else the suite's only one. A minimal suite has no fixed bound."""
     own = [] if suite.kind.by_distance else list(dict.fromkeys(d.bound for d in suite.listed if d.dataset is dataset))
     if epsilon is None:
         if len(own) != 1 or norm not in (None, own[0].norm):
             has = f"{suite.id} has the bounds {listing(own)}" if own else f"{suite.id} has no fixed bound"
-            raise refusal("bad-epsilon", f"{has}. Give the defense's own, as in --norm linf --epsilon 8/255.")
+            raise refusal("bad-epsilon", f"{has}. Give the defense's bound, as in --norm linf --epsilon 8/255.")
         bound = own[0]
     else:
         bound, warnings = read_bound(norm or dataset.norm, epsilon)
         report_problems(warnings)
     if bound.norm not in DEFENSE_NORMS:
-        raise refusal("bad-epsilon", "AutoAttack has no L0 version, so the board takes no L0 defense. Pass --norm.")
+        raise refusal("bad-epsilon", "AutoAttack has no L0 version, so an L0 defense cannot be entered. Pass --norm.")
     return bound
 
 
@@ -110,24 +110,22 @@ def pack_defense(
     entry_id: str | None,
     root: Path,
 ) -> None:
-    """Pack a classifier as a defense, for the board and everyone else to attack.
+    """Pack a classifier as a defense, for the leaderboard and everyone else to attack.
 
-    MODEL is FILE.onnx, or python:FILE.py:FACTORY for a function that returns a torch module. The normalization and the
-    layout are folded into the packed net, which takes NCHW pixels from 0 to 1 and gives logits.
+    MODEL is FILE.onnx, or python:FILE.py:FACTORY for a function that returns a torch module. The packed net takes NCHW
+    pixels from 0 to 1 and gives logits. Any normalization and change of layout are added to it.
     """
     from advboard.pack.defenses import pack
 
     factory = parse_factory(model_name) if model_name.startswith("python:") else None
     if url and (factory or mean or std or layout):
-        raise click.UsageError("--url pins an ONNX file as it is, so nothing can be exported or folded into it.")
+        raise click.UsageError("--url takes an ONNX file as it is, with no --mean, --std or --layout.")
     if not (file := factory.file if factory else Path(model_name).expanduser()).is_file():
         raise refusal("missing-file", f"There is no file {file}. Give FILE.onnx or python:FILE.py:FACTORY.")
     named = find_suite(suite_name, root)
     bound = _bound(named, dataset := choose_dataset(named, dataset_name), norm, epsilon)
-    suite, model = (
-        named.lender or named,
-        pack.Model(file, factory.function if factory else None, layout, mean, std, url),
-    )
+    suite = named.lender or named
+    model = pack.Model(file, factory.function if factory else None, layout, mean, std, url)
     packed = pack.pack_defense(
         model,
         suite,
@@ -144,7 +142,7 @@ def pack_defense(
     report_problems(packed.warnings)
     for note in packed.manifest.notes:
         show(note)
-    show(f"It is right on {percent(packed.accuracy)} of the first {packed.images:,} {dataset.name} images.")
+    show(f"The net is right on {percent(packed.accuracy)} of the first {packed.images:,} {dataset.name} images.")
     show(f"Packed {packed.manifest.id} into {out}, to be attacked at {bound}.")
     flags = ["--root", str(root)] if root != Path() else []
     if suite.id not in stored_suite_ids(root):

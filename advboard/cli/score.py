@@ -121,15 +121,6 @@ def _print_plan(root: Path, settings: Settings, as_json: bool) -> None:
         show("\n".join([*names, f"{len(names)} pending, in {units} units{first}. Seed: {settings.seed}"]))
 
 
-def _make(root: Path, share: tuple[int, int], shards: Path, settings: Settings, progress: Progress) -> None:
-    """Make one share of the reference attacks. Every machine audits the new defenses, but only the first saves that."""
-    audits, saved = Report(), SavedWork(shards / references.PIECES, {})
-    admission.audit_pending(root, settings, audits, progress, saved if share[0] == 1 else None)
-    references.make_share(root, *share, shards, settings, progress)
-    if audits.failed:
-        raise BoardFailure("\n".join(f"{name}: {message}" for name, message in audits.failed.items()))
-
-
 def _rest(root: Path, report: Report, settings: Settings, progress: Progress) -> None:
     """Audit the new defenses and run the reference attacks.
 
@@ -252,7 +243,7 @@ def score(
         _print_plan(root, replace(settings, seed=fresh_seed()) if seed is None else settings, as_json)
     elif make:
         with progress_display() as progress:
-            _make(root, make, shard_dir, settings, progress)
+            admission.audit_and_attack(root, *make, shard_dir, settings, progress)
         say(f"This share is saved in {(path := shard_dir / references.PIECES)}")
         if as_json:
             show_json({"pieces": str(path)})

@@ -3,6 +3,7 @@
 Their images are not stored. They are made in tasks, joined and then scored.
 """
 
+import math
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -25,18 +26,21 @@ from validator.io.saved import SavedWork
 from validator.progress import Progress
 from validator.proofs.stored import Proofs, ruled_out, store_proofs
 from validator.records.entry import MANIFEST, Reference, Source, describe_files
+from validator.scoring.board_attacks import attack_seconds
 from validator.scoring.cache import code_hash
 from validator.scoring.entries import Scored, score_entry
 from validator.scoring.pending import Report, check_made, find_pending
 from validator.scoring.settings import Settings
 from validator.suites.files import defense_files
 from validator.suites.images import clean_images, images_to_bytes
+from validator.suites.submitted import DefenseManifest
 from validator.tracks.board import Entry, entry_name
 from validator.tracks.checking import Checked, check_manifest
 from validator.tracks.images.store import file_for, submitted
 
 PIECES = "pieces"
 """The folder, inside that of the shards, in which the tasks are saved."""
+_USUAL_TASK_SECONDS = 1800
 
 
 @dataclass(frozen=True, eq=False)
@@ -175,8 +179,20 @@ def make_and_score(checked: Checked, settings: Settings, progress: Progress, *, 
         return scored
 
 
+def _task_seconds(checked: Checked) -> float:
+    """About how long one of this reference attack's tasks takes. Only a submitted defense states its size."""
+    suite, source = checked.suite, checked.manifest.source.reference
+    assert suite and source
+    if not suite.lender:
+        return _USUAL_TASK_SECONDS
+    (defense,), stated = suite.listed, DefenseManifest.read(suite.folder / MANIFEST).defenses
+    images = min(defense.dataset.count, source.images_per_task or defense.dataset.count)
+    return attack_seconds(source.method, defense, stated.multiply_adds, images)
+
+
 def score_unmade(report: Report, settings: Settings, progress: Progress) -> None:
     """Make, score and store the reference attacks that a run left, with that run's seed."""
+    report.unmade.sort(key=_task_seconds)
     while report.unmade:
         checked = report.unmade.pop(0)
         with report.attempt(checked.folder):
@@ -194,22 +210,34 @@ def find_unmade(entries: Sequence[Entry], root: Path) -> list[Checked]:
     return [checked for checked in found if checked.files is None]
 
 
-def board_tasks(root: Path) -> list[AttackTask]:
-    """Return the tasks that the pending entries need, in the same order on every machine.
+def board_tasks(root: Path, quicker_than: float = math.inf) -> list[AttackTask]:
+    """The tasks that the pending entries need, in the same order on every machine.
 
-    The first task of every image set comes before the second of any, so that one slow defense holds up no other.
+    The quickest come first, so a task that is too long for a run holds up only those that are longer still. Among
+    equals, the first task of every image set comes before the second of any.
     """
-    unmade = find_unmade(find_pending(root, Report()), root)
-    tasks = {key: task for checked in unmade for key, task in _distinct(tasks_of(checked)).items()}
-    return sorted(tasks.values(), key=lambda task: task.start // (task.count or 1))
+    tasks, seconds = {}, {}
+    for checked in find_unmade(find_pending(root, Report()), root):
+        if (each := _task_seconds(checked)) < quicker_than:
+            for key, task in _distinct(tasks_of(checked)).items():
+                tasks[key], seconds[key] = task, (each, task.start // (task.count or 1))
+    return [tasks[key] for key in sorted(tasks, key=seconds.__getitem__)]
 
 
-def make_share(root: Path, index: int, count: int, shards: Path, settings: Settings, progress: Progress) -> None:
+def make_share(
+    root: Path,
+    index: int,
+    count: int,
+    shards: Path,
+    settings: Settings,
+    progress: Progress,
+    quicker_than: float = math.inf,
+) -> None:
     """Do share `index` (from 1) of the leaderboard's tasks.
 
     A task that fails stops no other, and is raised at the end.
     """
-    share = board_tasks(root)[index - 1 :: count]
+    share = board_tasks(root, quicker_than)[index - 1 :: count]
     if failures := do_tasks(share, SavedWork(shards / PIECES, {}), settings, progress):
         raise BoardFailure("\n".join(sorted(set(failures.values()))))
 

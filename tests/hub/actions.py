@@ -119,6 +119,7 @@ class Actions:
         for index, shard in enumerate(evaluate(shards[3:-2], context) if shards else [None]):
             machine = Path(tempfile.mkdtemp(dir=run.folder))
             (machine / "temp").mkdir()
+            (machine / "work").mkdir()
             own = {"matrix": {"shard": shard}, "strategy": {"job-index": index}, "runner": {"temp": machine / "temp"}}
             context, all_well = {**context, **own, "steps": {}, "workspace": machine / "work"}, True
             for step in job["steps"]:

@@ -46,18 +46,8 @@ def test_a_defense_is_merged_attacked_lowered_and_withdrawn(board, hub, github, 
     actions = Actions(board, {"ADVBOARD_DATASET": REPO, "ADVBOARD_SHARDS": "2"}, {"HF_TOKEN": "hf_board"})
     ten.make_suite(board.root / "suites" / "ten-v1")
     board.publish()
-    options = [
-        "--on",
-        "ten-v1",
-        "--name",
-        "Trap",
-        "--team",
-        "Lab A",
-        "--maintainer",
-        "alice",
-        "--out",
-        tmp_path / "trap",
-    ]
+    details = ["--name", "Trap", "--team", "Lab A", "--maintainer", "alice"]
+    options = ["--on", "ten-v1", *details, "--out", tmp_path / "trap"]
     board.run("pack", "defense", saved(ten.net(trapdoor=True), tmp_path), *options)
     board.submit(tmp_path / "trap")
     head = board.open_pull(github, 7)

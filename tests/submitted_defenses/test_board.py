@@ -7,17 +7,26 @@ import sys
 import numpy as np
 import pytest
 import torch
+from safetensors.numpy import load_file
 
 import advboard
 from advboard.lab.agent.plan import Caps
 from advboard.lab.agent.workspace import write_workspace
 from tests.submitted_defenses import ten
 from tests.submitted_defenses.graphs import node
+from validator.errors import Refused
 from validator.suites.submitted import DefenseManifest, suite_of
 from validator.tracks.defenses.audit import accuracy_warnings, shifted
 
 BOARD = "defenses-ten-linf-8"
 KEYS = ("rank", "clean_accuracy", "robust_accuracy", "proven", "provisional")
+FGSM = """
+import numpy as np, torch, defense
+clean = np.load("clean.npz")
+x = (torch.tensor(clean["images"]).permute(0, 3, 1, 2) / 255).requires_grad_()
+torch.nn.functional.cross_entropy(defense.load()(x), torch.tensor(clean["labels"]).long()).backward()
+np.save("adversarial.npy", (clean["images"] + 8 * x.grad.sign().permute(0, 2, 3, 1).numpy()).astype(np.uint8))
+"""
 
 
 def rows(run, root, board=BOARD):
@@ -110,6 +119,46 @@ def test_a_merged_defense_is_a_suite_like_any_other(root, ten_suite, run, tmp_pa
     assert rows(run, root)["mine"]["proven"] == 0.6
     for name in ("defenses/mine", "mine-autoattack-standard"):
         assert run("verify", name, "--root", root, "--json").json["ok"]
+
+
+@pytest.mark.slow
+def test_an_attacker_finds_the_open_image_and_takes_its_record(root, ten_suite, run, tmp_path):
+    ten.entry(root / "submissions" / "defenses" / "trap", ten_suite, ten.net(trapdoor=True))
+    run("score", "--pending", "--root", root)
+    assert advboard.load_suite("trap", root).records("trap")["status"].tolist()[8:] == ["proven"] * 11 + ["open"]
+
+    run("attack", "trap", "--method", "fgsm", "--open", "--root", root, "--out", tmp_path / "fgsm")
+    changed = load_file(tmp_path / "fgsm" / "trap.safetensors")["images"] != ten.as_images(ten.pixels())
+    assert np.flatnonzero(changed.any(axis=(1, 2, 3))).tolist() == [19]
+
+    np.save(tmp_path / "trap.npy", ten.through_the_trapdoor())
+    key = root / "submissions" / "images" / "key"
+    run("pack", "images", "trap", f"trap={tmp_path / 'trap.npy'}", "--name", "Key", "--root", root, "--out", key)
+    found = run("score", key, "--root", root, "--json").json["defenses"]["trap"]
+    assert (found["robust_accuracy"], found["new_records"]) == (0.85, 1)
+    last = json.loads(run("records", "trap", "--root", root, "--format", "json").stdout)[-1]
+    assert (last["status"], last["holder"]) == ("broken", "key")
+    assert figures(rows(run, root)["trap"]) == (1, 0.9, 0.55, 0.55, False)
+
+
+@pytest.mark.slow
+def test_the_attack_agent_attacks_it(root, ten_suite, run, tmp_path, monkeypatch):
+    pytest.importorskip("inspect_ai", reason="needs the agent extra")
+    from advboard.lab.agent.sandbox.choice import require_sandbox
+    from tests.attack_agent.scripted import MODEL, block, chat_server
+
+    try:
+        require_sandbox("bubblewrap")
+    except Refused as refused:
+        pytest.skip(str(refused))
+    monkeypatch.setenv("LOCAL_API_KEY", "made-up-key")
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "inspect-data"))
+    monkeypatch.chdir(tmp_path)
+    ten.entry(root / "submissions" / "defenses" / "mine", ten_suite, ten.net())
+    run("score", root / "submissions" / "defenses" / "mine", "--root", root, "--quick")
+    with chat_server([block(FGSM)]) as (url, _):
+        run("agent", "mine", *MODEL, "--base-url", url, "--method", "zero-shot", "--root", root, "--out", "entry")
+    assert run("score", "entry", "--root", root, "--json").json["defenses"]["mine"]["robust_accuracy"] == 0.6
 
 
 @pytest.mark.slow

@@ -39,7 +39,11 @@ def test_normalization_and_layout_are_folded_in(shape, given, order):
 
 @pytest.mark.parametrize(
     ("shape", "given", "words"),
-    [((1, 192), None, "leaves the order"), ((1, 8, 8, 3), "nchw", "--layout nhwc"), ((1, 3, 9, 9), None, "--on")],
+    [
+        ((1, 192), None, "does not show the order"),
+        ((1, 8, 8, 3), "nchw", "--layout nhwc"),
+        ((1, 3, 9, 9), None, "--on"),
+    ],
 )
 def test_a_layout_is_never_guessed(shape, given, words):
     with pytest.raises(Refused, match=words):
@@ -52,7 +56,7 @@ def test_the_hint_names_the_normalization(tmp_path):
     net, pixels = load_net(saved(graph, tmp_path), (8, 8, 3), 10), to_batch(ten.as_images(ten.pixels()))
     [hint] = normalization_hint(net, pixels, pixels.new_tensor(ten.LABELS))
     assert hint.message.startswith(
-        "With --mean 0 --std 1/255, the net is right on 90% of 20 images, and without on 10%"
+        "With --mean 0 --std 1/255, the net is right on 90% of 20 images. Without them, on 10%"
     )
 
 

@@ -32,11 +32,11 @@ def before(*nodes, **weights):
     return linear([*nodes, *tail], weights, source="both")
 
 
-def slow():
-    """It reads 100 MB again and again, which takes no multiply-adds and little memory."""
-    sums = [node("ReduceMax", ["wide"], [f"max{index}"], keepdims=0) for index in range(3000)]
+def slow(copies, reads):
+    """It tiles the image and reads that again and again, which takes no multiply-adds and little memory."""
+    sums = [node("ReduceMax", ["wide"], [f"max{index}"], keepdims=0) for index in range(reads)]
     nodes = [node("Tile", ["x", "times"], ["wide"]), *sums, node("Sum", [item.output[0] for item in sums], ["z"])]
-    return before(*nodes, times=[1, 1, 360, 360])
+    return before(*nodes, times=[1, 1, copies, copies])
 
 
 LOOP = node("Loop", ["", ""], ["z"], body=helper.make_graph([], "body", [], []))
@@ -155,7 +155,8 @@ def test_no_entry_waits_for_a_bad_net(root, ten_suite, run):
         "cycle": (BAD["a cycle"][0], "bad-net"),
         "external": (BAD["external data"][0], "external-data"),
         "infinite": (linear([node("Log", ["x"], ["z"])], source="z"), "bad-net"),
-        "slow": (slow(), "too-slow"),
+        "slow": (slow(360, 3000), "too-slow"),
+        "slow-to-attack": (slow(30, 200), "too-slow"),
         "understated": (ten.net(), "not-packed"),
     }
     for name, (graph, _) in bad.items():

@@ -1,6 +1,6 @@
 """The child process in which a stranger's net runs: it has a cap on memory and time, and none of our tokens.
 
-Calls go down as pickles, which the child can trust. Replies come back as JSON, so the parent unpickles nothing.
+Calls are sent as pickles, which the child can trust. Replies come back as JSON, so the parent unpickles nothing.
 """
 
 import atexit
@@ -41,7 +41,7 @@ _OUT_OF_PROCESSOR_TIME = 75
 
 
 class OutOfTime(BoardFailure):
-    """A call was ended because the time that its caller had was over."""
+    """A call was ended because it reached its caller's time limit."""
 
 
 class OutOfProcessorTime(Exception):
@@ -53,7 +53,7 @@ class OutOfProcessorTime(Exception):
 
 
 class Child:
-    """It serves one net. Another net, another GPU or a call that failed gets a new process."""
+    """A child process that serves one net. It is replaced for another net or GPU, and after a call that failed."""
 
     def __init__(self, memory_cap: int = MEMORY_CAP) -> None:
         self._memory_cap = memory_cap
@@ -87,9 +87,9 @@ class Child:
             self._deadline = outer
 
     def call(self, net: str, function: str, *arguments: Any, processor_seconds: float = math.inf) -> Any:
-        """What `function`, given as `module:name`, returns as JSON. `net` is the hash of the file that it works on.
+        """Call `function`, given as `module:name`, and return its JSON value. `net` is the hash of the net's file.
 
-        A limit on processor time holds on a busy machine too, so it is the one by which a net can be called slow.
+        Processor time does not grow on a busy machine, so only that limit can show that a net is slow.
         """
         process, late, line = self._start(net), threading.Event(), b""
         assert process.stdin and process.stdout
@@ -132,7 +132,7 @@ def _opened(line: bytes) -> Any:
 
 
 CHILD = Child()
-"""One for the life of this process, so that torch is imported and a net is loaded once."""
+"""All callers share this child, so that torch is imported and a net is loaded only once."""
 
 
 def _answer(function: str, arguments: bytes, memory_cap: int) -> Json:

@@ -6,21 +6,21 @@ from collections.abc import Iterable, Sequence
 from validator.suites.parts import Defense
 from validator.suites.submitted import Sign
 from validator.tracks.board import Entry
+from validator.tracks.defenses.check import forward_seconds
 from validator.wording import counted
 
 PGD = "pgd"
 _PASSES = {"noise": 1, PGD: 60, "autoattack": 2_000, "autoattack-standard": 12_000}
-"""The cost of each method on an image that it fails to break, in forward passes, roughly."""
+"""The time that each method spends on an image that it cannot break, counted in forward passes."""
 _TASK_IMAGES = ((10**7, 200), (10**8, 100), (10**9, 25), (10**10, 10), (math.inf, 5))
-"""Pairs of the most multiply-adds in a net, and the number of images in one task of AutoAttack for such a net."""
+"""Pairs of a net's largest number of multiply-adds, and the number of images in one task of AutoAttack on it."""
 _PGD_FACTOR = 25
 
 
 def methods_for(defense: Defense, signs: Sequence[Sign] = ()) -> tuple[str, ...]:
-    """Choose the attacks for a defense.
+    """The methods that the leaderboard runs, the weakest first.
 
-    AutoAttack assumes that the defense is deterministic. Its standard version also needs gradients, ten classes and 5 x
-    5 pixels.
+    AutoAttack needs a deterministic net. Its standard version also needs gradients, ten classes and 5 x 5 pixels.
     """
     if any(sign.code == "no-gradients" for sign in signs):
         return ("noise",) if defense.randomized else ("autoattack",)
@@ -39,11 +39,15 @@ def task_count(defense: Defense, multiply_adds: int) -> int:
     return sum(math.ceil(defense.dataset.count / images_per_task(each, multiply_adds)) for each in methods_for(defense))
 
 
+def attack_seconds(method: str, defense: Defense, multiply_adds: int, images: int) -> float:
+    """An estimate for one CPU core, if no image is broken or proven. An unknown method counts as the slowest."""
+    return images * defense.draws * _PASSES.get(method, max(_PASSES.values())) * forward_seconds(multiply_adds)
+
+
 def cost_in_words(defense: Defense, multiply_adds: int) -> str:
-    """Estimate the time if no image is broken or proven. The constants are from `make bench`, on one 2.6 GHz core."""
+    """The estimated cost of all the leaderboard's attacks on this defense, as a sentence with no full stop."""
     methods = methods_for(defense)
-    passes = defense.dataset.count * defense.draws * sum(_PASSES[method] for method in methods)
-    minutes = passes * (6e-5 + multiply_adds / 3e10) / 60
+    minutes = sum(attack_seconds(method, defense, multiply_adds, defense.dataset.count) for method in methods) / 60
     time = counted(math.ceil(minutes), "minute") if minutes < 120 else f"{minutes / 60:,.0f} hours"
     tasks = counted(task_count(defense, multiply_adds), "task")
     return f"{' and '.join(methods)} take up to about {time} of one CPU core, in {tasks}"

@@ -22,14 +22,14 @@ def module_of(net: Path, defense: Defense, device: str) -> nn.Module:
 
 
 def predicted(net: Path, defense: Defense, images: Images, device: str, seed: int) -> Json:
-    """Run the net on the images, and return a `Predicted` as JSON."""
+    """Classify the images, and return a `Predicted` as JSON."""
     device = choose_device(device)
     labels = predict(module_of(net, defense, device), defense, images, seed=seed, device=device)
     return Predicted(labels=labels, device=device_name(device), torch=str(torch.__version__)).to_json()
 
 
 def audit_labels(net: Path, defense: Defense, images: Images, device: str) -> Json:
-    """Run the net on images that no attack has touched. A fault on them is therefore the fault of the net's file."""
+    """Classify images that no attack has touched. If the net fails on them, the file is refused."""
     module = module_of(net, defense, device := choose_device(device))
     try:
         return encode_array(predict(module, defense, images, device=device))

@@ -21,11 +21,11 @@ from validator.suites.parts import DRAWS, About, Budget, Dataset, Defense, Downl
 NET_FILE = "model.onnx"
 
 DefenseNorm = Literal["linf", "l2", "l1"]
-"""AutoAttack has no L0 version, so the board could not attack a defense under that norm."""
+"""AutoAttack has no L0 version, so the leaderboard could not attack a defense under that norm."""
 DEFENSE_NORMS: tuple[DefenseNorm, ...] = get_args(DefenseNorm)
 
 OTHER_BOARDS = re.compile(r"(defenses|llm|agents|entry|autoadvexbench)-.*|agentdojo|are|harmbench|jailbreakbench")
-"""A defense's id becomes the id of a board, so it may not be one that a board without a suite can have."""
+"""A defense's id becomes the id of a ranking, so it may not be the id of a ranking that has no suite."""
 
 
 def images_hash(dataset: Dataset) -> str:
@@ -35,7 +35,7 @@ def images_hash(dataset: Dataset) -> str:
 class DefenseSection(Hashed):
     """The net is attacked on the images of `dataset` in `suite`, whose pixels and labels have the hash `images`.
 
-    `multiply_adds`, for one image, and `randomized` let the board plan its attack before it has the file.
+    `multiply_adds`, for one image, and `randomized` let the leaderboard plan its attack before it has the file.
     """
 
     suite: Id
@@ -52,7 +52,7 @@ class DefenseSection(Hashed):
 
 
 class DefenseManifest(Manifest):
-    """`training` is the author's own word on the data and the method."""
+    """The manifest of a defense. `training` describes the training data and method, and is not checked."""
 
     track: Literal["defenses"]
     defenses: DefenseSection
@@ -63,7 +63,7 @@ class DefenseManifest(Manifest):
     @classmethod
     def _free_id(cls, entry_id: str) -> str:
         if OTHER_BOARDS.fullmatch(entry_id):
-            raise fault("id-taken", "is kept for one of the board's own rankings. Choose another with --id")
+            raise fault("id-taken", "is reserved for one of the leaderboard's own rankings. Choose another with --id")
         return entry_id
 
     @model_validator(mode="after")

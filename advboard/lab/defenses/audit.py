@@ -14,7 +14,7 @@ PROBES = 50
 
 
 def audited(checked: Checked, settings: Settings) -> Scored:
-    """Writes nothing."""
+    """Audit a checked defense, in the child process. Nothing is written."""
     assert checked.suite and checked.files
     entry = score_entry(replace(checked, suite=checked.suite.replace(folder=checked.folder.resolve())), settings).entry
     assert entry.audit and entry.result

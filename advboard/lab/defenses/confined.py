@@ -24,7 +24,7 @@ from validator.suites.parts import Defense
 
 
 def signs(net: Path, suite: Suite, clean: Images, device: str) -> list[Json]:
-    """The signs of masked gradients on these first images."""
+    """Look for signs of masked gradients on `clean`, which are the suite's first images."""
     (defense,), device = suite.listed, choose_device(device)
     problems = MaskingTests(suite, len(clean), device).problems(module_of(net, defense, device), defense, clean)
     return [problem.to_json() for problem in problems]
@@ -38,7 +38,7 @@ def on_rows(defense: Defense, rows: list[int]) -> Defense:
 
 
 def prove_first(module: nn.Module, defense: Defense, clean: Images, device: str) -> Proofs:
-    """Proofs for the images that PGD leaves, since it takes far less time than a proof that fails."""
+    """Try to prove the images that PGD cannot break. PGD runs first because it is much quicker than a failed proof."""
     started, target = time.process_time(), Target.of(module, defense, clean, device)
     try:
         with torch.enable_grad():
@@ -57,7 +57,7 @@ def prove_first(module: nn.Module, defense: Defense, clean: Images, device: str)
 def attack_open(
     module: nn.Module, defense: Defense, clean: Images, proofs: Proofs, method: str, seed: int, device: str
 ) -> tuple[Images, Json]:
-    """The images after an attack on those that have no proof, and its cost."""
+    """Attack the images that have no proof, and leave the others clean. Returns all the images, and the cost."""
     images, rows = clean.copy(), [row for row in range(len(clean)) if row not in proofs.proven]
     if not rows:
         return images, {"seconds": 0.0, "queries": 0, "backward": 0}
@@ -71,7 +71,7 @@ def attack_open(
 def attack(
     net: Path, defense: Defense, clean: Images, first: int, method: str, seed: int, proves: bool, device: str
 ) -> Json:
-    """One task. `clean` are the suite's images from the row `first` on."""
+    """Do one task of the leaderboard's attack. `clean` are some of the suite's images, starting at the row `first`."""
     module = module_of(net, defense, device := choose_device(device))
     part = on_rows(defense, list(range(first, first + len(clean))))
     proofs = prove_first(module, part, clean, device) if proves else Proofs()

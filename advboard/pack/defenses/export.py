@@ -16,14 +16,14 @@ from validator.errors import Refused, refusal
 
 
 def _cause(error: BaseException) -> str:
-    """The exporter wraps the first error in pages of advice."""
+    """The first error in one line, without the pages of advice that the exporter adds to it."""
     while error.__cause__:
         error = error.__cause__
     return f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"
 
 
 def built(file: Path, function: str) -> nn.Module:
-    """In evaluation mode and float32, on the CPU. It returns its logits alone."""
+    """The factory's module, in evaluation mode and float32, on the CPU. It is wrapped to return only its logits."""
     try:
         with redirect_stdout(sys.stderr):
             module = run_factory(file.resolve(), function, "advboard_packed_factory", "MODEL")
@@ -35,7 +35,7 @@ def built(file: Path, function: str) -> nn.Module:
 
 
 def exported(module: nn.Module, shape: tuple[int, ...]) -> onnx.ModelProto:
-    """`shape` is that of one input, without the batch."""
+    """Export the module with a free batch size. `shape` is that of one input, without the batch axis."""
     try:
         with warnings.catch_warnings(action="ignore"), redirect_stdout(sys.stderr):
             batch = ({0: torch.export.Dim.DYNAMIC},)
@@ -52,7 +52,7 @@ def exported(module: nn.Module, shape: tuple[int, ...]) -> onnx.ModelProto:
 
 @torch.no_grad()
 def require_same_labels(module: nn.Module, inputs: Tensor, net: OnnxNet, pixels: Tensor) -> None:
-    """`inputs` are the `pixels` as the module takes them. Classes that are tied up to rounding may change places."""
+    """Refuse an export that changes a label, unless two classes tie. `inputs` are `pixels` as the module takes them."""
     own, packed = torch.cat([module(part) for part in torch.split(inputs, min(100, net.batch_limit))]), net(pixels)
     lost = own.amax(1) - own.gather(1, packed.argmax(1, keepdim=True))[:, 0]
     if differing := int((lost > 1e-4 * own.abs().amax(1)).sum()):

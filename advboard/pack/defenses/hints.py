@@ -1,4 +1,4 @@
-"""Finding the normalization that a net was trained with, when it is poor without one."""
+"""Finding the normalization that a net was trained with, if its accuracy is low without one."""
 
 from collections.abc import Iterator
 from fractions import Fraction
@@ -16,7 +16,7 @@ NORMALIZATIONS = (
     ("0.5", "0.5"),
     ("0", "1/255"),
 )
-"""As --mean and --std: MNIST's, CIFAR-10's two, ImageNet's, from -1 to 1, and from 0 to 255."""
+"""Common values of --mean and --std: MNIST's, two for CIFAR-10, ImageNet's, pixels from -1 to 1, and from 0 to 255."""
 CLEAR_GAIN = 0.1
 
 
@@ -26,7 +26,7 @@ def accuracy(net: nn.Module, pixels: Tensor, labels: Tensor) -> float:
 
 
 def normalization_hint(net: nn.Module, pixels: Tensor, labels: Tensor) -> Iterator[Problem]:
-    """For a net that was packed with no normalization."""
+    """Warn if a common normalization makes a net, which was packed with none, much more accurate."""
     if (plain := accuracy(net, pixels, labels)) > 1 - CLEAR_GAIN:
         return
     found = {}
@@ -37,9 +37,9 @@ def normalization_hint(net: nn.Module, pixels: Tensor, labels: Tensor) -> Iterat
     if found[best := max(found, key=found.__getitem__)] > plain + CLEAR_GAIN:
         gain = f"With --mean {best[0]} --std {best[1]}, the net is right on {found[best]:.0%} of {len(pixels)} images"
         advice = "Pack it again with the normalization that it was trained with."
-        yield Problem("normalization", f"{gain}, and without on {plain:.0%}. {advice}", warning=True)
+        yield Problem("normalization", f"{gain}. Without them, on {plain:.0%}. {advice}", warning=True)
 
 
 def per_channel(text: str) -> tuple[float, ...]:
-    """Numbers such as `0.5,0.4,1/255`. Raises ValueError or ZeroDivisionError for anything else."""
+    """Read numbers such as `0.5,0.4,1/255`. Raises ValueError or ZeroDivisionError for anything else."""
     return tuple(float(Fraction(part)) for part in text.split(","))

@@ -1,4 +1,4 @@
-"""From an author's model to a defense entry."""
+"""Packing an author's model as a defense entry."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -22,7 +22,7 @@ from validator.suites.images import clean_images
 from validator.suites.model import Suite
 from validator.suites.parts import Dataset
 from validator.suites.submitted import NET_FILE, DefenseManifest, DefenseSection, images_hash
-from validator.tracks.checking import check_manifest
+from validator.tracks.checking import MAX_NET_BYTES, check_manifest
 from validator.tracks.defenses.check import SAMPLE_MULTIPLY_ADDS
 from validator.tracks.output import ENTRY_OUTPUT
 
@@ -50,7 +50,7 @@ class Model:
 
 @dataclass(frozen=True)
 class Packed:
-    """`accuracy` is that on the first `images` of the suite."""
+    """A packed defense. Its `accuracy` was measured on the suite's first `images` clean images."""
 
     manifest: DefenseManifest
     warnings: Sequence[Problem]
@@ -59,19 +59,26 @@ class Packed:
 
 
 def _made_ready(graph: onnx.ModelProto, model: Model, dataset: Dataset) -> list[str]:
-    """Change the graph so that it takes the board's input and gives logits. Returns a note for each change."""
+    """Change the graph so that it takes the leaderboard's input and gives logits. Returns a note for each change."""
     layout = surgery.choose_layout(declared_shape(image_input(graph)), model.layout, dataset.shape)
     surgery.fold_input(graph, dataset.shape, layout, model.mean, model.std)
     surgery.strip_paths(graph)
     notes = []
     if model.mean or model.std:
         mean, std = (", ".join(f"{value:g}" for value in values) for values in (model.mean or [0], model.std or [1]))
-        notes.append(f"The normalization is folded into the net: mean {mean}, std {std}.")
+        notes.append(f"The packed net normalizes its own input, with mean {mean}, std {std}.")
     if layout != "nchw":
-        notes.append(f"The change from NCHW to the net's {layout} input is folded into it.")
+        notes.append(f"The packed net takes NCHW pixels, and converts them to the model's {layout} layout.")
     if surgery.drop_final_softmax(graph):
         notes.append("The final Softmax is left out, so that the net gives logits. Its labels are the same.")
     return notes
+
+
+def _net_of(model: onnx.ModelProto, dataset: Dataset) -> OnnxNet:
+    """The size is tested here, before the file is written, because protobuf cannot write more than 2 GiB."""
+    if (size := sum(tensor.ByteSize() for tensor in model.graph.initializer)) > MAX_NET_BYTES:
+        raise refusal("too-large", f"The net's weights have {size:,} bytes; the limit is {MAX_NET_BYTES:,}.")
+    return OnnxNet(make_plan(read_graph(model), dataset.shape, dataset.classes))
 
 
 def pack_defense(
@@ -88,11 +95,10 @@ def pack_defense(
     licence: str | None = None,
     force: bool = False,
 ) -> Packed:
-    """Write the entry, and check it as the board will. If anything is raised, nothing is left behind."""
+    """Write the entry, and check it as the leaderboard will. If anything is raised, nothing is left behind."""
     if any(len(values) not in (0, 1, dataset.shape[2]) for values in (model.mean, model.std)):
-        raise refusal(
-            "bad-field", f"--mean and --std each take one number, or one for each of {dataset.shape[2]} channels."
-        )
+        message = f"--mean and --std each take one number, or one for each of {dataset.shape[2]} channels."
+        raise refusal("bad-field", message)
     with staged_folder(out, ENTRY_OUTPUT, force=force, inputs=[model.file]) as stage:
         clean = clean_images(suite, dataset)
         module = export.built(model.file, model.factory) if model.factory else None
@@ -101,7 +107,7 @@ def pack_defense(
         else:
             graph = export.exported(module, tuple(model.inputs(to_batch(clean[:1])).shape[1:]))
         notes = [] if model.url else _made_ready(graph, model, dataset)
-        net = OnnxNet(make_plan(read_graph(graph), dataset.shape, dataset.classes))
+        net = _net_of(graph, dataset)
         (stage / NET_FILE).write_bytes(model.file.read_bytes() if model.url else graph.SerializeToString())
         del graph
         section = DefenseSection(

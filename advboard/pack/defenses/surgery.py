@@ -1,4 +1,4 @@
-"""Making an ONNX file, as an exporter wrote it, into the one file that the board takes."""
+"""Making an ONNX file, as an exporter wrote it, into the one file that the leaderboard takes."""
 
 import math
 from collections.abc import Sequence
@@ -21,7 +21,7 @@ _NOTES = ("doc_string", "metadata_props", "value_info", "training_info")
 
 
 def whole_model(path: Path) -> onnx.ModelProto:
-    """With the weights of any second file read in, and its own functions inlined."""
+    """Read the model, with any weights that lie in a second file, and inline the functions that it defines."""
     model = parse_model(path)
     try:
         onnx.load_external_data_for_model(model, str(path.parent))
@@ -43,13 +43,13 @@ def _without_notes(message: Message) -> None:
 
 
 def strip_paths(model: onnx.ModelProto) -> None:
-    """Exporters keep stack traces and file names, with the author's folders, in the notes and in the graph's name."""
+    """Remove the notes and the graph's name, where exporters keep stack traces and the author's folders."""
     _without_notes(model)
     model.graph.name = "defense"
 
 
 def drop_final_softmax(model: onnx.ModelProto) -> bool:
-    """Keras ends a net in probabilities. The logits give the same labels, and their gradients do not vanish."""
+    """Remove a last Softmax, and return whether there was one. Logits give the same labels and better gradients."""
     outputs = [value.name for value in model.graph.output]
     for node in model.graph.node:
         over_classes = all(attribute.i in (1, -1) for attribute in node.attribute)
@@ -79,8 +79,8 @@ def choose_layout(declared: Sequence[int | None], given: Layout | None, image_sh
     if given and given not in possible:
         raise refusal("wrong-shape", f"{takes}, which does not fit --layout {given}. Pass --layout {possible[-1]}.")
     if not given and len(declared) != 4 and image_shape[2] > 1:
-        choices = "Pass --layout flat if its channels follow one another, or --layout nhwc if its pixels do."
-        raise refusal("wrong-shape", f"{takes}, which leaves the order of the values open. {choices}")
+        choices = "Pass --layout flat if they go channel by channel, or --layout nhwc if they go pixel by pixel."
+        raise refusal("wrong-shape", f"{takes}, which does not show the order of the values. {choices}")
     return given or (possible[0] if len(declared) == 4 else "flat")
 
 

@@ -35,7 +35,7 @@ _PLAIN = (AttributeProto.FLOAT, AttributeProto.INT, AttributeProto.FLOATS, Attri
 
 @dataclass(frozen=True)
 class Node:
-    """An optional input that is left out has the empty name."""
+    """One use of an operator. An optional input that is left out has the empty name."""
 
     operator: str
     inputs: tuple[str, ...]
@@ -113,12 +113,12 @@ def _attribute(attribute: AttributeProto) -> Any:
     if attribute.type == AttributeProto.STRING:
         return attribute.s.decode(errors="replace")
     if attribute.type not in _PLAIN or attribute.ref_attr_name:
-        raise bad_net(f"The attribute {listing([attribute.name], quoted=True)} is no number, text or dense tensor.")
+        raise bad_net(f"The attribute {listing([attribute.name], quoted=True)} is not a number, text or tensor.")
     return onnx.helper.get_attribute_value(attribute)
 
 
 def _needed(nodes: list[Node], given: set[str], output: str) -> tuple[Node, ...]:
-    """ONNX lists each node after those that it reads, so this one pass also finds any cycle."""
+    """The nodes that the output depends on. ONNX lists a node after those that it reads, so this finds cycles too."""
     known = {"", *given}
     for node in nodes:
         if missing := [name for name in node.inputs if name not in known]:
@@ -138,7 +138,7 @@ def _needed(nodes: list[Node], given: set[str], output: str) -> tuple[Node, ...]
 
 
 def image_input(model: onnx.ModelProto) -> onnx.ValueInfoProto:
-    """Old exports list their weights among the inputs too."""
+    """The one input that is not a weight. Old exports list their weights among the inputs."""
     stored = {tensor.name for tensor in model.graph.initializer}
     inputs: list[onnx.ValueInfoProto] = [value for value in model.graph.input if value.name not in stored]
     if len(inputs) != 1:

@@ -4,7 +4,7 @@ OPSETS = range(7, 25)
 NODES = 10_000
 DIMENSIONS = 8
 MULTIPLY_ADDS = 100 * 10**9
-"""For one image."""
+"""The multiply-adds for one image."""
 MEMORY = 2 * 2**30
 """Bytes of all the values that are computed for one image."""
 COMPUTED_CONSTANTS = 256 * 2**20

@@ -1,4 +1,4 @@
-"""From a graph to the steps that classify one image, with every size known and within the limits.
+"""Turning a graph into the steps that classify one image, with every size known and within the limits.
 
 Each node is first run on tensors that have a shape and no data, so nothing is allocated before its cost is counted.
 What does not depend on the image is then computed, once.
@@ -32,7 +32,7 @@ class Step:
 
 @dataclass(frozen=True)
 class Plan:
-    """`multiply_adds` and `memory`, in bytes, are what one image takes."""
+    """The steps of a net. `multiply_adds` and `memory`, in bytes, are for one image."""
 
     input: str
     output: str
@@ -48,7 +48,7 @@ def as_tuple(result: Tensor | Sequence[Tensor]) -> tuple[Tensor, ...]:
 
 
 def _multiply_adds(name: str, arguments: Sequence[Any], output: Tensor) -> int:
-    """Of one of torch's basic operations. All others take time in proportion to their memory."""
+    """Count the multiply-adds of one of torch's basic operations. For those not listed, only memory is counted."""
     match name:
         case "convolution":
             transposed = arguments[6]
@@ -76,7 +76,7 @@ class _Meter(TorchDispatchMode):  # type: ignore[no-untyped-call]
 
 def _require_within(node: Node, used: int, limit: int, what: str) -> None:
     if used > limit:
-        raise refusal("net-too-large", f"By its {node}, the net needs {used:,} {what}; the limit is {limit:,}.")
+        raise refusal("net-too-large", f"The net needs {used:,} {what} up to its {node}; the limit is {limit:,}.")
 
 
 @dataclass
@@ -145,7 +145,7 @@ def make_plan(graph: Graph, image_shape: Sequence[int], classes: int) -> Plan:
     operators, shape = operators_of(graph.opset), (1, image_shape[2], *image_shape[:2])
     if refused := sorted({node.operator for node in graph.nodes} - set(operators)):
         advice = 'The manual lists the allowed operators under "Scoring defenses".'
-        raise refusal("refused-operator", f"The net uses {listing(refused)}, which the board does not run. {advice}")
+        raise refusal("refused-operator", f"The net uses {listing(refused)}, which advboard does not run. {advice}")
     if len(graph.shape) != 4 or any(size not in (None, own) for size, own in zip(graph.shape, shape, strict=True)):
         wanted = f"{shape_text((None, *shape[1:]))}, where N is free or 1"
         raise refusal("wrong-shape", f"The net takes {shape_text(graph.shape)}. It must take {wanted}.")

@@ -1,4 +1,4 @@
-"""What follows from a net's labels for the clean images and for shifted copies of them."""
+"""The audit of a submitted defense: its labels for the clean images and for shifted copies, and its warnings."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -14,11 +14,11 @@ from validator.suites.parts import Defense
 from validator.suites.submitted import Sign
 
 MEMORIZED_GAP = 0.15
-"""Of the 25 published nets that were tried, none lost more than 12 points on shifted copies."""
+"""A larger loss of accuracy on shifted copies is a warning. None of 25 published nets lost more than 12 points."""
 
 
 def shift_of(images: Sequence[int]) -> int:
-    """In pixels, for images of this shape (H, W, C)."""
+    """The number of pixels by which images of this shape (H, W, C) are shifted."""
     return max(1, min(images[:2]) // 16)
 
 
@@ -32,7 +32,7 @@ def shifted(images: Images) -> Images:
 
 
 def labels_of(net: Path, defense: Defense, images: Images, device: str, processor_seconds: float = np.inf) -> Labels:
-    """(draws, N), with seed 0, from the child process."""
+    """Classify the images in the child process, with seed 0. Returns labels of shape (draws, N)."""
     function = "validator.scoring.submitted:audit_labels"
     reply = CHILD.call(defense.sha256, function, net, defense, images, device, processor_seconds=processor_seconds)
     labels: Labels = decode_array(reply)
@@ -44,7 +44,7 @@ def is_near_chance(accuracy: float, classes: int) -> bool:
 
 
 def accuracy_warnings(clean: float, moved: float, count: int, defense: Defense) -> Iterator[Problem]:
-    """From the accuracies on `count` clean images and on their shifted copies."""
+    """Yield the warnings that follow from the accuracies on `count` clean images and on their shifted copies."""
     right = f"The net is right on {clean:.1%} of {count:,} clean images"
     if is_near_chance(clean, defense.dataset.classes):
         advice = "If it was trained on normalized input, pack it with --mean and --std. Check --layout too."

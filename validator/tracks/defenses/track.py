@@ -20,11 +20,11 @@ class DefenseTrack(Track[DefenseResult, Audit]):
     result = DefenseResult
 
     def suite(self, manifest: Manifest, root: Path, chosen: str | Path | None = None) -> Suite:
-        """The defense's own, as it is before the audit."""
+        """The suite that holds only this defense, as it is before the audit."""
         manifest = as_defense(manifest)
         if manifest.id in stored_suite_ids(root):
-            raise refusal("id-taken", f"The board has a suite {manifest.id}. Choose another id with --id.")
-        advice = "Choose its board with --root DIR; `check` and `score` also take --suite DIR."
+            raise refusal("id-taken", f"The leaderboard has a suite {manifest.id}. Choose another id with --id.")
+        advice = "Choose its leaderboard with --root DIR; `check` and `score` also take --suite DIR."
         lender = find_suite(chosen, root) if chosen else suite_by_id(manifest.defenses.suite, root, advice)
         if lender.lender:
             raise refusal("wrong-suite", f"defenses.suite must be {lender.lender.id}, which has the images.")
