@@ -12,12 +12,12 @@ from validator.suites.catalog import find_suite
 
 SCORING = ("plan", "make", "score", "record")
 
-# It stands in for coreutils' timeout. The first of two shares is ended once the audit is saved.
+# It stands in for coreutils' timeout. The first of two shares, which has PGD, is ended once the audit is saved.
 TIMEOUT = """#!/bin/bash
 shift
 [[ "$*" == *1/2* ]] || exec "$@"
 "$@" &
-until compgen -G 'shards/pieces/audit-*' > /dev/null || ! kill -0 $!; do sleep 0.05; done
+until compgen -G 'shards/pieces/audit-*' > /dev/null || ! kill -0 $!; do sleep 0.01; done
 kill $!
 wait
 exit 124
@@ -68,14 +68,14 @@ def test_a_defense_is_merged_attacked_lowered_and_withdrawn(board, hub, github, 
     cut_off = stand_in(actions, "timeout", TIMEOUT)
     run = actions.play("score.yml", only=(*SCORING, "hub"))
     assert set(run.jobs.values()) == {"success"} and "The time is up" in run.log, run.log
-    assert row(board) == (None, 0.6, None, True)
+    assert row(board) == (None, 0.6, 0.55, True)
     assert "submissions/defenses/trap/model.onnx" in hub.commits[hub.main].files
 
     # The Hub offers to delete a merged pull request's commit.
     del hub.commits[board.source("trap", "defenses")["commit"]]
     cut_off.unlink()
     run = actions.play("score.yml", only=SCORING)
-    assert set(run.jobs.values()) == {"success"} and "images/trap-pgd" not in run.log, run.log
+    assert set(run.jobs.values()) == {"success"} and "images/trap-autoattack" not in run.log, run.log
     assert row(board) == (1, 0.6, 0.55, False)
 
     suite = find_suite("trap", board.root)

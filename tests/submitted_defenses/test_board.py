@@ -135,7 +135,7 @@ def test_an_attacker_finds_the_open_image_and_takes_its_record(root, ten_suite, 
     key = root / "submissions" / "images" / "key"
     run("pack", "images", "trap", f"trap={tmp_path / 'trap.npy'}", "--name", "Key", "--root", root, "--out", key)
     found = run("score", key, "--root", root, "--json").json["defenses"]["trap"]
-    assert (found["robust_accuracy"], found["new_records"]) == (0.85, 1)
+    assert (found["robust_accuracy"], found["new_records"]) == (0.85, [19])
     last = json.loads(run("records", "trap", "--root", root, "--format", "json").stdout)[-1]
     assert (last["status"], last["holder"]) == ("broken", "key")
     assert figures(rows(run, root)["trap"]) == (1, 0.9, 0.55, 0.55, False)
