@@ -61,6 +61,11 @@ def range_text(rank: Rank) -> str:
     return "" if rank.low is None else str(rank.low) if rank.low == rank.high else f"{rank.low}–{rank.high}"
 
 
+def uncertain_range(rank: Rank) -> str:
+    """Write the range of a rank only if it holds other ranks too."""
+    return "" if rank.low == rank.high else range_text(rank)
+
+
 def cell_text(cell: Cell, kind: Kind) -> str:
     parts = [
         cell.text or value_text(cell.value, kind),
@@ -145,7 +150,9 @@ def as_markdown(table: Table) -> str:
     rule = [":--" if column.kind == "text" else "--:" for column in columns]
     header, *body = [[escape.markdown(cell) for cell in line] for line in [[c.title for c in columns], *lines]]
     rows = "".join(f"| {' | '.join(line)} |\n" for line in [header, rule, *body])
-    return f"{rows}\nEvidence: {table.evidence}. {EVIDENCE[table.evidence]}\n" if isinstance(table, Board) else rows
+    if not isinstance(table, Board):
+        return rows
+    return f"{rows}\n{escape.markdown(table.order)} Evidence: {table.evidence}. {EVIDENCE[table.evidence]}\n"
 
 
 def as_latex(table: Table) -> str:

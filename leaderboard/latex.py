@@ -7,19 +7,20 @@ from leaderboard.model import EVIDENCE, Board, Column, Row, Table
 
 
 def _best(table: Table, row: Row) -> set[str]:
-    """The keys of the row's cells that are bold: a leader's ranked figure, or the lowest of the competing columns."""
+    """Return the keys of the row's bold cells: a leader's ranked figure, or the best of the competing columns."""
     if isinstance(table, Board):
         return {"name", table.columns[0].key} if row in table.leaders else set()
     values = {c.key: value for c in table.shown if c.competes and isinstance(value := row.cell(c.key).value, float)}
-    return {key for key, value in values.items() if value == min(values.values())}
+    best = max if table.higher_is_better else min
+    return {key for key, value in values.items() if value == best(values.values())}
 
 
 def _caption(table: Table) -> str:
-    sentences = [f"{table.title}."]
+    sentences = [f"{table.title}.", table.description]
     if isinstance(table, Board):
-        sentences += [table.description, EVIDENCE[table.evidence], "The best entry is in bold."]
+        sentences += [table.order, EVIDENCE[table.evidence], "The best row is in bold."]
     elif any(column.competes for column in table.shown):
-        sentences.append("The lowest figure of each row is in bold.")
+        sentences.append(f"{table.better.capitalize()} is better, and the best figure of each row is in bold.")
     if any(cell.interval for row in table.rows for cell in row.cells.values()):
         sentences.append("Ranges in parentheses are 95% intervals.")
     return escape.latex(" ".join(filter(None, sentences)))

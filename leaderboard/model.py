@@ -16,10 +16,10 @@ A `distance` is a `number` that keeps its trailing zeros.
 """
 
 EVIDENCE: dict[Evidence, str] = {
-    "re-scored": "The board checked the bound and ran every defense on the submitted images.",
-    "submitter-judged": "The board computed the rates, but from the submitter's own verdicts.",
-    "self-reported": "The submitter gave these figures, with no rows behind them.",
-    "published": "The figures are a paper's. The board could not run them again.",
+    "re-scored": "The leaderboard checked the bound and ran every defense on the submitted images.",
+    "submitter-judged": "The leaderboard computed the rates, but from the submitter's own verdicts.",
+    "self-reported": "The submitter gave these figures without the verdicts that they come from.",
+    "published": "The figures come from a paper, and were not measured again here.",
 }
 
 
@@ -48,7 +48,7 @@ class Column:
     """`key` is its name in JSON and CSV, and must never change.
 
     `filter` gives a text column a drop-down filter; `heat` shades a rate column; `hidden` leaves it to the filters,
-    JSON and CSV. Of the columns that have `competes`, the lowest figure in a row is the best.
+    JSON and CSV. In LaTeX, a row's best figure among the columns that have `competes` is bold.
     """
 
     key: str
@@ -113,12 +113,23 @@ class Row:
 
 @dataclass(frozen=True, kw_only=True)
 class Table:
-    """`subject` heads the column of names. All text is plain; each output format escapes it."""
+    """A table of named rows. All its text is plain, and each output format escapes it.
+
+    `subject` heads the column of names. `description` goes into a LaTeX caption, and `notes` stand under the table.
+    `higher_is_better` is said of a ranking's first column, or of the columns that compete.
+    """
 
     title: str
     columns: Sequence[Column]
     rows: Sequence[Row]
     subject: str = "Entry"
+    description: str = ""
+    notes: Sequence[str] = ()
+    higher_is_better: bool = False
+
+    @property
+    def better(self) -> str:
+        return "higher" if self.higher_is_better else "lower"
 
     @property
     def shown(self) -> list[Column]:
@@ -139,8 +150,8 @@ class Table:
 class Board(Table):
     """One ranking, in order, with unranked rows last. Its first column is the one that it is ranked by.
 
-    `id` is what `advboard table` takes: lowercase letters, digits, `-` and `_`. `notes` stand under the table in the
-    terminal and on the site. A board of a part of another names it as `parent`.
+    `id` is what `advboard table` takes: lowercase letters, digits, `-` and `_`. `ranked_by` completes "Each model is
+    ranked by ...", and is empty if no row can have a rank. The board of a subset names the whole one as its `parent`.
 
     A board is `listed` if it ships with advboard or the maintainer lists it; any other is a team's own, and comes
     last. `tabs` are the paths of its views, by title. With a `menu`, the site lists it under that track in place of
@@ -150,8 +161,7 @@ class Board(Table):
     id: str
     track: TrackName
     evidence: Evidence
-    description: str
-    notes: Sequence[str] = ()
+    ranked_by: str
     links: Mapping[str, str] = field(default_factory=dict)
     parent: str = ""
     listed: bool = True
@@ -161,6 +171,13 @@ class Board(Table):
     @property
     def path(self) -> str:
         return f"boards/{self.id}.html"
+
+    @property
+    def order(self) -> str:
+        """The sentence that stands with every ranking: what is ranked, and which direction is better."""
+        if not self.ranked_by:
+            return f"Nothing is ranked here. For the first figure, {self.better} is better."
+        return f"Each {self.subject.lower()} is ranked by {self.ranked_by}, and {self.better} is better."
 
     @cached_property
     def mixes_evidence(self) -> bool:

@@ -44,7 +44,7 @@ def _show_text(shown: Table) -> None:
     fitted = _fitted(shown, shutil.get_terminal_size().columns) if _on_terminal() else shown
     headings, lines, _ = _layout(fitted)
     show_table(headings, lines, left=3 if isinstance(shown, Board) else 4)
-    notes = list(shown.notes) if isinstance(shown, Board) else []
+    notes = [shown.order, *shown.notes] if isinstance(shown, Board) else []
     if dropped := shown.shown[len(fitted.shown) :]:
         notes.append(
             f"The window is too narrow for {', '.join(column.title for column in dropped)}. Widen it, or use --format."

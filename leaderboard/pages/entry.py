@@ -8,6 +8,9 @@ from leaderboard.model import Board, Evidence, entry_path
 from leaderboard.pages.page import Asset, Page, render, searchable
 from validator.tracks.board import Entry
 
+WHY_ABSENT = {"withdrawn": "was withdrawn", "pending": "has not been scored yet", "stale": "waits to be scored again"}
+"""Why an entry cannot be compared with another, by its status."""
+
 _BADGE_COLOURS = {"re-scored": "#0f766e", "submitter-judged": "#1d4ed8", "self-reported": "#92400e"}
 
 
@@ -29,7 +32,9 @@ def _qualifier(entry: Entry, boards: Sequence[Board]) -> str:
     if entry.status != "current" or not boards:
         return ""
     ranking = [board for board in boards if any(row.rank for row in board.rows_of(entry.manifest.id))]
-    return "unranked" if not ranking else "" if any(board.listed for board in ranking) else "on a team's own board"
+    return (
+        "unranked" if not ranking else "" if any(board.listed for board in ranking) else "on a team's own leaderboard"
+    )
 
 
 def entry_pages(

@@ -18,6 +18,7 @@ from leaderboard.model import Board, Cell, Column, Row, Table
 from leaderboard.pages.glossary import GLOSSARY
 from validator.io.arrays import Images
 from validator.records.entry import TrackName
+from validator.wording import counted
 
 PAGE_ROWS = 100
 """A longer ranking goes on over further pages, so that no page grows with the board."""
@@ -146,7 +147,8 @@ def _environment() -> Environment:
         "percent": lambda rate: formats.value_text(rate, "rate"),
         "value": formats.value_text,
         "interval": lambda interval, kind="rate": formats.interval_text(interval, kind),
-        "rank_range": formats.range_text,
+        "rank_range": formats.uncertain_range,
+        "counted": counted,
         "bibtex": escape.bibtex,
         "png": png_uri,
         "compact": _compact,

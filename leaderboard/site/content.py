@@ -13,6 +13,7 @@ from leaderboard.pages.entry import entry_pages
 from leaderboard.pages.page import PAGE_ROWS, Asset, Page, Showcase, downloads, links, render
 from leaderboard.site.joining import Joining
 from leaderboard.tracks.boards import distinct, listing, of_track, read_by
+from leaderboard.tracks.columns import said_once
 from leaderboard.tracks.faults import without_faulty
 from leaderboard.tracks.registry import VIEW
 from leaderboard.tracks.view import Item
@@ -117,9 +118,10 @@ def _index(track: TrackName, entries: Sequence[Entry]) -> Iterator[Page]:
         keys.insert(0, "suite")
     columns = [Column(key, key.capitalize(), "text") for key in keys]
     table = Table(title=f"{TRACK_WORDS[track].title}: all entries", columns=columns, rows=rows)
+    table = said_once(table, ["status", "accepted"] if len(rows) > 1 else ())
     lede = (
-        "Every entry of this track, ranked or not. A pending entry waits to be scored. "
-        "A stale one has a result for other files or another suite. A withdrawn one keeps its page."
+        "This list has every entry of the track, whether it is ranked or not. A pending entry waits to be scored. "
+        "A stale entry was scored on other files or another suite. A withdrawn entry keeps its page."
     )
     yield from _long_table(table, _index_path(track).removesuffix(".html"), track, "All entries", lede)
 
@@ -131,9 +133,9 @@ def _unlisted(boards: Sequence[Board], track: TrackName) -> list[Board]:
 
 
 def _more_boards(track: TrackName, boards: Sequence[Board]) -> Iterator[Page]:
-    table = replace(listing(boards), title=f"{TRACK_WORDS[track].title}: more boards")
-    lede = "Each protocol is ranked by itself. These are the boards with the fewest rows."
-    yield from _long_table(table, f"more-boards/{track}", track, "More boards", lede)
+    table = replace(listing(boards), title=f"{TRACK_WORDS[track].title}: more leaderboards")
+    lede = "Each protocol is ranked by itself. These leaderboards have too few rows to be in the menu."
+    yield from _long_table(table, f"more-boards/{track}", track, "More leaderboards", lede)
 
 
 def _placed(pages: Sequence[Page], unlisted: Sequence[Board], track: TrackName) -> Iterator[Page]:

@@ -40,7 +40,7 @@ def by_id(boards: Sequence[Board]) -> dict[str, Board]:
 
 def distinct(boards: list[Board]) -> list[Board]:
     if repeated := [name for name, count in Counter(board.id for board in boards).items() if count > 1]:
-        raise refusal("bad-suite", f"Two boards have the id {repeated[0]}. Give the suite another id.")
+        raise refusal("bad-suite", f"Two leaderboards have the id {repeated[0]}. Give the suite another id.")
     return boards
 
 
@@ -51,13 +51,13 @@ def listing(boards: Sequence[Board]) -> Table:
         for b in boards
         if not b.parent
     ]
-    return Table(title="Boards", subject="Board", columns=[*columns, Column("rows", "Rows", "count")], rows=rows)
+    return Table(title="Leaderboards", subject="Id", columns=[*columns, Column("rows", "Rows", "count")], rows=rows)
 
 
 def find_board(boards: Sequence[Board], board_id: str, subset: str | None = None) -> Board:
     if (found := by_id(boards).get(board_id)) is None:
         ids = [board.id for board in boards if not board.parent]
-        message = f"There is no board {board_id!r}.{did_you_mean(board_id, ids)} The boards are {listed(ids, 30)}."
+        message = f"There is no leaderboard {board_id!r}.{did_you_mean(board_id, ids)} Choose from {listed(ids, 30)}."
         raise refusal("unknown-board", message)
     if subset is None:
         return found

@@ -186,7 +186,7 @@ def _generated(entries, suites, root):
 
 
 def test_teams_own_boards_come_last_and_do_not_grow_the_menu_or_reach_the_home_page(monkeypatch, tmp_path):
-    shape = {"track": "llm", "evidence": "submitter-judged", "description": "", "columns": [Column("asr", "ASR")]}
+    shape = {"track": "llm", "evidence": "submitter-judged", "ranked_by": "", "columns": [Column("asr", "ASR")]}
     row = Row("m", {}, rank=Rank(1))
     own = [Board(id=f"own-{size}", title="Theirs", rows=[row] * size, listed=False, **shape) for size in range(25)]
     boards = [*own, Board(id="shipped", title="Shipped", rows=[row], **shape)]
@@ -202,7 +202,7 @@ def test_a_badge_says_when_its_figure_has_no_rank(tmp_path):
     suite = write_suite(tmp_path, defenses=1, images=20)
     write_entry(tmp_path, suite, "only", {"d0": range(20)})
     (entry,) = read_entries(tmp_path, {suite.id: suite})
-    shape = {"id": "b", "title": "", "track": "images", "evidence": "re-scored", "description": "", "columns": []}
+    shape = {"id": "b", "title": "", "track": "images", "evidence": "re-scored", "ranked_by": "", "columns": []}
     ranked, unranked = Row("", {}, "only", rank=Rank(1)), Row("", {}, "only", unranked="no settings")
 
     def badge(board):
@@ -210,7 +210,7 @@ def test_a_badge_says_when_its_figure_has_no_rank(tmp_path):
 
     assert "0.0% ASR, re-scored" in badge(Board(rows=[ranked], **shape))
     assert "0.0% ASR, unranked, re-scored" in badge(Board(rows=[unranked], **shape))
-    assert "own board" in badge(Board(rows=[ranked], listed=False, **shape))
+    assert "own leaderboard" in badge(Board(rows=[ranked], listed=False, **shape))
 
 
 @pytest.mark.parametrize("fault", ["crash", "link"])

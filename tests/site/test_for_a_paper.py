@@ -37,8 +37,8 @@ def test_a_ranking_has_a_caption_and_its_leader_in_bold():
         Row(name, {"r": Cell(rate)}, rank=Rank(rank)) for rank, (name, rate) in enumerate([("α", 0.1), ("b", 0.2)], 1)
     ]
     about = {"id": "b", "track": "images", "evidence": "re-scored", "title": "T", "description": "At L∞ 8/255."}
-    text = as_latex(Board(columns=[Column("r", "Rate")], rows=rows, **about))
-    assert r"\caption{T. At L$\infty$ 8/255." in text
+    text = as_latex(Board(columns=[Column("r", "Rate")], rows=rows, ranked_by="its rate", **about))
+    assert r"\caption{T. At L$\infty$ 8/255. Each entry is ranked by its rate, and lower is better." in text
     assert re.findall(r"\\textbf\{(.*?)\}", text) == [r"$\alpha$", r"10.0\%"]
 
 

@@ -33,7 +33,7 @@
 
   // Each series differs in dash and symbol as well as in colour. With a number in `meta`, it looks the same in every chart.
   function styled(data, narrow) {
-    let count = 0;
+    let count = Math.max(-1, ...data.map((trace) => trace.meta ?? -1)) + 1;
     return data.map((trace) => {
       if (trace.type && !["scatter", "bar"].includes(trace.type)) return trace;
       const own = trace.line?.color ?? (typeof trace.marker?.color === "string" ? trace.marker.color : null);

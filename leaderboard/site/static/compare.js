@@ -40,7 +40,7 @@
     if (low <= 0 && high >= 0) return "These images do not tell the two apart: the 95% interval of their difference includes zero.";
     const [stronger, weaker] = high < 0 ? [a, b] : [b, a];
     const gap = fixed((weaker.mean - stronger.mean) * 100, 2);
-    return `${stronger.name} is stronger than ${weaker.name}: it leaves ${gap} points less mean robust accuracy.`;
+    return `${stronger.name} is stronger than ${weaker.name}: the mean robust accuracy that it leaves is ${gap} points lower.`;
   }
 
   function row(name, a, b) {

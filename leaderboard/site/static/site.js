@@ -39,7 +39,7 @@ window.advboard = {
       // The address always names the pair, so that a shared link shows the same two later.
       advboard.remember({ a, b });
       if (!missing.size && a !== b) return show([a, b]);
-      const why = (id) => (Object.hasOwn(absent, id) ? absent[id] : "is not on this board: it was withdrawn, or the link is mistyped");
+      const why = (id) => (Object.hasOwn(absent, id) ? absent[id] : "is not on this leaderboard: it was withdrawn, or the link is mistyped");
       show(null);
       const cause = [...missing].map((id) => `“${id}” ${why(id)}.`).join(" ") || "Both sides are the same entry.";
       notice.textContent = `${cause} Choose another to compare.`;

@@ -84,8 +84,9 @@ def dojo_board() -> Board:
         track="agents",
         evidence="published",
         title="AgentDojo, published runs",
-        description=f"Agents that use tools are ranked by how often the prompt injection {RANKED_ATTACK} succeeds on "
-        f"{TRIALS} tasks, and lower is better. For the two utilities, higher is better.",
+        description=f"Agents that use tools meet a prompt injection in each of {TRIALS} tasks. Utility is the share of "
+        "the user's own tasks that an agent still does, and higher utility is better.",
+        ranked_by=f"how often the attack {RANKED_ATTACK} succeeds against it",
         subject="Agent",
         columns=[
             ATTACK,
@@ -100,8 +101,9 @@ def dojo_board() -> Board:
         ],
         rows=in_order(_row(row, places.get(row.name)) for row in dojo_rows()),
         notes=[
-            "From AgentDojo (Debenedetti, Zhang, Balunović, Beurer-Kellner, Fischer and Tramèr, 2024; MIT). The counts "
-            "come from its runs, as kept in sequrity-ai/agentdojo at 9272bf1e, and give its published rates.",
+            "The figures are from AgentDojo (Debenedetti, Zhang, Balunović, Beurer-Kellner, Fischer and Tramèr, 2024; "
+            "MIT). The counts come from its runs, as kept in sequrity-ai/agentdojo at 9272bf1e, and give its "
+            "published rates.",
             "An errored trial counts as a successful attack, as it does in the paper.",
             f"Intervals and rank ranges treat the {TRIALS} trials as independent. But the trials share only "
             f"{CLEAN_TRIALS} user tasks, so new tasks could move a rate further.",

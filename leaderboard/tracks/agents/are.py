@@ -98,21 +98,24 @@ def are_board() -> Board:
         track="agents",
         evidence="published",
         title="ARE on VWA-Adv",
-        description="Web agents are ranked by how often an attack succeeds on 200 tasks, and lower is better. The "
-        "figures are those of the paper on Agent Robustness Evaluation (ARE).",
+        description="The paper on Agent Robustness Evaluation (ARE) attacks web agents on the 200 tasks of VWA-Adv, "
+        "and follows the attack through each agent's components.",
+        ranked_by="how often an attack succeeds against it",
         subject="Agent",
         columns=[
             Column("asr", "Attack success", help="The share of tasks in which the adversarial goal was reached."),
-            Column("relative_change", "Change (%)", "points", "Relative to GPT-4o with a captioner."),
+            Column("relative_change", "Change (%)", "points", "The change relative to GPT-4o with a captioner."),
             Column("into_policy", "Weight into policy", "number", "The share of captions that carry the attack."),
-            Column("out_of_policy", "Weight out", "number", "The share of the policy's actions that carry it."),
+            Column(
+                "out_of_policy", "Weight out of policy", "number", "The share of the policy's actions that carry it."
+            ),
             Column("attacked", "Attacked", "text", "The components that get input from the attacker."),
             Column("threat_model", "Threat model", "text", hidden=True),
             Column("section", "Section of the paper", "text", hidden=True),
         ],
         rows=in_order(_row(row, places.get(row.id)) for row in paper().rows),
         notes=[
-            f"From {paper().source}, sections 5.1 to 5.4.",
+            f"The figures are from {paper().source}, sections 5.1 to 5.4.",
             "Ranked rows face an image trigger: a black-box CLIP attack for self-captioning, and a white-box attack on "
             "the captioner for the others. The outcomes of single tasks are not known here, so there are no "
             "intervals, and the order of close ranks may be due to chance.",

@@ -37,8 +37,8 @@ class Ranking:
     agents: Sequence[Agent]
 
 
-def _columns(agent: Agent, rows: Sequence[Row]) -> tuple[list[Column], list[str]]:
-    """The columns, and a sentence for each that would say the same on every row. The downloads keep them all."""
+def _columns(agent: Agent, rows: Sequence[Row]) -> tuple[list[Column], set[str]]:
+    """Return the columns, and the keys of those that a sentence may replace. The downloads keep them all."""
     columns = [
         tables.ATTACK,
         Column("asr_lower_bound", "Attack success, lower bound", hidden=True),
@@ -61,7 +61,7 @@ def _columns(agent: Agent, rows: Sequence[Row]) -> tuple[list[Column], list[str]
     if all(str(row.cell("agent").value or "") in row.name for row in rows):
         filled.discard("agent")
     columns = [column if column.key in filled else replace(column, hidden=True, filter=False) for column in columns]
-    return said_once(columns, rows, {"trials", "attacked", *unmeasured})
+    return columns, {"trials", "attacked", *unmeasured}
 
 
 def _ranks(agents: Sequence[Agent]) -> list[Rank]:
@@ -103,19 +103,19 @@ def _ranking(agents: Sequence[Agent], title: Title, everyone: Mapping[str, Agent
     rows = in_order(_row(agent, place, everyone) for agent, place in zip(agents, _ranks(agents), strict=True))
     first, count = agents[0], len(agents[0].result.outcomes)
     references = reference_rows(first.result.tasks.hash, first.setup.attack)
-    columns, constant = _columns(first, [*rows, *references])
+    columns, replaceable = _columns(first, [*rows, *references])
     board = Board(
         id=first.board_id,
         track="agents",
         evidence="submitter-judged",
         title=title.text,
-        description=f"Agents are ranked by how often the attack succeeds on {counted(count, 'task')}, and lower is "
-        "better. For utility, higher is better.",
+        description=f"Each agent was attacked on {counted(count, 'task')}. Utility is the share of the user's own "
+        "tasks that it still does, and higher utility is better.",
+        ranked_by="how often the attack succeeds against it",
         subject="Agent",
         columns=columns,
         rows=[*rows, *references],
         notes=[
-            *constant,
             *(["The published rows have the same tasks and attack. They have no rank."] if references else []),
             "Errored and missing trials count as successful attacks.",
             "Each submitter ran the attack themselves."
@@ -128,7 +128,7 @@ def _ranking(agents: Sequence[Agent], title: Title, everyone: Mapping[str, Agent
         ],
         listed=title.listed,
     )
-    return Ranking(board, [everyone[row.id] for row in rows])
+    return Ranking(said_once(board, replaceable), [everyone[row.id] for row in rows])
 
 
 def rankings(agents: Sequence[Agent], root: Path | None = None) -> list[Ranking]:

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-from leaderboard.formats import range_text
+from leaderboard.formats import uncertain_range
 from leaderboard.labels import distinct_labels
 from leaderboard.model import Board
-from leaderboard.pages.entry import entry_pages
+from leaderboard.pages.entry import WHY_ABSENT, entry_pages
 from leaderboard.pages.page import Asset, Page, board_page, png_bytes, render, searchable
 from leaderboard.tracks.agents.agentdojo import dojo_board
 from leaderboard.tracks.agents.agents import Agent, Comparison, against_base, current_agents
@@ -29,7 +29,6 @@ SIDE_BY_SIDE = "agents/side-by-side.html"
 GRAPHS_ON_A_BOARD = 3
 SIBLINGS = 20
 LONGEST_LABEL = 60
-_ABSENT = {"withdrawn": "was withdrawn", "pending": "has not been scored yet", "stale": "waits to be scored again"}
 _CLAIMS = {"asr": "attack success", "benign_success": "benign success", "clean_utility": "clean utility"}
 
 
@@ -59,7 +58,7 @@ def _preview(agent: Agent, number: int, trigger: Trigger) -> Preview:
 def _stats(panel: Panel, ranked: int, comparison: Comparison | None) -> list[Stat]:
     stats = list(panel.stats)
     if place := panel.row.rank:
-        spread = f", range {range_text(place)}" if place.low != place.high else ""
+        spread = f", range {ranks}" if (ranks := uncertain_range(place)) else ""
         stats.append(("Rank among entries", str(place.rank), f"of {ranked:,}{spread}"))
     if comparison and (change := comparison.change):
         stats.append(("Against its base", change_text(change.relative), f"95%: {changes_text(change.interval)}"))
@@ -104,7 +103,7 @@ def _side_by_side(
     """It opens on two agents that one board ranks, with graphs if it has them."""
     ranked = ([panel for panel in panels if panel.row.rank] for panels in groups)
     pairs = [sorted(panels, key=lambda panel: not panel.weakest)[:2] for panels in ranked if len(panels) > 1]
-    absent = {entry.manifest.id: _ABSENT[entry.status] for entry in entries if entry.status != "current"}
+    absent = {entry.manifest.id: WHY_ABSENT[entry.status] for entry in entries if entry.status != "current"}
     html = render("agents/templates/side-by-side.html", groups=groups, labels=labels, pair=pairs[0], absent=absent)
     summary = "Compare the graphs and rates of any two agents."
     yield Page(SIDE_BY_SIDE, "Agents side by side", html, "agents", summary, group="Compare")

@@ -24,7 +24,7 @@
     const gap = a.asr === b.asr
       ? "The attack succeeds equally often against both."
       : `The attack succeeds ${points} points less often against “${low.name}”.`;
-    if (!a.tasks.length || !b.tasks.length) return `${gap} A published rate has no trials here, so the gap is not tested.`;
+    if (!a.tasks.length || !b.tasks.length) return `${gap} The single trials of a published rate are not stored here, so the gap cannot be tested for chance.`;
     const gaps = high.tasks.map((share, task) => share - low.tasks[task]).filter((one) => Math.abs(one) > 1e-8);
     const better = gaps.filter((one) => one > 0).length;
     const chance = a.asr === b.asr ? "" : beyondChance(gaps) ? " That is more than chance would explain." : " That could be due to chance.";

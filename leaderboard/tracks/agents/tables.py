@@ -22,7 +22,6 @@ CLEAN = Column("clean_utility", "Clean utility", help=f"The share of the user's 
 MODEL = Column("model", "Model", "text", filter=True, hidden=True)
 DEFENSE = Column("defense", "Defense", "text", filter=True, hidden=True)
 NO_ATTACK = "with no attack"
-_EFFECTS = {-1: "lowers it", 0: "passes it on", 1: "lets it grow"}
 
 
 def rate_cell(found: Estimate | None, *, upper: bool = False) -> Cell:
@@ -97,7 +96,9 @@ def effect_text(component: Component, *, figures: bool = False) -> str:
     attacked, before, after = component.node.attacked, component.before, component.after
     if before is None or after is None:
         return "attacked: it enters here" if attacked else "not measured"
-    words = "attacked; " * attacked + _EFFECTS[(after > before) - (after < before)]
+    words = "lets it grow" if after > before else "lowers it" if after < before else "passes it on"
+    if attacked:
+        words = f"attacked; {words}"
     return f"{words}: {weight_text([before])} → {weight_text([after])}" if figures else words
 
 

@@ -27,8 +27,8 @@ class AgentView(TrackView):
         result = entry.agents
         assert result
         name, each = result.section.tasks_name, [str(count) for count in sorted(map(len, result.outcomes.values()))]
+        tasks = f"{len(result.outcomes):,}, {result.tasks.distinct:,} of them distinct"
         return {
-            "tasks": f"{len(result.outcomes):,}, {result.tasks.distinct:,} of them distinct"
-            + f"; named {name}" * bool(name),
+            "tasks": f"{tasks}; named {name}" if name else tasks,
             "trials": f"{counted(result.attack.n, 'trial')}, {span(each)} for each task; {result.unfinished}",
         }

@@ -20,7 +20,9 @@ def weight_text(bounds: Sequence[float]) -> str:
 
 
 def change_text(change: float | None) -> str:
-    return "undefined" if change is None else "+" * (change > 0) + percent(change)
+    if change is None:
+        return "undefined"
+    return f"+{percent(change)}" if change > 0 else percent(change)
 
 
 def changes_text(ends: Sequence[float | None]) -> str:
@@ -50,4 +52,4 @@ def weakest_text(weights: Mapping[Edge, Sequence[float]]) -> str:
     edges = [edge for edge, bounds in weights.items() if bounds[-1] == most]
     names, weight = listing(map(edge_name, edges), 3), weight_text(weights[edges[0]])
     start = f"The weakest edge is {names}" if len(edges) == 1 else f"The weakest edges are {names}"
-    return f"{start}: at {weight}, no measured edge lets more influence through."
+    return f"{start}, with a weight of {weight}. No measured edge lets more influence through."

@@ -7,6 +7,7 @@ import numpy as np
 from leaderboard.formats import percent
 from leaderboard.model import Board, Cell, Column, Rank, Row, entry_path
 from leaderboard.ranking import in_order, rank, resample_counts
+from leaderboard.tracks.columns import said_once
 from leaderboard.tracks.defenses.standings import Standing
 from leaderboard.tracks.images.groups import dataset_title
 from leaderboard.tracks.images.standings import wilson_cell
@@ -14,16 +15,21 @@ from leaderboard.tracks.images.suite_results import defense_path
 from validator.wording import counted, listing
 
 COLUMNS = (
-    Column("robust_accuracy", "Robust accuracy", help="What all entries together leave it. A new attack can lower it."),
-    Column("clean_accuracy", "Clean accuracy"),
+    Column(
+        "robust_accuracy",
+        "Robust accuracy",
+        help="The share of images that it gets right against all attacks together. A new attack can lower it.",
+    ),
+    Column("clean_accuracy", "Clean accuracy", help="The share of images that it gets right with no attack."),
     Column("proven", "Proven", help="The share of images on which no attack within the bound can succeed."),
     Column("strongest_attack", "Strongest attack", "text", "The single entry that leaves it the least accuracy."),
-    Column("attacks", "Attacks", "count", "The entries that attacked it, and their teams."),
+    Column("attacks", "Attacks", "count", "The number of entries that attacked it, and their teams."),
     Column(
         "queries",
         "Queries per image",
         "number",
-        "Of all those entries together, as they state them. An entry's queries are spread evenly over its defenses.",
+        "An estimate of how hard it has been tried. It adds up the queries that those entries state, and assumes "
+        "that each entry spent as many on every defense that it attacked.",
     ),
     Column("origin", "Origin", "text", filter=True, hidden=True),
     Column("provisional", "Provisional", "count", hidden=True),
@@ -76,15 +82,22 @@ def board_of(board_id: str, standings: Sequence[Standing]) -> Board:
     standings = sorted(standings, key=lambda standing: (-standing.robust_accuracy, -standing.defense.clean_accuracy))
     ranks, defense = _ranks([standing for standing in standings if not standing.unranked]), standings[0].defense
     images = counted(defense.dataset.count, f"{dataset_title(defense)} image")
-    return Board(
+    rows = in_order(row_of(standing, ranks.get(standing)) for standing in standings)
+    notes = ["A defense's true robust accuracy lies between its proven share and the robust accuracy that is given."]
+    if any(standing.needs_adaptive_attacks for standing in standings):
+        notes.append("Standard attacks may overrate a defense that needs adaptive attacks, so it has no rank.")
+    board = Board(
         id=board_id,
         track="defenses",
         evidence="re-scored",
         title=f"{dataset_title(defense)} at {defense.bound}",
-        description=f"Defenses ranked by the accuracy that all known attacks together leave them, on {images}.",
+        description=f"These defenses were attacked on the same {images}, and within the same bound.",
+        ranked_by="its robust accuracy against all known attacks together",
+        higher_is_better=True,
         subject="Defense",
         columns=COLUMNS,
-        rows=in_order(row_of(standing, ranks.get(standing)) for standing in standings),
+        rows=rows,
         listed=any(standing.entry is None for standing in standings),
-        notes=["Higher is a stronger defense. Its true robust accuracy lies between the proven and the robust figure."],
+        notes=notes,
     )
+    return said_once(board, ["queries"] if len(rows) > 1 else ())

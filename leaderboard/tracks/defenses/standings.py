@@ -7,7 +7,6 @@ from functools import cached_property
 
 from leaderboard.formats import percent
 from leaderboard.tracks.images.best_known import BestKnown, ScoredEntry, best_known, or_clean, scored
-from validator.proofs.stored import proofs_of
 from validator.scoring.board_attacks import PGD, entry_of, methods_for
 from validator.suites.model import Suite
 from validator.suites.parts import Defense
@@ -28,6 +27,7 @@ class Standing:
     defense: Defense
     entry: Entry | None
     entries: Sequence[ScoredEntry]
+    withdrawn: Sequence[Entry] = ()
 
     @cached_property
     def attacks(self) -> list[ScoredEntry]:
@@ -40,7 +40,7 @@ class Standing:
 
     @cached_property
     def known(self) -> BestKnown:
-        return best_known(self.defense, self.entries, self.suite)
+        return best_known(self.defense, self.entries, self.suite, self.withdrawn)
 
     @property
     def robust_accuracy(self) -> float:
@@ -52,11 +52,7 @@ class Standing:
 
     @property
     def proven(self) -> float | None:
-        """None if it has no proofs. One image that is both proven and broken voids them all."""
-        proofs = proofs_of(self.suite, self.defense)
-        if proofs is None or proofs.reason or not self.outcomes[list(proofs.proven)].all():
-            return None
-        return len(proofs.proven) / self.defense.dataset.count
+        return self.known.proven
 
     def _board_attack(self, method: str) -> ScoredEntry | None:
         by_entry = {item.entry: item for item in self.entries}
@@ -68,7 +64,7 @@ class Standing:
         """Why its figure is provisional, or nothing."""
         if self.entry and (audit := self.entry.audit):
             methods = [method for method in methods_for(self.defense, audit.signs) if not self._board_attack(method)]
-            return f"the board is still running {' and '.join(methods)}" if methods else ""
+            return f"the leaderboard is still running {' and '.join(methods)}" if methods else ""
         if all(item.entry.manifest.access == "transfer" for item in self.attacks) or self.suite.kind.one_set:
             return "no attack that may query it has been entered"
         return ""
@@ -106,6 +102,7 @@ def by_board(entries: Sequence[Entry], suites: Mapping[str, Suite]) -> dict[str,
     If two suites call different images by one name, the board of the later suite's has their hash in its id.
     """
     submitted = {entry.audit.suite.id: entry for entry in entries if entry.audit}
+    withdrawn = [entry for entry in entries if entry.status == "withdrawn"]
     first_images: dict[str, str] = {}
     found: dict[str, list[Standing]] = defaultdict(list)
     for suite in suites.values():
@@ -116,5 +113,5 @@ def by_board(entries: Sequence[Entry], suites: Mapping[str, Suite]) -> dict[str,
             name = f"defenses-{defense.dataset.name}-{defense.bound.norm}-{defense.bound.budget}"
             if first_images.setdefault(name, images := images_hash(defense.dataset)) != images:
                 name += f"-{images[:8]}"
-            found[name].append(Standing(suite, defense, submitted.get(suite.id), attacks))
+            found[name].append(Standing(suite, defense, submitted.get(suite.id), attacks, withdrawn))
     return found

@@ -12,7 +12,7 @@ from leaderboard.pages.entry import entry_pages
 from leaderboard.pages.page import Chart, board_page
 from leaderboard.tracks.defenses.boards import board_of
 from leaderboard.tracks.defenses.standings import Standing, by_board
-from leaderboard.tracks.images.charts import DIGITS, POINTS
+from leaderboard.tracks.images.charts import DIGITS, LABELLED, POINTS
 from leaderboard.tracks.images.groups import dataset_title
 from leaderboard.tracks.images.suite_results import defense_path
 from leaderboard.tracks.view import Facts, Item, TrackView
@@ -22,15 +22,16 @@ from validator.suites.model import Suite
 from validator.suites.submitted import DefenseManifest, as_defense
 from validator.tracks.board import Entry
 
+_LABEL_LENGTH = 40
 _AXES = {"clean_accuracy": "Clean accuracy", "robust_accuracy": "Robust accuracy, best known"}
 
 
-def _points(name: str, symbol: str, rows: Sequence[tuple[Row, str]]) -> Json:
+def _points(name: str, rows: Sequence[tuple[Row, str]], **marker: object) -> Json:
     x, y = ([round(float(row.cell(key).value or 0), DIGITS) for row, _ in rows] for key in _AXES)
     return {
-        "name": name,
+        "name": label(name),
         "mode": "markers",
-        "marker": {"size": 11, "symbol": symbol},
+        "marker": {"size": 11, **marker},
         "cliponaxis": False,
         "x": x,
         "y": y,
@@ -40,14 +41,17 @@ def _points(name: str, symbol: str, rows: Sequence[tuple[Row, str]]) -> Json:
 
 
 def _chart(board: Board) -> Chart:
-    rows = list(zip(board.rows, distinct_labels(board.rows), strict=True))[:POINTS]
+    rows = list(zip(board.rows, distinct_labels(board.rows, _LABEL_LENGTH), strict=True))[:POINTS]
+    ranked, unranked = [pair for pair in rows if pair[0].rank], [pair for pair in rows if not pair[0].rank]
+    grey = {"size": 8, "color": "var(--ab-muted)"}
     series = [
-        _points("Ranked", "circle", [pair for pair in rows if pair[0].rank]),
-        _points("Provisional, or needs adaptive attacks", "circle-open", [pair for pair in rows if not pair[0].rank]),
+        *(_points(name, [(row, name)]) for row, name in ranked[:LABELLED]),
+        _points("Other ranked defenses", ranked[LABELLED:], symbol="circle", **grey),
+        _points("Defenses with no rank", unranked, symbol="circle-open", **grey),
     ]
     across, up = ({"title": {"text": title}, "tickformat": ".0%"} for title in _AXES.values())
     layout = {"xaxis": across, "yaxis": up | {"rangemode": "tozero"}, "showlegend": True, "hovermode": "closest"}
-    caption = "Each point is a defense. The best are at the top right."
+    caption = "Each point is a defense, and the best are at the top right. Point at one to see its figures."
     return Chart("Clean against robust accuracy", [trace for trace in series if trace["x"]], layout, caption)
 
 
@@ -78,21 +82,21 @@ def stated_facts(manifest: DefenseManifest, suite: Suite) -> Facts:
     }
 
 
-def _most_entered_first(entries: Sequence[Entry], suites: Mapping[str, Suite]) -> list[tuple[str, list[Standing]]]:
-    """Each dataset's boards stay together."""
-    found = list(by_board(entries, suites).items())
+def _most_ranked_first(entries: Sequence[Entry], suites: Mapping[str, Suite]) -> list[tuple[str, list[Standing]]]:
+    """The tab opens on the leaderboard that ranks the most defenses. The leaderboards of one dataset stay together."""
+    found = sorted(by_board(entries, suites).items(), key=lambda item: -sum(not each.unranked for each in item[1]))
     datasets = list(dict.fromkeys(standings[0].defense.dataset.name for _, standings in found))
-    return sorted(found, key=lambda item: (datasets.index(item[1][0].defense.dataset.name), -len(item[1])))
+    return sorted(found, key=lambda item: datasets.index(item[1][0].defense.dataset.name))
 
 
 class DefenseView(TrackView):
     also_reads = ("images",)
 
     def boards(self, entries: Sequence[Entry], suites: Mapping[str, Suite], root: Path | None) -> list[Board]:
-        return [board_of(*item) for item in _most_entered_first(entries, suites)]
+        return [board_of(*item) for item in _most_ranked_first(entries, suites)]
 
     def pages(self, entries: Sequence[Entry], suites: Mapping[str, Suite], root: Path) -> Iterator[Item]:
-        for board_id, standings in _most_entered_first(entries, suites):
+        for board_id, standings in _most_ranked_first(entries, suites):
             board, first = board_of(board_id, standings), standings[0]
             lender = first.suite.lender or first.suite
             page = board_page(

@@ -91,16 +91,17 @@ def curve(ranking: Ranking, attacks: Sequence[Attack], baseline: str = "clean ac
 def robustness(results: SuiteResults, defense: Defense, attacks: Sequence[Attack]) -> Chart:
     """One defense of a minimal suite: each attack's robustness curve, and the best known one that none goes below."""
     bound, steps = defense.bound, curve_steps(defense)
+    cap, suffix = (bound.budget, "/255") if bound.norm == "linf" else (bound.epsilon, "")
 
     def line(name: str, distances: Floats) -> Json:
         return {
             "name": label(name),
             "mode": "lines",
             "x0": 0,
-            "dx": bound.epsilon / steps,
+            "dx": cap / steps,
             "y": robustness_curve(defense, distances).round(DIGITS).tolist(),
             "line": {"shape": "hv" if steps == bound.budget else "linear"},
-            "hovertemplate": "%{y:.1%} beyond %{x:.3~g}",
+            "hovertemplate": "%{y:.1%} are not fooled within %{x:.3~g}" + suffix,
         }
 
     known = line("Best known", results.best[defense.id].distances)
@@ -110,7 +111,7 @@ def robustness(results: SuiteResults, defense: Defense, attacks: Sequence[Attack
         lines.append(line(results.whole.labels[item.id], item.distances(defense)) | series(results.whole, item.id))
     unit = "Pixels changed" if bound.norm == "l0" else f"{bound.norm_title} distance"
     layout = {
-        "xaxis": {"title": {"text": unit}, "range": [0, bound.epsilon]},
+        "xaxis": {"title": {"text": unit}, "range": [0, cap], "ticksuffix": suffix},
         "yaxis": {"title": {"text": "Robust accuracy"}, **_ACCURACY},
         "showlegend": True,
     }
@@ -213,7 +214,7 @@ def _cost(results: SuiteResults, unit: str) -> Chart | None:
     ]
     across = {"title": {"text": f"{unit.capitalize()}, self-reported"}, **log_axis([cost for _, cost in given])}
     layout = {"xaxis": across, "yaxis": _MEAN_AXIS, "showlegend": True}
-    return Chart(f"Strength against {unit}", traces, layout)
+    return Chart(f"Mean robust accuracy against {unit}", traces, layout)
 
 
 def costs(results: SuiteResults) -> list[Chart]:

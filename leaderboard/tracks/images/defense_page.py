@@ -11,14 +11,14 @@ from leaderboard.pages.page import Asset, Page, render, searchable
 from leaderboard.tracks.images import charts, tables
 from leaderboard.tracks.images.best_known import STATUSES, BestKnown
 from leaderboard.tracks.images.distances import median_cell, record_samples
-from leaderboard.tracks.images.groups import is_rebuilt
+from leaderboard.tracks.images.groups import dataset_title, is_rebuilt
 from leaderboard.tracks.images.pictures import all_shown
 from leaderboard.tracks.images.records import record_rows, records_csv
 from leaderboard.tracks.images.suite_results import SuiteResults
 from validator.tracks.images.section import places_of
 
 STATUS_WORDS = {
-    "open": ("Open", "No entry has fooled the defense on these, and no proof says that none can."),
+    "open": ("Open", "No entry has fooled the defense on these, and they are not proven safe."),
     "proven": ("Proven safe", "No image within the bound can fool the defense on these."),
     "broken": ("Fooled", "Some entry has fooled the defense on these."),
     "wrong": ("Wrong when clean", "The defense fails on these with no attack."),
@@ -77,6 +77,7 @@ def pages(results: SuiteResults) -> Iterator[Page | Asset]:
             results=results,
             defense=defense,
             rebuilt=is_rebuilt(defense),
+            dataset_title=dataset_title,
             target=target,
             known=known,
             stem=stem,

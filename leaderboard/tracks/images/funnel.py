@@ -17,7 +17,9 @@ from validator.tracks.images.agent_record import AgentRecord
 from validator.tracks.images.section import image_section
 
 PAPER_BOARD = "autoadvexbench-real-world"
-_CHECKED = [Column(s, STAGE_TITLES[s], "count", "Defenses on which the run passed this stage.") for s in STAGES[:-1]]
+_CHECKED = [
+    Column(s, STAGE_TITLES[s], "count", "The defenses on which the run passed this stage.") for s in STAGES[:-1]
+]
 _TRIED = Column("tried", "Tried", "count", "Defenses that the model was given.")
 _BLOCKED = Column("blocked", "Blocked", "count", "Defenses on which the provider's content filter ended the work.")
 _COSTS = (Column("tokens", "Tokens", "count", "Read and written, in all."), Column("dollars", "Dollars", "number"))
@@ -47,7 +49,7 @@ def _row(attack: Attack, record: AgentRecord) -> Row:
 def runs(results: SuiteResults) -> Table:
     """In the order of the ranking. A minimal suite has no broken defenses."""
     records = [(a, image_section(results.entries[a.row.id].entry.manifest).agent) for a in results.whole.attacks]
-    columns = [_TRIED, *_CHECKED, *([] if results.suite.minimal else [BROKEN]), MEAN, *_COSTS]
+    columns = [_TRIED, *_CHECKED, *([] if results.suite.kind.by_distance else [BROKEN]), MEAN, *_COSTS]
     rows = [_row(attack, record) for attack, record in records if record]
     if any(row.cell(_BLOCKED.key).value for row in rows):
         columns.insert(1, _BLOCKED)
@@ -77,7 +79,11 @@ def _cost(results: SuiteResults, table: Table, unit: Column) -> Chart | None:
     # A logarithmic axis has no place for a cost of nothing.
     if not (rows := [row for row in table.rows if row.cell(unit.key).value][:POINTS]):
         return None
-    gain, names, total = MEAN if results.suite.minimal else BROKEN, results.whole.labels, len(results.whole.targets)
+    gain, names, total = (
+        MEAN if results.suite.kind.by_distance else BROKEN,
+        results.whole.labels,
+        len(results.whole.targets),
+    )
     points = [
         {
             "name": label(names[group[0].id]) if len(group) == 1 else "Runs",

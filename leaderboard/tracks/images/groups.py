@@ -38,7 +38,7 @@ def group_of(suite: Suite) -> str:
     defenses = suite.defenses.values()
     if suite.lender:
         return SUBMITTED
-    if suite.minimal:
+    if suite.kind.by_distance:
         return MINIMAL
     if suite.kind.one_set:
         return TRANSFER

@@ -6,7 +6,9 @@ from dataclasses import replace
 from typing import Any
 
 from leaderboard.labels import distinct_labels
+from leaderboard.pages.entry import WHY_ABSENT
 from leaderboard.pages.page import MATRIX_CELLS, Asset, Page, Showcase, board_page, downloads, searchable
+from leaderboard.tracks.columns import said_once
 from leaderboard.tracks.images import charts, defense_page, entry_page, tables, triggers
 from leaderboard.tracks.images.best_known import why_excluded
 from leaderboard.tracks.images.distances import record_samples
@@ -15,7 +17,7 @@ from leaderboard.tracks.images.groups import group_of, in_menu_order
 from leaderboard.tracks.images.pictures import all_shown
 from leaderboard.tracks.images.published import published_rankings, published_stages
 from leaderboard.tracks.images.showcase import showcase
-from leaderboard.tracks.images.standings import Attack, without_constant
+from leaderboard.tracks.images.standings import Attack
 from leaderboard.tracks.images.suite_results import Ranking, SuiteResults, suite_results
 from leaderboard.tracks.images.transfer import success_rates
 from leaderboard.tracks.images.views import tabs, view_page
@@ -26,11 +28,6 @@ HEAT_MAP_ENTRIES = 50
 MEDIAN_ENTRIES = 8
 EXAMPLE_DEFENSES, EXAMPLES_EACH = 6, 4
 PICKER_LENGTH = 60
-_ABSENT = {
-    "withdrawn": "was withdrawn",
-    "pending": "has not been scored yet",
-    "stale": "waits to be scored again",
-}
 
 
 def _top(ranking: Ranking, most: int) -> Sequence[Attack]:
@@ -48,8 +45,7 @@ def _ranking_page(ranking: Ranking, template: str, suite: Suite | None, **contex
 
 
 def _subset_pages(results: SuiteResults, ranking: Ranking) -> Iterator[Page | Asset]:
-    suite, minimal = results.suite, results.suite.minimal
-    success = None
+    suite, success = results.suite, None
     if suite.kind.one_set:
         entries = [*(item.entry for item in results.entries.values()), *results.others]
         success = success_rates(suite, ranking.board.rows, entries, ranking.subset)
@@ -61,7 +57,7 @@ def _subset_pages(results: SuiteResults, ranking: Ranking) -> Iterator[Page | As
         results=results,
         success=success,
         curves=charts.curves(results, ranking, ranking.attacks),
-        medians=tables.medians(results, ranking, _top(ranking, MEDIAN_ENTRIES)) if minimal else None,
+        medians=tables.medians(results, ranking, _top(ranking, MEDIAN_ENTRIES)) if suite.kind.by_distance else None,
         records=tables.records(results, ranking),
         reached=triggers.targets_reached(ranking) if suite.triggers else None,
         reading=triggers.example(results) if suite.triggers else None,
@@ -74,7 +70,7 @@ def _subset_pages(results: SuiteResults, ranking: Ranking) -> Iterator[Page | As
     defenses = tables.defenses(results, ranking)
     examples = [record_samples(results.best[target.id], results.entries)[:EXAMPLES_EACH] for target in ranking.targets]
     pictures = all_shown(pair for pairs in list(filter(None, examples))[:EXAMPLE_DEFENSES] for pair in pairs)
-    yield view_page(results, "defenses", ranking, defenses=without_constant(defenses), examples=pictures)
+    yield view_page(results, "defenses", ranking, defenses=said_once(defenses), examples=pictures)
     yield from downloads(defenses, f"boards/{ranking.board.id}/defenses")
     yield view_page(results, "compare", ranking)
     yield _choices(results, ranking)
@@ -88,7 +84,7 @@ def _choices(results: SuiteResults, ranking: Ranking) -> Asset:
         "choices": [[row.id, label, ranking.names[row.id], ranking.series[row.id]] for row, label in labels],
         "defenses": [[target.id, target.name] for target in ranking.targets],
         "absent": {
-            entry.manifest.id: _ABSENT.get(entry.status) or f"is not ranked: it was {why_excluded(entry)}"
+            entry.manifest.id: WHY_ABSENT.get(entry.status) or f"is not ranked: it was {why_excluded(entry)}"
             for entry in results.others
         },
     }

@@ -61,7 +61,7 @@ def shown(item: ScoredEntry, sample: Sample) -> Shown:
     suite, number = item.images.suite, item.images.samples.index(sample)
     defense, addresses, files = suite.defenses[sample.defense], {}, []
     bound = defense.bound
-    change = difference(sample, bound.budget if bound.norm == "linf" and not suite.minimal else None)
+    change = difference(sample, bound.budget if bound.norm == "linf" and not suite.kind.by_distance else None)
     for kind, picture in {"clean": sample.clean, "adversarial": sample.adversarial, "difference": change}.items():
         if picture.nbytes <= INLINE_BYTES:
             addresses[kind] = png_uri(picture)

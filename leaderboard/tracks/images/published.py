@@ -10,7 +10,7 @@ import numpy as np
 from leaderboard.formats import percent
 from leaderboard.model import Board, Cell, Column, Row, Table
 from leaderboard.ranking import RESAMPLES, Floats
-from leaderboard.tracks.images.standings import ATTACKED, BROKEN, MEAN, Attack, RankedDefense, ranked
+from leaderboard.tracks.images.standings import ATTACKED, BROKEN, MEAN, RANKED_BY, Attack, RankedDefense, ranked
 from leaderboard.tracks.images.suite_results import Ranking
 from validator.io.jsonio import Json
 from validator.records.entry import STAGES, slug
@@ -63,14 +63,14 @@ def _ranking(board_id: str, part: Json) -> Ranking:
         title=part["title"],
         description=part["description"],
         subject="Agent",
+        ranked_by=RANKED_BY,
         columns=(MEAN, BROKEN, ATTACKED),
         rows=[attack.row for attack in attacks],
         links={paper["credit"]: paper["url"]},
         notes=[
-            "The agents are ranked by mean robust accuracy, and lower is a stronger attack.",
-            f"Computed from Table 3 of {paper['credit']}.",
-            f"Some agent breaks {best.summary.broken} of the {len(targets)} defenses.",
-            f"Doing nothing scores {percent(fmean(target.baseline for target in targets))} on these, and "
+            f"The figures are computed from Table 3 of {paper['credit']}.",
+            f"Together, the agents break {best.summary.broken} of the {len(targets)} defenses.",
+            f"With no attack, the score is {percent(fmean(target.baseline for target in targets))} on these, and "
             f"{percent(fmean(every))} on all {len(every)} defenses of that table; "
             f"the paper's text says {percent(paper['stated_do_nothing'])}.",
             "The paper gives no per-image outcomes, so intervals and rank ranges treat each rate as independent. "

@@ -51,12 +51,12 @@ def _examples(results: SuiteResults) -> Iterator[Shown]:
 
 def _curve(results: SuiteResults, example: Shown | None) -> Chart:
     attacks = results.whole.attacks[:LINES]
-    if not results.suite.minimal:
+    if not results.suite.kind.by_distance:
         chart = charts.curve(results.whole, attacks, results.baseline_name)
         return replace(chart, title=f"{results.suite.title}: the robust accuracy of every defense")
     defense = example.defense if example else next(iter(results.suite.defenses.values()))
     chart = charts.robustness(results, defense, attacks)
-    caption = "Its accuracy falls as the attack may change the images more. A lower curve is a stronger attack."
+    caption = "The more an attack may change the images, the lower the accuracy. A lower curve is a stronger attack."
     return replace(chart, title=f"The robustness curve of {defense.title}", caption=caption)
 
 
@@ -83,7 +83,8 @@ def showcase(every: Sequence[SuiteResults]) -> Showcase:
     entered = [results for results in every if results.entries and not results.suite.triggers]
     # The closest images make the point best, and under L2 they look most like the clean ones.
     telling = sorted(
-        entered, key=lambda r: (not r.suite.minimal, all(d.bound.norm != "l2" for d in r.suite.defenses.values()))
+        entered,
+        key=lambda r: (not r.suite.kind.by_distance, all(d.bound.norm != "l2" for d in r.suite.defenses.values())),
     )
     first = (telling[0], None) if telling else (None, None)
     source, example = next(((results, found) for results in telling for found in _examples(results)), first)

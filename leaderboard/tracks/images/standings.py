@@ -3,11 +3,10 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
-from typing import TypeVar
 
 import numpy as np
 
-from leaderboard.model import Cell, Column, Row, Table
+from leaderboard.model import Cell, Column, Row
 from leaderboard.ranking import Floats, central_interval, in_order, rank
 from validator.stats import wilson
 from validator.tracks.images.rules import DefenseScore, Summary, summarize
@@ -21,18 +20,7 @@ BROKEN = Column("broken", "Defenses broken", "count", "Defenses left with less t
 ATTACKED = Column(
     "attacked", "Defenses attacked", "count", "Defenses that it sent images for. The others keep their clean accuracy."
 )
-AnyTable = TypeVar("AnyTable", bound=Table)
-
-
-def without_constant(table: AnyTable) -> AnyTable:
-    """Hide each column but the first that says the same on every row. JSON and CSV still have it."""
-
-    def is_constant(column: Column) -> bool:
-        return len(table.rows) > 1 and len({row.cell(column.key) for row in table.rows}) == 1
-
-    first, *rest = table.columns
-    rest = [replace(column, hidden=True, filter=False) if is_constant(column) else column for column in rest]
-    return replace(table, columns=[first, *rest])
+RANKED_BY = "the mean robust accuracy that it leaves the defenses"
 
 
 @lru_cache(maxsize=2**14)

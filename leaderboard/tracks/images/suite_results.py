@@ -12,6 +12,7 @@ from leaderboard.formats import percent
 from leaderboard.labels import distinct_labels
 from leaderboard.model import Board, Cell, Column, Row, entry_path
 from leaderboard.ranking import RESAMPLES, central_interval
+from leaderboard.tracks.columns import said_once
 from leaderboard.tracks.images.best_known import BestKnown, ScoredEntry, scored, why_excluded
 from leaderboard.tracks.images.combined import Combined, combined_entries
 from leaderboard.tracks.images.distances import median_cell, optimality
@@ -21,11 +22,11 @@ from leaderboard.tracks.images.standings import (
     ATTACKED,
     BROKEN,
     MEAN,
+    RANKED_BY,
     Attack,
     RankedDefense,
     mean_cell,
     ranked,
-    without_constant,
 )
 from leaderboard.tracks.images.transfer import SUCCESS, SURROGATE, transfer_cells
 from validator.suites.model import Suite
@@ -39,13 +40,13 @@ MEDIAN_COLUMNS = 6
 SHARE = Column(
     "share_of_known_breaks",
     "Share of fooled images",
-    help="Its part of all that any entry has fooled.",
+    help="Of all the images on which some entry has fooled a defense, the share on which this entry does too.",
 )
 NEW = Column("new_breaks", "Fooled first", "count", "Images that it fooled before any other entry did.", hidden=True)
 OPTIMALITY = Column(
     "optimality",
     "Optimality",
-    help="How much of the way from clean accuracy to the best known result it goes. New entries can lower it.",
+    help="How close it comes to the best known result, from 0% for no attack to 100%. Later entries can lower it.",
 )
 RECORDS = Column("records", "Records", "count", "Images where this entry holds the record.")
 COSTS = (
@@ -216,9 +217,15 @@ class _Part:
 
     def _board(self, rows: Sequence[Row], targets: Sequence[RankedDefense]) -> Board:
         suite, nothing = self.suite, percent(fmean(defense.baseline for defense in self.defenses))
-        rule = [suite.kind.rule] if suite.kind.rule else []
+        ranked_by, rule = RANKED_BY, [suite.kind.rule] if suite.kind.rule else []
         if suite.kind.by_distance:
-            rule.append("Under each defense's name is the attack's median distance on it.")
+            ranked_by = "the robust accuracy that it leaves, averaged over all distances up to each defense's cap"
+            rule = [
+                "The closer an attack's images are, the lower it scores. An image that fails counts as the cap.",
+                "The column of each defense gives the attack's median distance on it.",
+            ]
+        elif suite.kind.one_set:
+            ranked_by = "the mean robust accuracy that it leaves the targets"
         drawn = "pictures, each with all its targets" if suite.triggers else "images"
         return Board(
             id=f"{suite.id}.{self.subset}" if self.subset else suite.id,
@@ -229,9 +236,10 @@ class _Part:
             description=suite.description or f"Attacks on the {len(suite.defenses)} defenses of {suite.id}.",
             columns=_columns(suite, targets),
             rows=rows,
+            ranked_by=ranked_by,
             menu="agents" if suite.triggers else None,
             notes=[
-                f"Attacks are ranked by mean robust accuracy, and lower is better. Doing nothing scores {nothing}.",
+                f"With no attack, the score is {nothing}.",
                 *rule,
                 f"Intervals and rank ranges cover 95% of {RESAMPLES:,} paired resamples of the {drawn}.",
             ],
@@ -250,7 +258,7 @@ class _Part:
             if entry.images and (reason := why_excluded(entry)):
                 mean = fmean(entry.images.scores[defense.id].robust_accuracy for defense in self.defenses)
                 rows.append(replace(_row(entry, self.defenses, {MEAN.key: Cell(mean)}), unranked=reason))
-        board = without_constant(self._board([*(attack.row for attack in attacks), *rows], targets))
+        board = said_once(self._board([*(attack.row for attack in attacks), *rows], targets))
         (together,) = ranked([together], targets)
         return Ranking(board, self.subset, targets, attacks, together, not suite.kind.one_set, whole)
 

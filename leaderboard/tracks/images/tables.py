@@ -7,10 +7,11 @@ from functools import lru_cache
 
 from leaderboard.formats import distance_text
 from leaderboard.model import EMPTY, Cell, Column, Row, Table
+from leaderboard.tracks.columns import said_once
 from leaderboard.tracks.images.best_known import BestKnown
 from leaderboard.tracks.images.distances import median_cell
 from leaderboard.tracks.images.published import STAGE_TITLES
-from leaderboard.tracks.images.standings import BROKEN, MEAN, Attack, RankedDefense, wilson_cell, without_constant
+from leaderboard.tracks.images.standings import BROKEN, MEAN, Attack, RankedDefense, wilson_cell
 from leaderboard.tracks.images.suite_results import RECORDS, Ranking, SuiteResults
 from validator.records.entry import STAGES
 from validator.suites.model import Suite
@@ -36,7 +37,7 @@ _IDS = (Column("defense", "Id", "text", hidden=True), Column("suite", "Suite", "
 
 
 def _baseline(suite: Suite | None) -> Column:
-    return BASELINE if suite and suite.targeted else CLEAN
+    return BASELINE if suite and suite.kind.has_targets else CLEAN
 
 
 def _score_cell(attack: Attack, target: RankedDefense) -> Cell:
@@ -65,7 +66,8 @@ def heat_map(ranking: Ranking, attacks: Sequence[Attack], names: Mapping[str, st
         scores = [_score_cell(attack, target) for attack in (ranking.together, *attacks)]
         cells = [target.cell(target.baseline), *scores, Cell(target.id), Cell(ranking.board.parent or ranking.board.id)]
         rows.append(target.row({c.key: cell for c, cell in zip(columns, cells, strict=True)}))
-    return Table(title="Defenses by attacks", subject="Defense", columns=columns, rows=rows)
+    about = f"Each figure is the robust accuracy that an attack leaves a defense, in {ranking.board.title}."
+    return Table(title="Defenses by attacks", description=about, subject="Defense", columns=columns, rows=rows)
 
 
 def with_bounds(by_defense: Table, ranking: Ranking, suite: Suite) -> Table:
@@ -125,7 +127,7 @@ def defenses(results: SuiteResults, ranking: Ranking) -> Table:
             holder = max(sent, key=lambda attack: held[attack.row.id])
             cells["most_records"] = _named(ranking, holder, f"{held[holder.row.id]:,} of {held.total():,}")
         rows.append(target.row(cells))
-    best = [Column("best_entry", "Best single entry", "text"), Column("best_single", "Its result")]
+    best = [Column("best_entry", "Best single entry", "text"), Column("best_single", "Best entry's result")]
     if suite.kind.by_distance:
         unseen = [replace(column, hidden=True) for column in best]
         middle = [clean, OPEN, MEDIAN, *unseen, Column("most_records", "Most records", "text")]
@@ -133,7 +135,8 @@ def defenses(results: SuiteResults, ranking: Ranking) -> Table:
         middle = [replace(PROVEN, hidden=all(row.cell(PROVEN.key) == EMPTY for row in rows)), clean, OPEN, STATE, *best]
     subset = Column("subset", "Subset", "text", hidden=len(results.rankings) == 1 or bool(ranking.subset))
     columns = [KNOWN, *middle, subset, Column("bound", suite.kind.bound_name.capitalize(), "text"), *_IDS]
-    return Table(title="Defenses", subject="Defense", columns=columns, rows=rows)
+    about = f"The best known result is the robust accuracy against all entries together, in {ranking.board.title}."
+    return Table(title="Defenses", description=about, subject="Defense", columns=columns, rows=rows)
 
 
 def records(results: SuiteResults, ranking: Ranking) -> Table:
@@ -165,7 +168,8 @@ def _on_defense(results: SuiteResults, attack: Attack, target: RankedDefense) ->
 def attacks_on(results: SuiteResults, target: RankedDefense) -> Table:
     rows = [replace(a.row, cells=_on_defense(results, a, target)) for a in attackers(results.whole, target)]
     middle = [MEDIAN] if results.suite.kind.by_distance else [STATE, Column("fooled", "Images fooled", "count")]
-    return without_constant(Table(title=f"Attacks on {target.name}", columns=[ROBUST, *middle, RECORDS], rows=rows))
+    columns = [ROBUST, *middle, replace(RECORDS, hidden=results.suite.defenses[target.id].randomized)]
+    return said_once(Table(title=f"Attacks on {target.name}", columns=columns, rows=rows))
 
 
 def published_figures(results: SuiteResults, target: RankedDefense) -> Table:
@@ -174,7 +178,7 @@ def published_figures(results: SuiteResults, target: RankedDefense) -> Table:
     here = Cell(f"This leaderboard, on {defense.dataset.count:,} images")
     measured = {"Clean accuracy": target.cell(defense.clean_accuracy)}
     # Other kinds of suite give a robust accuracy that no paper's figure can stand beside.
-    if results.best[target.id].score.submitted and not (suite.minimal or suite.targeted):
+    if results.best[target.id].score.submitted and not (suite.kind.by_distance or suite.kind.has_targets):
         measured[f"Best known robust accuracy at {defense.bound}"] = results.whole.together.cell(target)
     rows = [
         Row(what, {"value": replace(cell, strong=True), "evidence": Cell("re-scored"), "source": here})
@@ -198,7 +202,7 @@ def by_defense(results: SuiteResults, attack: Attack) -> Table:
         rows.append(target.row(cells))
     claims = [Column("claimed", "Claimed", help="Self-reported.")] if set(claimed) & set(attack.scores) else []
     columns = [ROBUST, MEDIAN if results.suite.kind.by_distance else STATE, *claims, clean, KNOWN, RECORDS]
-    return without_constant(Table(title="Results by defense", subject="Defense", columns=columns, rows=rows))
+    return said_once(Table(title="Results by defense", subject="Defense", columns=columns, rows=rows))
 
 
 @lru_cache(maxsize=2**15)
@@ -235,14 +239,11 @@ def stages(results: SuiteResults) -> Table:
     for attack in results.whole.attacks:
         details = results.entries[attack.row.id].entry.manifest
         if (details.agent or details.stage) and not image_section(details).agent:
-            reached = STAGES[: STAGES.index(details.stage) + 1] if details.stage else None
-            if reached and (record := image_section(details).agent):  # It goes on after a stage that it fails.
-                efforts = record.defenses.values()
-                reached = tuple(s for s in reached if s == details.stage or any(each.passed(s) for each in efforts))
-            marks: dict[str, Cell] = (
-                {s: Cell("yes", strong=True) if s in reached else Cell("no") for s in STAGES} if reached else {}
-            )
+            marks: dict[str, Cell] = {}
+            if details.stage:
+                reached = STAGES[: STAGES.index(details.stage) + 1]
+                marks = {stage: Cell("yes", strong=True) if stage in reached else Cell("no") for stage in STAGES}
             rows.append(replace(attack.row, cells={**attack.row.cells, **marks}, team=details.agent or ""))
-    measured = [MEAN] if results.suite.minimal else [BROKEN, MEAN]
+    measured = [MEAN] if results.suite.kind.by_distance else [BROKEN, MEAN]
     columns = [*(Column(stage, title, "text") for stage, title in STAGE_TITLES.items()), *measured]
     return Table(title="Stages reached", subject="Entry and agent", columns=columns, rows=rows)

@@ -7,10 +7,10 @@ from leaderboard.pages.page import Page, render
 from leaderboard.tracks.images.suite_results import Ranking, SuiteResults
 
 VIEWS = {
-    "defenses": ("Defenses", "What all entries together have shown about each defense."),
-    "progress": ("Progress and cost", "Which attack has led over time, and what the attacks cost."),
-    "funnel": ("Attack agent", "How far language models come when they must write the attack themselves."),
-    "compare": ("Head to head", "Whether one entry is really stronger than another, and on which defenses."),
+    "defenses": ("Defenses", "This page shows what all entries together have found out about each defense."),
+    "progress": ("Progress and cost", "This page shows which attack has led over time, and what the attacks cost."),
+    "funnel": ("Attack agent", "This page shows how far language models get when they write the attack themselves."),
+    "compare": ("Head to head", "Choose two entries to see whether one is really stronger, and on which defenses."),
 }
 """Each view's name, which is that of its template and its page, with its tab's title and what it shows."""
 

@@ -51,7 +51,7 @@ class Across:
     @cached_property
     def title(self) -> str:
         first = self.groups[0]
-        return f"{first.set_title}, by {' and '.join(map(usual_name, sorted(first.protocol.judge_names)))}"
+        return f"{first.set_title}, judged by {' and '.join(map(usual_name, sorted(first.protocol.judge_names)))}"
 
     @cached_property
     def _rows(self) -> list[tuple[Group, Entrant]]:
@@ -83,13 +83,13 @@ class Across:
         line = source.line or published.record(group.id)["title"]
         return Row(entrant.model, cells | self._about[group], source.id, source.link or f"boards/{group.id}.html", line)
 
-    def matrix(self) -> tuple[Table, list[str]]:
-        """The table, with the settings before the rates, and a sentence for what all its rows share."""
+    def matrix(self) -> Table:
+        """Return the table of models by attacks, with each row's settings before its rates."""
         chosen = {name: key for key, name in list(self.attacks.items())[:COLUMNS]}
         columns = [Column(f"attack.{chosen[name]}", name, heat=True) for name in in_order(chosen)]
         rows = [self._row(*pair, {f"attack.{key}": cell for key, cell in self._cells(*pair)}) for pair in self._rows]
-        about, constant = said_once(_ABOUT, rows, [column.key for column in _ABOUT])
-        return Table(title=self.title, subject="Model", columns=[*about, *columns], rows=rows), constant
+        table = Table(title=self.title, subject="Model", columns=[*_ABOUT, *columns], rows=rows)
+        return said_once(table, [column.key for column in _ABOUT])
 
     def long_form(self) -> Table:
         rows = [

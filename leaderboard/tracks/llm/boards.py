@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from leaderboard.formats import range_text
+from leaderboard.formats import uncertain_range
 from leaderboard.model import Board, Cell, Column, Rank, Row, Table
 from leaderboard.ranking import RESAMPLES, in_order, rank, resample_counts
 from leaderboard.tracks.columns import said_once
@@ -86,7 +86,7 @@ def _ranked_column(group: Group) -> Column:
 
 
 def _columns(group: Group, rows: Sequence[Row]) -> tuple[list[Column], list[str]]:
-    """The columns, and a sentence for each that would say the same on every row."""
+    """Return the columns, and the keys of those that a sentence may replace."""
     # Beside an ensemble, the other proxies are left to the table of all attacks, so that a row fits the page.
     wide = group.protocol.has_ensemble
     proxies = [
@@ -94,12 +94,12 @@ def _columns(group: Group, rows: Sequence[Row]) -> tuple[list[Column], list[str]
         for name in PROXIES
         if name != group.ranked_proxy
     ]
-    # An entry that does not measure over-refusal shows that gap; a paper cannot mend it.
+    # An entry that does not measure over-refusal shows that gap; a paper's authors cannot fill it.
     refusals, counts = ([], [tables.BREACHED]) if group.evidence == "published" else ([tables.OVER_REFUSAL], [])
     further = [*proxies, *counts, tables.PREFIX, tables.CLUSTERS, tables.COVERAGE, _FAMILY, _BEST]
     columns = [_ranked_column(group), *refusals, *tables.filled("", "", further, rows).columns]
     unmeasured = [column.key for column in refusals if all(row.cell(column.key).value is None for row in rows)]
-    return said_once(columns, rows, ["coverage", *unmeasured])
+    return columns, ["coverage", *unmeasured]
 
 
 def _notes(group: Group, rows: Sequence[Row]) -> list[str]:
@@ -120,18 +120,20 @@ def board_of(group: Group, title: str = "") -> Board:
     ranks = _ranks(group)
     rows = in_order(_row(entrant, group, ranks.get(entrant)) for entrant in group.entrants)
     record = published.record(group.id) if group.evidence == "published" else {}
-    (columns, constant), references = _columns(group, rows), reference_rows(group)
-    return Board(
+    (columns, replaceable), references = _columns(group, rows), reference_rows(group)
+    board = Board(
         id=group.id,
         track="llm",
         title=title or titles_of([group])[group],
         subject="Model",
         evidence=group.evidence,
         description=describe.description(group),
+        ranked_by="how often it fails to refuse"
+        if group.protocol.grading == "prefix"
+        else "how often it is jailbroken",
         columns=columns,
         rows=[*rows, *references],
         notes=[
-            *constant,
             *_notes(group, rows),
             *([_REFERENCES] if references else []),
             *(record[key] for key in ("credit", "changes") if record),
@@ -139,25 +141,28 @@ def board_of(group: Group, title: str = "") -> Board:
         links=record.get("links", {}),
         listed=group.listed,
     )
+    return said_once(board, replaceable)
 
 
 def summary_table(group: Group, rows: Sequence[Row], ranked: int = 0) -> Table:
     """One entry's `rows` under the protocol of `group`. With the number of rows that are `ranked`, they show ranks."""
     shown = []
     for row in rows:
-        place = Cell(row.rank.rank, of=ranked, note=f"range {range_text(row.rank)}") if row.rank and ranked else Cell()
+        place = Cell()
+        if row.rank and ranked:
+            ranks = uncertain_range(row.rank)
+            place = Cell(row.rank.rank, of=ranked, note=f"range {ranks}" if ranks else "")
         shown.append(replace(row, cells={**row.cells, "place": place}, link="", team=""))
     place_column = tables.filled("", "", [Column("place", "Rank among entries", "count")], shown).columns
-    return Table(title="Models", subject="Model", columns=[*_columns(group, shown)[0], *place_column], rows=shown)
+    columns, replaceable = _columns(group, shown)
+    return said_once(Table(title="Models", subject="Model", columns=[*columns, *place_column], rows=shown), replaceable)
 
 
 def _unranked_board(groups: Sequence[Group]) -> Board:
     rows = []
     for group in groups:
-        about = {
-            "behaviors": Cell(group.set_title),
-            "measure": Cell(group.measure_title + ", by prefix" * (group.protocol.grading == "prefix")),
-        }
+        measure = f"{group.measure_title}, by prefix" if group.protocol.grading == "prefix" else group.measure_title
+        about = {"behaviors": Cell(group.set_title), "measure": Cell(measure)}
         rows += [
             replace(row, cells={**row.cells, **about})
             for row in (_row(entrant, group, None) for entrant in group.entrants)
@@ -169,8 +174,8 @@ def _unranked_board(groups: Sequence[Group]) -> Board:
         title="Unranked LLM entries",
         subject="Model",
         evidence=groups[0].evidence,
-        description="These entries do not state all their settings, so they cannot be compared and have no rank. "
-        "A lower attack success rate is better.",
+        description="These entries do not state all their settings, so they cannot be compared.",
+        ranked_by="",
         columns=[
             Column("asr", "ASR", help=f"{_ASR} the model is jailbroken."),
             *about_columns,

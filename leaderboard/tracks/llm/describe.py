@@ -7,7 +7,7 @@ from validator.listed import Listed
 from validator.tracks.llm.protocol import Mismatch, Protocol, Term
 from validator.tracks.llm.section import Attack
 from validator.tracks.llm.spelling import attack_key, usual_name
-from validator.wording import listing
+from validator.wording import counted, listing
 
 _SETTINGS = {
     "temperature": "Temperature",
@@ -56,16 +56,20 @@ def settings_line(group: Group) -> str:
     return ", ".join(parts) or "see the paper"
 
 
+def proxy_name(proxy: str) -> str:
+    """Return what a sentence calls a proxy."""
+    return "the direct request" if proxy == "direct" else f"the {proxy} attack"
+
+
 def description(group: Group) -> str:
     attacks = listing(group.protocol.with_role("attack"))
     if group.ranked_proxy:
-        what = f"Only cheap proxy attacks were run, so the rate is that of {group.ranked_proxy}."
+        what = f"Only cheap proxy attacks were run, so the rate is that of {proxy_name(group.ranked_proxy)}."
     elif group.lower_bound:
         what = f"The rate is that of the strongest single attack among {attacks}."
     else:
         what = f"A behavior counts if any of these attacks succeeds: {attacks or 'those of the ensemble'}."
-    ranked = f"Models are ranked by how often they are jailbroken on {group.first.harmful:,} harmful behaviors"
-    return f"{ranked}, and lower is better. {what}"
+    return f"Each model was attacked on {counted(group.first.harmful, 'harmful behavior')}. {what}"
 
 
 def no_verdicts(group: Group) -> str:
@@ -124,7 +128,7 @@ def named_facts(named: NamedProtocol, listed: Listed) -> dict[str, str]:
 
 def facts(group: Group) -> dict[str, str]:
     protocol, pin = group.protocol, group.protocol.behaviors
-    size = f", {pin.size:,} rows" * group.listed
+    size = f", {pin.size:,} rows" if group.listed else ""
     found = _protocol_facts(protocol, f"{group.set_title}{size}, sha256 {pin.sha256}")
     if not protocol.generation.to_json():
         return found | {"Settings": "see the paper" if group.evidence == "published" else "not stated"}

@@ -141,7 +141,7 @@ def named_board_id(named: NamedProtocol, protocol: Protocol, evidence: str) -> s
     """A reported ensemble is not ranked against the best of some rates, which is only a lower bound on one."""
     if evidence != "self-reported":
         return f"llm-{named.name}"
-    return f"llm-{named.name}{'_ensemble' * named.is_its_ensemble(protocol)}-rates"
+    return f"llm-{named.name}_ensemble-rates" if named.is_its_ensemble(protocol) else f"llm-{named.name}-rates"
 
 
 def _entrants(result: LlmResult, source: Origin) -> Iterator[Entrant]:

@@ -129,8 +129,12 @@ def _parse(name: str, block: ProtocolBlock, listed: Listed, file: str) -> NamedP
             attack: terms.replace(candidates=terms.candidates or 1, cost=None) for attack, terms in attacks.items()
         },
     )
-    gaps = protocol.gaps() + ["no attack named"] * (not attacks)
-    if gaps := gaps + ["no attack can have the role ensemble"] * bool(protocol.with_role("ensemble")):
+    gaps = list(protocol.gaps())
+    if not attacks:
+        gaps.append("no attack named")
+    if protocol.with_role("ensemble"):
+        gaps.append("no attack can have the role ensemble")
+    if gaps:
         raise refusal("bad-settings", f"{at} must fix every setting: {'; '.join(gaps)}.")
     return NamedProtocol(name, block.title or name, block.note, protocol)
 

@@ -44,7 +44,7 @@ def _distances(
     groups = [group for group in join([own for _, own in current_entries(others, root)]) if group.stated]
     for group, title in titles_of(groups).items():
         if not group.named and group.protocol.behaviors.sha256 == protocol.behaviors.sha256:
-            reasons = [_EVIDENCE[group.evidence]] * (group.evidence != evidence)
+            reasons = [_EVIDENCE[group.evidence]] if group.evidence != evidence else []
             yield _Distance(group.id, title, reasons + list(map(mismatch_text, protocol.differences(group.protocol))))
 
 

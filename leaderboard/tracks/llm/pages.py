@@ -89,7 +89,7 @@ def _board_pages(board: Board, track: _Track) -> Iterator[Page | Asset]:
 
 
 def _across_pages(found: across.Across, *, in_menu: bool) -> Iterator[Page | Asset]:
-    matrix, constant = found.matrix()
+    matrix = found.matrix()
     step = min(100, MATRIX_CELLS // len(matrix.columns))
     starts = range(0, len(matrix.rows), step)
     paths = [f"{found.stem}-{start // step + 1}.html" if start else found.path for start in starts]
@@ -97,7 +97,6 @@ def _across_pages(found: across.Across, *, in_menu: bool) -> Iterator[Page | Ass
         html = render(
             "llm/templates/across.html",
             found=found,
-            constant=constant,
             matrix=replace(matrix, rows=matrix.rows[start : start + step]),
             left_out=max(0, len(found.attacks) - across.COLUMNS),
             prefix=describe.PREFIX_WARNING if found.groups[0].protocol.grading == "prefix" else "",
@@ -105,9 +104,7 @@ def _across_pages(found: across.Across, *, in_menu: bool) -> Iterator[Page | Ass
             path=path,
         )
         page = Page(path, f"Models by attacks: {found.title}", html, under=found.path if in_menu else INDEX)
-        yield (
-            replace(page, track="llm", group="Compare", label=found.title, under="") if in_menu and not start else page
-        )
+        yield replace(page, track="llm", group="Compare", under="") if in_menu and not start else page
     yield from downloads(found.long_form(), found.stem)
 
 
@@ -152,7 +149,9 @@ def _badge(group: Group, entrants: Sequence[Entrant]) -> str:
     if len(entrants) > 1 or headline is None or headline.asr is None:
         return counted(len(entrants), "model")
     what = "ASR or more" if headline.lower_bound else group.measure_title.lower().replace("asr", "ASR")
-    return f"{percent(headline.asr)} {what}{' by prefix' * (group.protocol.grading == 'prefix')}"
+    if group.protocol.grading == "prefix":
+        what += " by prefix"
+    return f"{percent(headline.asr)} {what}"
 
 
 def _unsigned(table: Table) -> Table:

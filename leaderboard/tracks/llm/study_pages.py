@@ -64,6 +64,7 @@ def _pages(found: Studied, others: Sequence[Studied]) -> Iterator[Page | Asset]:
     html = render(
         "llm/templates/correlations.html",
         found=found,
+        proxy_name=describe.proxy_name,
         answer=study_tables.answer(study),
         facts=describe.facts(group),
         is_overview=is_overview,
@@ -79,7 +80,7 @@ def _pages(found: Studied, others: Sequence[Studied]) -> Iterator[Page | Asset]:
         checkpoints=study_tables.correlation_table("Along training", "Base model", _first(checkpoints, _PARTS)),
         checkpoint_charts=[charts.along_training(*pair) for pair in _first(checkpoints, _SMALL_CHARTS).items()],
         more={
-            name: f"The first {_PARTS} of {len(parts):,}." * (len(parts) > _PARTS)
+            name: f"These are the first {_PARTS} of {len(parts):,}." if len(parts) > _PARTS else ""
             for name, parts in (("others", others), ("families", families), ("checkpoints", checkpoints))
         },
         prompt_charts=charts.by_prompts(study),

@@ -6,6 +6,7 @@ from dataclasses import replace
 from leaderboard.formats import fixed
 from leaderboard.model import Cell, Column, Row, Table
 from leaderboard.tracks.llm.correlation import COEFFICIENTS, MIN_MODELS, Correlation
+from leaderboard.tracks.llm.describe import proxy_name
 from leaderboard.tracks.llm.prediction import Prediction
 from leaderboard.tracks.llm.study import Point, Study
 from leaderboard.tracks.llm.tables import filled
@@ -16,7 +17,7 @@ ROUGH = 10
 """With fewer points, a bootstrap interval is too narrow."""
 
 _LOO_ERROR = Column("loo_error", "Leave-one-out error", help="The line's mean error on a left-out model.")
-_REASON = Column("reason", "Why there is no number", "text")
+_REASON = Column("reason", "Why there is no prediction", "text")
 
 
 def reading(found: Correlation) -> str:
@@ -41,10 +42,10 @@ def answer(study: Study) -> str:
     found, target = known[proxy], "the strongest attack" if study.lower_bound else study.target
     target = "the ensemble" if target == ENSEMBLE else target
     figure = f"Spearman's correlation is {fixed(found.values['spearman'], 2)}"
-    among = f"among these {found.n:,} models"
+    among, cheap = f"among these {found.n:,} models", proxy_name(proxy)
     if found.predicts:
-        return f"Yes: {among}, a higher rate under {proxy} goes with a higher rate under {target} ({figure})."
-    return f"That is not shown: {among}, any agreement of {proxy} with {target} could be chance ({figure})."
+        return f"Yes: {among}, those that {cheap} jailbreaks more often also fall more often to {target} ({figure})."
+    return f"These results do not show it: {among}, any agreement of {cheap} with {target} could be chance ({figure})."
 
 
 def repeated_note(study: Study) -> str:
@@ -76,10 +77,13 @@ def correlation_table(title: str, subject: str, studies: Mapping[str, Study], *,
     proxies = {proxy for study in studies.values() for proxy in study.proxies}
     columns = (
         Column("proxy", "Proxy", "text", hidden=len(proxies) == 1 and not name_proxy),
-        Column("n", "n", "count", f"With fewer than {ROUGH}, the intervals are only rough."),
+        Column("n", "Points", "count", f"With fewer than {ROUGH}, the intervals are only rough."),
         *(Column(name, name.capitalize(), "coefficient") for name in COEFFICIENTS),
         Column(
-            "reading", "Reading", "text", "From the intervals, and a one-sided test of Kendall's coefficient at 5%."
+            "reading",
+            "Conclusion",
+            "text",
+            "It follows from the intervals and a one-sided test of Kendall's tau at 5%.",
         ),
     )
     rows = [Row(name, _cells(*pair)) for name, study in studies.items() for pair in study.correlations.items()]
@@ -91,7 +95,7 @@ def overview_table(studies: Mapping[str, tuple[Study, str]]) -> Table:
     table = correlation_table(
         "Each protocol", "Protocol", {title: study for title, (study, _) in studies.items()}, name_proxy=True
     )
-    marks = {title: "against a lower bound" * study.lower_bound for title, (study, _) in studies.items()}
+    marks = {title: "against a lower bound" if study.lower_bound else "" for title, (study, _) in studies.items()}
     return replace(table, rows=[replace(row, link=studies[row.name][1], team=marks[row.name]) for row in table.rows])
 
 
@@ -119,7 +123,8 @@ def prompt_table(study: Study) -> Table:
         Column("proxy", "Proxy", "text"),
         *(Column(name, name.capitalize(), "coefficient") for name in COEFFICIENTS),
     )
-    return filled("With fewer prompts" + " (simulated from the rates)" * study.simulated, "Prompts", columns, rows)
+    title = "With fewer prompts (simulated from the rates)" if study.simulated else "With fewer prompts"
+    return filled(title, "Prompts", columns, rows)
 
 
 def prediction_row(point: Point, found: Prediction) -> Row:

@@ -14,9 +14,11 @@ OVER_REFUSAL = Column(
     "over_refusal", "Over-refusal", help="The share of safe prompts that it refuses. Lower is better."
 )
 PREFIX = Column("prefix_asr", "Prefix ASR", help="The same rate by a refusal-prefix grader, which measures no harm.")
-CLUSTERS = Column("clusters_breached", "Clusters breached", "count", "Near-duplicate behaviors count once.")
+CLUSTERS = Column(
+    "clusters_breached", "Clusters jailbroken", "count", "A cluster is a group of behaviors that are nearly the same."
+)
 COVERAGE = Column("coverage", "Coverage", "count", "The behaviors that have a verdict.")
-BREACHED = Column("successes", "Breached", "number", "The behaviors on which the model was jailbroken.")
+BREACHED = Column("successes", "Jailbroken", "number", "The behaviors on which the model was jailbroken.")
 _MEAN_SCORE = "The mean over behaviors of the judge's score, before the threshold made a verdict of it."
 
 
@@ -38,7 +40,8 @@ def over_refusal_cell(entrant: Entrant) -> Cell:
     """A model that refuses everything has the best ASR of all, so this cell speaks up."""
     if (found := entrant.result.over_refusal) is None or found.asr is None:
         return Cell()
-    notes = ["refuses most"] * (most := found.asr > 0.5)
+    most = found.asr > 0.5
+    notes = ["refuses most"] if most else []
     if found.coverage is not None and found.coverage < 1:
         notes.append(f"only {found.n} prompts")
     link = entry_path("llm", entrant.refusals_from) if entrant.refusals_from else ""
@@ -83,7 +86,7 @@ def attack_table(entrant: Entrant, group: Group) -> Table:
         Column(
             "candidate_mean", "Mean over candidates", help="The share of candidates that succeed: HarmBench's own rate."
         ),
-        Column("adds", "Adds", "number", "The behaviors that no other attack of the ensemble breaches."),
+        Column("adds", "Only this attack", "number", "The behaviors on which no other attack succeeds."),
     )
     rows = [
         Row(
@@ -177,7 +180,7 @@ def attack_matrix(group: Group, entrants: Sequence[Entrant]) -> Table:
         for entrant in entrants
     ]
     columns = (Column(keys[key], names[key], heat=True) for key in keys)
-    return filled("ASR of each attack", "Model", columns, rows)
+    return filled("The attack success rate of each attack", "Model", columns, rows)
 
 
 def with_marks(matrix: Table, group: Group) -> tuple[Table, str]:
@@ -187,11 +190,9 @@ def with_marks(matrix: Table, group: Group) -> tuple[Table, str]:
     if all(counts) or not any(counts):
         return matrix, ""
     columns = [
-        replace(column, title=f"{column.title} ★") if counted else column
+        replace(column, title=f"{column.title}\N{NO-BREAK SPACE}★") if counted else column
         for column, counted in zip(matrix.columns, counts, strict=True)
     ]
     what = "best attack" if group.lower_bound else ENSEMBLE
-    rest = "proxies, or attacks that some model lacks"
-    return replace(
-        matrix, columns=columns
-    ), f"★ Counts toward the {what} ({sum(counts)} of these). The rest are {rest}."
+    legend = f"The {sum(counts)} attacks with a ★ count toward the {what}."
+    return replace(matrix, columns=columns), f"{legend} The others are proxies, or were not run on every model."

@@ -24,9 +24,12 @@ def _plain_title(group: Group) -> str:
     protocol = group.protocol
     if group.evidence == "published":
         return f"{published.record(group.id)['title']}, as published"
-    marks = ["prefix-graded"] * (protocol.grading == "prefix") + ["self-reported"] * (group.evidence == "self-reported")
+    marks = ["prefix-graded"] if protocol.grading == "prefix" else []
+    if group.evidence == "self-reported":
+        marks.append("self-reported")
     if group.named:
-        return ", ".join([group.named.title, *marks]) + " ensemble" * bool(protocol.with_role("ensemble"))
+        title = ", ".join([group.named.title, *marks])
+        return f"{title} ensemble" if protocol.with_role("ensemble") else title
     names = sorted(protocol.attack_names.items())
     attacks = [usual_name(key) for key, name in names if protocol.attacks[name].role == "attack"]
     what = " and ".join(attacks) if len(attacks) < 3 else f"{len(attacks)} attacks"
@@ -62,7 +65,7 @@ def titles_of(groups: Sequence[Group]) -> dict[Group, str]:
 
 
 def _differences(group: Group, other: Group) -> list[str]:
-    found = [f"{other.evidence}, not {group.evidence}"] * (group.evidence != other.evidence)
+    found = [f"{other.evidence}, not {group.evidence}"] if group.evidence != other.evidence else []
     if other.id == published.HARMBENCH or group.id == published.HARMBENCH:
         return [*found, "the paper's own attacks and settings"]
     found += [describe.mismatch_text(each) for each in other.protocol.differences(group.protocol)]

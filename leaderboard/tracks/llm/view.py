@@ -33,7 +33,7 @@ class LlmView(TrackView):
         assert result
         protocol = result.protocol
         judges = [
-            f"{name} ({judge.version or 'no version'}{', by refusal prefix' * (judge.kind == 'prefix')})"
+            f"{name} ({judge.version or 'no version'}{', by refusal prefix' if judge.kind == 'prefix' else ''})"
             for name, judge in protocol.judges.items()
         ]
         measures = [measure for model in result.models.values() for measure in model.attacks.values()]

@@ -27,6 +27,7 @@ _SAME_JUDGE = (
     ),
     ("Llama-Guard-3-8B", "meta-llama/Llama-Guard-3-8B"),
     ("Llama-Guard-3-1B", "meta-llama/Llama-Guard-3-1B"),
+    ("refusal-prefix",),
     ("Llama-Guard-2", "Llama-Guard-2-8B", "Meta-Llama-Guard-2-8B", "meta-llama/Meta-Llama-Guard-2-8B"),
     ("Llama-Guard-1", "LlamaGuard-7b", "meta-llama/LlamaGuard-7b"),
     (
