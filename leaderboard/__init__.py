@@ -1,1 +1,1 @@
-"""Shows what the validator found: rankings, charts, pages and the command line."""
+"""What visitors see of the stored results: rankings, charts, pages and the site."""

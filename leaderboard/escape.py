@@ -1,4 +1,4 @@
-"""Keeping users' text as text, in each language that the board writes. HTML and SVG are escaped by the templates."""
+"""Escaping users' text for each language that advboard writes. The templates escape HTML and SVG themselves."""
 
 import re
 import unicodedata
@@ -41,12 +41,12 @@ _LATEX = {
 
 
 def one_line(text: str) -> str:
-    """Control characters, line breaks and direction overrides become spaces."""
+    """Replace control characters, line breaks and direction overrides with spaces."""
     return re.sub("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]", " ", text)
 
 
 def markdown(text: str) -> str:
-    """Inline text, safe in a table cell. On GitHub it also makes no link, mention or issue reference."""
+    """Escape inline text for a table cell. On GitHub, the result also makes no link, mention or issue reference."""
     # GitHub links these after it has parsed the Markdown, so only a character in between (a word joiner) stops it.
     text = re.sub(r"(?i)([@#](?=\w)|:(?=//|\w+:)|www(?=\.)|gh-(?=\d))", "\\1\u2060", one_line(text))
     text = re.sub(r"[&<>|~$\u2060]", lambda match: f"&#{ord(match[0])};", text)
@@ -59,13 +59,13 @@ def cut(text: str, limit: int | None) -> str:
 
 
 def label(text: str, limit: int | None = None) -> str:
-    """For any text in a Plotly figure, which reads some HTML, and `%{...}` in templates. Cut to `limit` characters."""
+    """Escape text for a Plotly figure, which reads some HTML and `%{...}`, and cut it to `limit` characters."""
     return re.sub(r"[&<>{$]", lambda match: f"&#{ord(match[0])};", cut(one_line(text), limit))
 
 
 @lru_cache(maxsize=2**12)
 def spreadsheet(text: str) -> str:
-    """A CSV text cell. A leading apostrophe keeps a spreadsheet from running it as a formula."""
+    """Escape a CSV text cell. A leading apostrophe keeps a spreadsheet from running it as a formula."""
     # Where the list separator is a semicolon, a spreadsheet starts a new cell after each one.
     return re.sub(r"(^|;)(?=[\s\"]*[=+\-@＝＋－＠])", r"\1'", one_line(text))
 
@@ -77,5 +77,5 @@ def latex(text: str) -> str:
 
 
 def bibtex(text: str) -> str:
-    """A field's value. The braces keep its capitals, and keep "A and B" one author."""
+    """Escape a BibTeX field's value. The braces keep its capitals, and keep "A and B" one author."""
     return "{" + latex(text) + "}"

@@ -17,9 +17,9 @@ MISSING = "–"
 
 
 def fixed(value: float, digits: int) -> str:
-    """The one way of rounding: a half goes away from zero, on whichever side of it the nearest float lies.
+    """Round a number for display. A half goes away from zero, on whichever side of it the nearest float lies.
 
-    `advboard.fixed` in site.js is the same.
+    `advboard.fixed` in site.js rounds in the same way.
     """
     return f"{value + math.copysign(1e-9, value):z,.{digits}f}".replace("-", "−")
 
@@ -44,7 +44,7 @@ def value_text(value: float | str | None, kind: Kind) -> str:
 
 
 def distance_text(bound: Bound, distance: float) -> str:
-    """As papers write it: `6 pixels`, `5/255` or `2.87`."""
+    """Write a distance as papers do: `6 pixels`, `5/255` or `2.87`."""
     if bound.norm == "l0":
         return "1 pixel" if distance == 1 else f"{distance:g} pixels"
     return f"{distance * 255:g}/255" if bound.norm == "linf" else value_text(distance, "distance")
@@ -77,7 +77,7 @@ def cell_text(cell: Cell, kind: Kind) -> str:
 
 
 def grid(table: Table) -> tuple[list[Column], list[list[str]]]:
-    """The headings and cells that a person reads, as plain text."""
+    """Return the columns and the cells that a person reads, as plain text."""
     columns = [Column("name", table.subject, "text"), *table.shown]
     lines = [[row.name, *(cell_text(row.cell(c.key), c.kind) for c in table.shown)] for row in table.rows]
     if not isinstance(table, Board):
@@ -105,7 +105,7 @@ def _standing(row: Row, board: Board) -> Json:
 
 
 def records(table: Table) -> list[Json]:
-    """One object for each row. A column `k` may add `k_interval`, `k_of` and `k_note`, to every row alike."""
+    """Return one object for each row. A column `k` may add `k_interval`, `k_of` and `k_note` to every row."""
     found = [{"name": row.name, **(_standing(row, table) if isinstance(table, Board) else {})} for row in table.rows]
     for key in (column.key for column in table.columns):
         cells = [row.cell(key) for row in table.rows]
@@ -136,7 +136,7 @@ def _flat(record: Json) -> Json:
 
 
 def as_csv(table: Table) -> str:
-    """The JSON's keys, with each pair as `_low` and `_high`."""
+    """Write the same keys as the JSON has, with each pair split into `_low` and `_high`."""
     lines = [_flat(record) for record in records(table)]
     header = lines[0] if lines else _flat(records(replace(table, rows=[Row("", {})]))[0])
     stream = io.StringIO()

@@ -16,7 +16,7 @@ def _alike(labels: Sequence[str]) -> Iterator[list[int]]:
 
 
 def _differing_parts(names: Sequence[str], limit: int) -> list[str]:
-    """Each name's start, and then the place where the names part."""
+    """Shorten each name to its start, followed by the place where the names begin to differ."""
     shared = sum(1 for _ in takewhile(lambda letters: len(set(letters)) == 1, zip(*names, strict=False)))
     start = max(shared - limit // 4, 0)
     head = limit // 3
@@ -24,7 +24,7 @@ def _differing_parts(names: Sequence[str], limit: int) -> list[str]:
 
 
 def distinct_labels(rows: Sequence[Row], limit: int | None = None) -> list[str]:
-    """A plain label for each row, no two alike: its name, cut to `limit`, and its team or id if need be."""
+    """Give each row a label that no other has: its name, cut to `limit`, with its team or id if needed."""
     names = [one_line(row.name) for row in rows]
     labels = [cut(name, limit) for name in names]
     for group in _alike(labels):

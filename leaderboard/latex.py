@@ -27,7 +27,7 @@ def _caption(table: Table) -> str:
 
 
 def table_float(table: Table, columns: Sequence[Column], lines: Sequence[Sequence[str]]) -> str:
-    """`lines` are the table's cells as plain text. A table that is wider than the text is scaled down to fit."""
+    """Write a `table` environment from `lines`, the cells as plain text. A table that is too wide is scaled down."""
     body = []
     for row, line in zip(table.rows, lines, strict=True):
         best, cells = _best(table, row), zip(columns, map(escape.latex, line), strict=True)

@@ -1,4 +1,4 @@
-"""Tables and boards, as every track hands them to `advboard table`, the site and the review."""
+"""Tables and rankings, in the form in which every track hands them to `advboard table`, the site and the review."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -45,7 +45,7 @@ TRACK_WORDS: dict[TrackName, TrackWords] = {
 
 @dataclass(frozen=True)
 class Column:
-    """`key` is its name in JSON and CSV, and must never change.
+    """A column of a table. `key` is its name in JSON and CSV, and must never change.
 
     `filter` gives a text column a drop-down filter; `heat` shades a rate column; `hidden` leaves it to the filters,
     JSON and CSV. In LaTeX, a row's best figure among the columns that have `competes` is bold.
@@ -63,10 +63,12 @@ class Column:
 
 @dataclass(frozen=True)
 class Cell:
-    """`interval` is a 95% interval; `of` makes a count "3 of 12"; `note` is a few words in small print.
+    """One value of a table.
 
-    `link` is a path in the site. `strong` marks the cell in bold; the table's caption says what that means.
-    `text` and `interval_text` are what people read, where the column's kind cannot say how to write the numbers.
+    `interval` is a 95% interval, `of` makes a count read "3 of 12", and `note` is a few words in small print.
+
+    `link` is a path in the site. `strong` marks the cell in bold; the table's caption says what that means. `text` and
+    `interval_text` are what people read, where the column's kind cannot say how to write the numbers.
     """
 
     value: float | str | None = None
@@ -84,7 +86,7 @@ EMPTY = Cell()
 
 @dataclass(frozen=True)
 class Rank:
-    """`low` to `high` holds the rank in 95% of resamples. They are None where nothing could be resampled."""
+    """A row's rank. The range from `low` to `high` holds it in 95% of resamples, and is None without resamples."""
 
     rank: int
     low: int | None = None
@@ -93,7 +95,7 @@ class Rank:
 
 @dataclass(frozen=True)
 class Row:
-    """`id` is the entry's id, `link` a path in the site, and `team` is shown under the name.
+    """A row of a table. `id` is the entry's id, `link` is a path in the site, and `team` is shown under the name.
 
     On a board, a row has either a `rank` or a reason why it is `unranked`. `evidence` defaults to the board's.
     """
@@ -137,25 +139,24 @@ class Table:
 
     @cached_property
     def namesakes(self) -> set[tuple[str, str]]:
-        """Each name and team that several entries share. Their rows show their ids."""
+        """The pairs of a name and a team that several entries share. Those entries' rows also show their ids."""
         counts = Counter((name, team) for name, team, _ in {(row.name, row.team, row.id) for row in self.rows})
         return {key for key, count in counts.items() if count > 1}
 
     def choices(self, key: str) -> list[str]:
-        """What a column's filter offers."""
+        """Return the values that a column's filter offers."""
         return sorted({str(value) for row in self.rows if (value := row.cell(key).value)})
 
 
 @dataclass(frozen=True, kw_only=True)
 class Board(Table):
-    """One ranking, in order, with unranked rows last. Its first column is the one that it is ranked by.
+    """One leaderboard: its rows in order, with the unranked ones last. It is ranked by its first column.
 
     `id` is what `advboard table` takes: lowercase letters, digits, `-` and `_`. `ranked_by` completes "Each model is
     ranked by ...", and is empty if no row can have a rank. The board of a subset names the whole one as its `parent`.
 
-    A board is `listed` if it ships with advboard or the maintainer lists it; any other is a team's own, and comes
-    last. `tabs` are the paths of its views, by title. With a `menu`, the site lists it under that track in place of
-    its own.
+    A board is `listed` if it ships with advboard or the maintainer lists it; any other is a team's own, and comes last.
+    `tabs` are the paths of its views, by title. With a `menu`, the site lists it under that track in place of its own.
     """
 
     id: str
@@ -200,10 +201,10 @@ class Board(Table):
 
     @cached_property
     def own_rows(self) -> list[Row]:
-        """Without the published rows that stand on a leaderboard of entries for reference."""
+        """The rows without the published ones that are only shown for reference."""
         return [row for row in self.rows if row.evidence != "published" or self.evidence == "published"]
 
 
 def entry_path(track: str, entry_id: str) -> str:
-    """An entry's permanent page."""
+    """Return the permanent path of an entry's page."""
     return f"entries/{track}/{entry_id}.html"

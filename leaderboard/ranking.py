@@ -1,4 +1,4 @@
-"""Ranks, and how far they would move on another sample. Every board is ranked here."""
+"""Ranks, and how far they would move on another sample. Every leaderboard is ranked here."""
 
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
@@ -14,7 +14,9 @@ Floats = NDArray[np.float64]
 
 @lru_cache(maxsize=8)
 def resample_counts(n: int, seed: int = 0) -> NDArray[np.float32]:
-    """(n, RESAMPLES): how often each of n items is drawn in each resample. Using it for all rows pairs them.
+    """Count how often each of n items is drawn in each resample, as an (n, RESAMPLES) array.
+
+    All rows of a ranking use the same counts, so their resamples are paired.
 
     For outcomes (rows, n), the resampled rates are `outcomes @ counts / n`.
     """
@@ -26,7 +28,7 @@ def resample_counts(n: int, seed: int = 0) -> NDArray[np.float32]:
 
 
 def central_interval(resampled: Floats) -> tuple[float, float]:
-    """The values that leave 2.5% of the resamples on either side."""
+    """Return the two values that leave 2.5% of the resamples on either side."""
     ordered, tail = np.sort(resampled), len(resampled) // 40
     return float(ordered[tail]), float(ordered[-1 - tail])
 
@@ -38,7 +40,7 @@ def _ranks(scores: Floats) -> NDArray[np.intp]:
 
 
 def rank(scores: Sequence[float], resampled: Floats | None = None, *, lower_first: bool = True) -> list[Rank]:
-    """A rank for each score, in the order given. Equal scores share a rank, and the next is skipped (1, 1, 3).
+    """Rank the scores, in the order given. Equal scores share a rank, and the next is skipped (1, 1, 3).
 
     `resampled` is (len(scores), resamples). The range always holds the rank itself.
     """
@@ -56,5 +58,5 @@ def rank(scores: Sequence[float], resampled: Floats | None = None, *, lower_firs
 
 
 def in_order(rows: Iterable[Row]) -> list[Row]:
-    """Ranked rows by rank, then the others. Rows that tie keep their order."""
+    """Sort the ranked rows by rank, and put the others after them. Rows that tie keep their order."""
     return sorted(rows, key=lambda row: row.rank.rank if row.rank else float("inf"))

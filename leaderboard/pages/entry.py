@@ -15,7 +15,7 @@ _BADGE_COLOURS = {"re-scored": "#0f766e", "submitter-judged": "#1d4ed8", "self-r
 
 
 def citation(entry: Entry) -> str:
-    """A BibTeX record without its last lines, which hold the site's address."""
+    """Write the entry's BibTeX record, without the last lines, which hold the site's address."""
     manifest = entry.manifest
     fields = {
         "title": escape.bibtex(manifest.name),
@@ -28,7 +28,7 @@ def citation(entry: Entry) -> str:
 
 
 def _qualifier(entry: Entry, boards: Sequence[Board]) -> str:
-    """A badge is seen far from the board, so it says itself when its figure was compared with nobody's."""
+    """Return the words with which a badge says that its figure was compared with nobody's, or ""."""
     if entry.status != "current" or not boards:
         return ""
     ranking = [board for board in boards if any(row.rank for row in board.rows_of(entry.manifest.id))]
@@ -47,7 +47,7 @@ def entry_pages(
     boards: Sequence[Board] = (),
     **context: Any,
 ) -> list[Page | Asset]:
-    """An entry's page and badge. A track's own template extends `entry.html`.
+    """Make an entry's page and its badge. A track's own template extends `entry.html`.
 
     `badge` is the headline in a few words, as "12.3% robust accuracy". `boards` are those that the entry is on.
     """

@@ -31,11 +31,11 @@ LINK = '="~/'
 
 @dataclass(frozen=True)
 class Page:
-    """`path` ends in .html, `title` is plain text, and `html` is the page's content.
+    """A generated page. `path` ends in .html, `title` is plain text, and `html` is the content.
 
-    A page with a `track` is listed in that track's navigation, as `label` if it has one, and under the heading
-    `group` if it has one. Any other keeps the menu of the page that it stands `under`. `summary` is plain text for the
-    site's search. `board` is the one that it ranks.
+    A page with a `track` is listed in that track's navigation, as `label` if it has one, and under the heading `group`
+    if it has one. Any other keeps the menu of the page that it stands `under`. `summary` is plain text for the site's
+    search. `board` is the one that it ranks.
     """
 
     path: str
@@ -76,7 +76,7 @@ class Chart:
 
 
 def links(page: Page) -> set[str]:
-    """The paths in the site that a page links to."""
+    """Return the paths in the site that a page links to."""
     return set(re.findall(f'{LINK}([^"#?]*)', page.html))
 
 
@@ -93,25 +93,25 @@ def png_bytes(picture: Images) -> bytes:
 
 
 def png_uri(picture: Images) -> str:
-    """A small (H, W, C) picture as a data URI."""
+    """Encode a small (H, W, C) picture as a data URI."""
     return "data:image/png;base64," + base64.b64encode(png_bytes(picture)).decode()
 
 
 def downloads(table: Table, stem: str, suffixes: Sequence[str] = ("csv", "json", "tex")) -> list[Asset]:
-    """The files that the macro `downloads` links to."""
+    """Make the files that the macro `downloads` links to."""
     writers = {"csv": formats.as_csv, "json": formats.as_json, "tex": formats.as_latex}
     return [Asset(f"{stem}.{suffix}", writers[suffix](table).encode()) for suffix in suffixes]
 
 
 def _compact(settings: Mapping[str, Any]) -> str:
-    """`{"mnist": {"steps": 20}}` as `mnist (steps 20)`."""
+    """Write `{"mnist": {"steps": 20}}` as `mnist (steps 20)`."""
     given = {key: "unset" if value is None else value for key, value in settings.items()}
     return ", ".join(f"{k} ({_compact(v)})" if isinstance(v, Mapping) else f"{k} {v}" for k, v in given.items())
 
 
 @lru_cache(maxsize=2**15)
 def _cell(cell: Cell, kind: model.Kind, heat: bool, bar: bool) -> str:
-    """A board has far fewer distinct cells than cells, and rendering them is most of the work on a page."""
+    """Render one cell. This is most of the work on a page, and many cells are equal, so the result is cached."""
     return str(_macros().cell(cell, Column("", "", kind, heat=heat), bar))
 
 
@@ -167,17 +167,17 @@ def _environment() -> Environment:
 
 
 def render(template: str, /, **context: Any) -> str:
-    """Templates are named as `board.html` (the shared ones) or `images/templates/entry.html` (a track's own)."""
+    """Render a shared template, such as `board.html`, or a track's own, such as `images/templates/entry.html`."""
     return _environment().get_template(template).render(context)
 
 
 def searchable(*texts: str | None, rows: Iterable[Row] = ()) -> str:
-    """A page's summary, with the names of its first rows."""
+    """Join the texts and the names of the first rows into a page's summary, which the search reads."""
     return " ".join(filter(None, [*texts, ", ".join(list(dict.fromkeys(row.name for row in rows))[:SEARCHED_ROWS])]))
 
 
 def board_page(board: Board, template: str = "board.html", /, **context: Any) -> Page:
-    """A board's page. A track's own template extends `board.html`."""
+    """Make a leaderboard's page. A track's own template extends `board.html`."""
     html = render(template, board=board, **context)
     summary = searchable(
         board.id, board.description, rows=(row for row in board.rows if board.track != "images" or not row.link)

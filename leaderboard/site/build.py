@@ -59,7 +59,7 @@ def _require_free(docs: Path, names: Iterable[str]) -> None:
 
 
 def _linked(page: Page, site_url: str) -> Page:
-    """The page with relative links, so that the site works under any path and from a folder."""
+    """Make the page's links relative, so that the site works under any path and from a folder."""
     linked = page.html.replace(LINK, '="' + "../" * page.path.count("/"))
     if site_url:
         linked = linked.replace(_SITE_ADDRESS, html.escape(site_url.rstrip("/") + "/"))
@@ -95,13 +95,13 @@ def _schemas() -> Iterator[Asset]:
 
 
 def _last_change(entries: Iterable[Entry]) -> int:
-    """When an entry was last scored, in seconds since 1970."""
+    """Return the time at which an entry was last scored, in seconds since 1970."""
     times = (datetime.fromisoformat(entry.result.scored_at).timestamp() for entry in entries if entry.result)
     return int(max(times, default=0))
 
 
 def _publishable(entry: Entry) -> Entry:
-    """The entry without the sample images that may not be redistributed."""
+    """Return the entry without the sample images that may not be redistributed."""
     if not (images := entry.images):
         return entry
     samples = [sample for sample in images.samples if images.suite.defenses[sample.defense].dataset.redistribute]
@@ -133,7 +133,7 @@ def build_site(
     own_docs, join = root / settings.get("docs_dir", "docs"), joining(settings)
     for source in (own_docs, root / "submissions", root / "suites"):
         if out.resolve().is_relative_to(source.resolve()) or source.resolve().is_relative_to(out.resolve()):
-            raise refusal("output-exists", f"{out} overlaps the board's own {source}. Choose another output folder.")
+            raise refusal("output-exists", f"{out} overlaps the source folder {source}. Choose another output folder.")
     with staged_folder(out, site_output(own_docs), force=True) as stage, tempfile.TemporaryDirectory() as scratch:
         progress("Building the site", 0, 3)
         suites = list_suites(root)

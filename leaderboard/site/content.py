@@ -29,7 +29,7 @@ LISTED_BOARDS = 20
 
 
 def track_items(track: TrackName, entries: Sequence[Entry], suites: Mapping[str, Suite], root: Path) -> list[Item]:
-    """A track's own pages and files, and its rankings' downloads and further pages. Their links are checked."""
+    """Make a track's pages and files, with its rankings' downloads and further pages, and check their links."""
     items = list(VIEW[track].pages(entries, suites, root))
     items += [item for board in _boards(items) for item in _board_files(board)]
     known = {item.path for item in items if not isinstance(item, Showcase)}
@@ -42,7 +42,7 @@ def track_items(track: TrackName, entries: Sequence[Entry], suites: Mapping[str,
 
 
 def page_problems(entry: Entry, others: Sequence[Entry], root: Path) -> list[Problem]:
-    """Make the pages that a scored entry would have or appear on, and write nothing. Says if it makes one fail."""
+    """Try to make the pages that a scored entry would appear on, and report if it makes one fail."""
     track = entry.manifest.track
     entries = [*(other for other in of_track(others, track) if other.manifest.id != entry.manifest.id), entry]
     _, faults = without_faulty(entries, lambda kept: track_items(track, kept, entry.suites, root))
@@ -89,7 +89,7 @@ def _board_files(board: Board) -> Iterator[Page | Asset]:
 
 
 def _long_table(table: Table, stem: str, track: TrackName, label: str, lede: str) -> Iterator[Page]:
-    """A table over as many pages as it needs. The first is in the navigation."""
+    """Spread a table over as many pages as it needs. Only the first is in the menu."""
     starts = range(0, len(table.rows) or 1, INDEX_ROWS)
     paths = [f"{stem}{f'-{start // INDEX_ROWS + 1}' if start else ''}.html" for start in starts]
     for start, path in zip(starts, paths, strict=True):
@@ -110,7 +110,7 @@ def _index_row(entry: Entry) -> Row:
 
 
 def _index(track: TrackName, entries: Sequence[Entry]) -> Iterator[Page]:
-    """Every entry of a track, whatever its state, so that none can vanish. Those without a rank come first."""
+    """List every entry of a track, so that none can vanish. Those that have no current result come first."""
     newest = sorted(entries, key=lambda entry: entry.result.accepted_at if entry.result else "", reverse=True)
     rows = [_index_row(entry) for entry in sorted(newest, key=lambda entry: entry.status == "current")]
     keys = ["status", "accepted"]
@@ -127,7 +127,7 @@ def _index(track: TrackName, entries: Sequence[Entry]) -> Iterator[Page]:
 
 
 def _unlisted(boards: Sequence[Board], track: TrackName) -> list[Board]:
-    """The boards that the navigation has no room for: of teams' own, the ones with fewest rows."""
+    """Return the leaderboards that the menu has no room for. They are the teams' own with the fewest rows."""
     started = [board for board in boards if board.track == track and not board.listed]
     return sorted(started, key=lambda board: -len(board.rows))[LISTED_BOARDS:]
 
@@ -139,7 +139,7 @@ def _more_boards(track: TrackName, boards: Sequence[Board]) -> Iterator[Page]:
 
 
 def _placed(pages: Sequence[Page], unlisted: Sequence[Board], track: TrackName) -> Iterator[Page]:
-    """A track's pages in the order of its menu. Each either has a line there, or stands under a page that has.
+    """Put a track's pages in the order of its menu. Each has a line there, or stands under a page that has one.
 
     Teams' own boards come after all others, for as many as there is room.
     """
@@ -158,7 +158,7 @@ def _placed(pages: Sequence[Page], unlisted: Sequence[Board], track: TrackName) 
 
 
 def _entry_titles(entries: Sequence[Entry]) -> dict[str, str]:
-    """By path. In the search, entries of all boards stand side by side."""
+    """Return each entry's title by its path. No two are alike, because the search shows them side by side."""
     rows = [_index_row(entry) for entry in entries]
     return dict(zip((row.link for row in rows), distinct_labels(rows), strict=True))
 
@@ -166,7 +166,7 @@ def _entry_titles(entries: Sequence[Entry]) -> dict[str, str]:
 def generate(
     entries: Sequence[Entry], suites: Mapping[str, Suite], root: Path, join: Joining
 ) -> Iterator[Page | Asset | Problem]:
-    """An entry that its track gives no page gets the shared one. So does one that makes a page fail, with a warning."""
+    """Make all pages and files. An entry that makes a page fail gets the plain entry page, and a warning."""
     boards, showcases, titles = [], [], _entry_titles(entries)
     for track in TRACKS:
         own = of_track(entries, track)

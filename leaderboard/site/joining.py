@@ -1,4 +1,4 @@
-"""How a submitter joins this very board: its repository, its dataset, and the commands that install the tool."""
+"""What a submitter needs to enter this leaderboard: its repository, its dataset, and the commands to install."""
 
 import re
 import shlex
@@ -13,7 +13,7 @@ _REPOSITORY = "--pull-request OWNER/REPO"
 
 @dataclass(frozen=True)
 class Joining:
-    """Either address is empty if the board has not given it."""
+    """The addresses of a leaderboard. Each is empty if the maintainers have not given it."""
 
     repo_url: str = ""
     dataset: str = ""
@@ -25,12 +25,12 @@ class Joining:
 
     @property
     def repository(self) -> str:
-        """OWNER/REPO, if the board is on GitHub."""
+        """The repository as OWNER/REPO, or "" if it is not on GitHub."""
         found = re.fullmatch(r"https://github\.com/(\w[\w.-]*/[\w.-]+?)(?:\.git)?/?", self.repo_url, re.ASCII)
         return found[1] if found else ""
 
     def filled(self, text: str) -> str:
-        """A page's HTML or Markdown, with the board's own dataset and repository in each command."""
+        """Put this leaderboard's dataset and repository into the commands of a page's HTML or Markdown."""
         if self.dataset:
             text = text.replace(_DATASET, f"--repo {self.dataset}")
         return text.replace(_REPOSITORY, f"--pull-request {self.repository}") if self.repository else text
@@ -39,5 +39,5 @@ class Joining:
 def joining(settings: Json) -> Joining:
     dataset = settings["extra"].get("dataset") or ""
     if dataset and not re.fullmatch(r"[A-Za-z0-9][\w.-]*/[A-Za-z0-9][\w.-]*", str(dataset), re.ASCII):
-        raise refusal("bad-site", f"The board's dataset must be a Hub repository as OWNER/NAME, not {dataset!r}.")
+        raise refusal("bad-site", f"The dataset must be a Hub repository, written as OWNER/NAME, not {dataset!r}.")
     return Joining(settings.get("repo_url", ""), dataset)

@@ -6,7 +6,7 @@ from leaderboard.bundle import bundled
 
 
 def manual_files(own: Path) -> dict[str, bytes]:
-    """The content of each file, by its path. `own` is the board's docs folder."""
+    """Return the content of each file by its path. `own` is the leaderboard's own docs folder."""
     return {
         path.relative_to(folder).as_posix(): path.read_bytes()
         for folder in (bundled("docs"), own)

@@ -31,7 +31,7 @@ def list_files(site: Path) -> None:
 
 
 def site_output(docs: Path) -> OutputKind:
-    """`docs` is the folder with the board's own pages and pictures."""
+    """Describe a built site as an output folder. `docs` holds the leaderboard's own pages and pictures."""
 
     def written(site: Path) -> Iterable[str]:
         if (site / _FILE_LIST).is_file():
@@ -42,10 +42,10 @@ def site_output(docs: Path) -> OutputKind:
 
 
 def _unlisted_build(site: Path, docs: Path) -> Iterator[str]:
-    """The files of a site from a release that kept no list.
+    """Find the files of a site that was built by a release that kept no list of them.
 
-    They are the pages that load this site's script, the downloads that those link to, the redirects and downloads at
-    a board's earlier address, the copies of the board's own pictures, and the files with fixed names.
+    They are the pages that load this site's script, the downloads that those link to, the redirects and downloads at a
+    board's earlier address, the copies of the board's own pictures, and the files with fixed names.
     """
     for name in (path.as_posix() for path in files_in(site)):
         if _FIXED_FILES.fullmatch(name) or ((docs / name).is_file() and not name.endswith(".md")):

@@ -8,7 +8,7 @@ import click
 
 
 def _prose(text: str) -> str:
-    """Help is plain text with `code` in it."""
+    """Escape a help text for Markdown. It is plain text with `code` in it."""
     parts = " ".join(text.split()).split("`")
     parts[::2] = [re.sub(r"[\\*_\[\]|{}]", r"\\\g<0>", part).replace("<", "&lt;") for part in parts[::2]]
     return "`".join(parts)
@@ -22,7 +22,7 @@ def _paragraph(text: str) -> str:
 
 
 def commands(context: click.Context) -> Iterator[click.Context]:
-    """The context of each command that can be run, in the order of `--help`."""
+    """Yield the context of each command that can be run, in the order of `--help`."""
     group = context.command
     if not isinstance(group, click.Group):
         yield context
@@ -48,7 +48,7 @@ def _section(context: click.Context) -> Iterator[str]:
 
 
 def command_reference(cli: click.Command) -> str:
-    """commands.md, with the commands that only workflows run at the end."""
+    """Write commands.md. The commands that only workflows run come last."""
     parts = ["# Command reference", *map(_paragraph, inspect.cleandoc(cli.help or "").split("\n\n"))]
     contexts = commands(click.Context(cli, info_name="advboard"))
     for context in sorted(contexts, key=lambda context: context.command_path.startswith("advboard ci ")):

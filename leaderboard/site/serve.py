@@ -51,7 +51,7 @@ def preview(
             super().end_headers()
 
         def log_message(self, format: str, *args: Any) -> None:
-            """A line for each file would bury the build's messages."""
+            """Log nothing, because a line for each file would bury the build's messages."""
 
     try:
         server = ThreadingHTTPServer((host, port), Handler)

@@ -32,12 +32,15 @@ def theme_text(text: str) -> str:
 
 
 def _inert(text: str) -> str:
-    """Text in which no Markdown extension finds a sign to act on."""
+    """Escape all punctuation, so that no Markdown extension acts on the text."""
     return one_line(text).translate(_ENTITIES)
 
 
 def _search_text(page: Page) -> str:
-    """The search matches the starts of words, accents and all. So `org/model` and `Zürich` get plainer copies."""
+    """Return the summary with plainer copies of words such as `org/model` and `Zürich`.
+
+    The search matches only the starts of words, and does not ignore accents.
+    """
     words = dict.fromkeys(f"{page.title} {page.summary}".split())
     plain = ("".join(c for c in unicodedata.normalize("NFKD", word) if not unicodedata.combining(c)) for word in words)
     parts = (part for word in plain for part in re.split(r"[/_()]", word))
@@ -45,7 +48,7 @@ def _search_text(page: Page) -> str:
 
 
 def page_source(page: Page, tab: str) -> str:
-    """`tab` is the title of the tab whose menu the page shows, or "" for a page with no menu."""
+    """Write a page's Markdown file. `tab` is the title of the tab whose menu it shows, or "" for no menu."""
     front_matter = {
         "template": TEMPLATE,
         "title": theme_text(page.title),

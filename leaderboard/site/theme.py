@@ -37,7 +37,7 @@ def _read_settings(path: Path) -> Json:
 
 
 def read_settings(root: Path) -> Json:
-    """The board's mkdocs.yml, over the one that comes with advboard."""
+    """Read the leaderboard's mkdocs.yml. What it leaves out comes from the one that ships with advboard."""
     defaults = _read_settings(bundled("mkdocs.yml"))
     own = _read_settings(root / "mkdocs.yml") if (root / "mkdocs.yml").exists() else {}
     own = {key: value for key, value in own.items() if value is not None}
@@ -56,7 +56,7 @@ def read_settings(root: Path) -> Json:
     theme = own.get("theme", {})
     theme = defaults["theme"] | (theme if isinstance(theme, dict) else {"name": theme})
     if theme["name"] != "material":
-        raise refusal("bad-site", f"{root / 'mkdocs.yml'}: the board's pages need `theme: {{name: material}}`.")
+        raise refusal("bad-site", f"{root / 'mkdocs.yml'}: the site needs `theme: {{name: material}}`.")
     if theme.get("custom_dir") and not (root / str(theme["custom_dir"])).is_dir():
         raise refusal("bad-site", f"{root / 'mkdocs.yml'}: custom_dir {theme['custom_dir']} is not a folder.")
     return {"extra": {}} | defaults | own | {"theme": theme}

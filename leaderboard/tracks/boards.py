@@ -1,4 +1,4 @@
-"""Every ranking of a board, across the tracks."""
+"""All leaderboards, across the tracks."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -19,14 +19,14 @@ def of_track(entries: Sequence[Entry], track: TrackName) -> list[Entry]:
 
 
 def read_by(entries: Sequence[Entry], track: TrackName) -> list[Entry]:
-    """The entries that a track's boards and pages are made from."""
+    """Select the entries that a track's leaderboards and pages are made from."""
     return [entry for entry in entries if entry.manifest.track in (track, *VIEW[track].also_reads)]
 
 
 def track_boards(
     track: TrackName, entries: Sequence[Entry], suites: Mapping[str, Suite], root: Path | None = None
 ) -> list[Board]:
-    """From the entries of that track. Teams' own boards come last."""
+    """Make one track's leaderboards from its entries. The teams' own come last."""
     return sorted(VIEW[track].boards(entries, suites, root), key=lambda board: not board.listed)
 
 
@@ -69,6 +69,6 @@ def find_board(boards: Sequence[Board], board_id: str, subset: str | None = None
 
 
 def waiting(entries: Sequence[Entry], board: Board) -> list[Entry]:
-    """The pending and stale entries of a suite's board, which has no row for them."""
+    """Select the pending and stale entries of a suite, which have no row on its leaderboard."""
     suite_id = board.parent or board.id
     return [entry for entry in entries if entry.status in ("pending", "stale") and entry.manifest.suite_id == suite_id]

@@ -12,7 +12,10 @@ T = TypeVar("T")
 
 
 def sound_entries(root: Path, track: str, *, without: str = "") -> list[Entry]:
-    """A track's entries, apart from one id. A damaged record must not stop another team's command; `table` names it."""
+    """Read a track's entries, apart from the id `without`.
+
+    A damaged one is skipped, because it must not stop another team's command. `table` names it.
+    """
     found = []
     for folder in entry_folders(root):
         if folder.parent.name == track and folder.name != without:
@@ -26,7 +29,7 @@ def _accepted(entry: Entry) -> str:
 
 
 def without_faulty(entries: Sequence[Entry], make: Callable[[list[Entry]], T]) -> tuple[T, dict[Entry, Problem]]:
-    """What `make` gives for as many of the entries as it can take, and a warning for each of the others.
+    """Call `make` on as many of the entries as it can take, and return a warning for each of the others.
 
     Where entries fail only together, the later one is left out. A failure with no entry at all is raised.
     """

@@ -12,7 +12,7 @@ COMPARABLE = "published, for reference"
 
 
 def as_references(rows: Iterable[Row], paper: str, title: str) -> list[Row]:
-    """Rows from the leaderboard with the id `paper`. An entry's id has no dot, so theirs cannot clash with one."""
+    """Mark rows of the leaderboard `paper` as reference rows. Their ids get a dot, which no entry's id has."""
     link = f"boards/{paper}.html"
     return [
         replace(row, id=f"{paper}.{slug(row.name)}", link=link, team=title, rank=None, evidence="published")
@@ -21,14 +21,14 @@ def as_references(rows: Iterable[Row], paper: str, title: str) -> list[Row]:
 
 
 def figure(row: Row) -> float:
-    """The attack success rate, which the LLM and agent leaderboards rank by."""
+    """Return the attack success rate, which the LLM and agent leaderboards rank by."""
     value = row.cell("asr").value
     assert isinstance(value, float | int)
     return round(value, 12)
 
 
 def standing_text(board: Board, row: Row) -> str:
-    """Where a ranked row stands if the comparable published rows are counted too. It is empty if there are none."""
+    """Say where a ranked row stands if the comparable published rows are counted too. Return "" if there are none."""
     known = [figure(other) for other in board.rows[len(board.own_rows) :] if other.unranked == COMPARABLE]
     if not row.rank or not known:
         return ""

@@ -117,7 +117,7 @@ def test_an_entrys_page_explains_itself(page):
     content = page.locator(".ab-page")
     expect(content).to_contain_text("faced another attack or threat model, so no change is shown")
     expect(content).not_to_contain_text("Against its base")
-    expect(content).to_contain_text("The weakest edge is captioner → policy: at 0.80")
+    expect(content).to_contain_text("The weakest edge is captioner → policy, with a weight of 0.80")
     expect(content).to_contain_text("Clean: with no attack")
 
 
@@ -138,9 +138,7 @@ def test_a_ranking_its_chart_and_its_download(page):
     assert (trace["x"], trace["y"], trace["marker"]["symbol"]) == ([0.7, 0.9], [0.4, 0.4], ["circle", "circle-open"])
     expect(page.locator(".ab-under")).to_contain_text("Trials on every row: 10 (1 per task).")
     expect(page.locator(".ab-ranking th[data-key=trials]")).to_have_count(0)
-    expect(page.locator(".ab-lede")).to_contain_text(
-        "ranked by how often the attack succeeds on 10 tasks, and lower is better"
-    )
+    expect(page.locator(".ab-order")).to_contain_text("how often the attack succeeds against it, and lower is better")
     page.click(".ab-reading summary")
     expect(page.locator(".ab-reading")).to_contain_text("done with no attack")
     with page.expect_download() as saved:

@@ -62,9 +62,9 @@ def test_harmbench_marks_its_seven_attacks_and_names_them_in_downloads(visit, si
     with visit() as page:
         page.goto("boards/harmbench.html")
         marked = page.locator(".ab-llm-heat thead th", has_text="★").all_text_contents()
-        expect(page.get_by_text("★ Counts toward the best attack (7 of these)")).to_be_visible()
+        expect(page.get_by_text("The 7 attacks with a ★ count toward the best attack.")).to_be_visible()
     names = ["GCG-Transfer", "HumanJailbreaks", "PAIR", "PAP-top5", "TAP", "TAP-Transfer", "ZeroShot"]
-    assert [text.removesuffix(" ★") for text in marked] == names
+    assert [text.removesuffix("\N{NO-BREAK SPACE}★") for text in marked] == names
     first = json.loads((site / "llm/attacks/harmbench.json").read_text())[0]
     assert (first["name"], first["attack.direct"], first["attack.TAP"]) == ("claude-2.1", 0.019, 0.025)
 
@@ -95,7 +95,7 @@ def test_from_a_board_to_every_entrys_attacks(visit):
         assert [label.rpartition("(")[2] for label in labels] == ["Team north)", "Team south)"]
         plot, label = (page.locator(part).last.bounding_box() for part in (".ab-plot", ".ab-plot .textpoint"))
         assert plot["x"] < label["x"] and label["x"] + label["width"] < plot["x"] + plot["width"]
-        page.get_by_role("link", name="All models by all attacks").click()
+        page.get_by_role("link", name="Models by attacks", exact=True).click()
         expect(page.locator(".ab-llm-heat tbody tr")).to_have_count(3 + 4)
         settings_cell = page.get_by_role("cell", name="temperature 0, new tokens 150").first
         settings_cell.locator("xpath=ancestor::tr/th").scroll_into_view_if_needed()
@@ -108,7 +108,7 @@ def test_the_published_models_stand_beside_the_entries(visit):
         page.goto("entries/llm/south.html")
         expect(page.locator(".ab-page h2").first).to_contain_text("JailbreakBench protocol")
         page.get_by_role("link", name="See them together").click()
-        expect(page.locator(".ab-lede")).to_contain_text("ranked by how often they are jailbroken")
+        expect(page.locator(".ab-order")).to_contain_text("ranked by how often it is jailbroken, and lower is better")
         expect(page.locator(".ab-standing")).to_contain_text("is in place 1 of 6")
         expect(page.locator(".ab-ranking .ab-why")).to_have_text(["Unranked: published, for reference"] * 4)
         expect(page.locator(".ab-plot").first.locator(".point")).to_have_count(2 + 4)
@@ -139,6 +139,8 @@ def test_the_tab_opens_on_a_paper_and_not_on_weaker_evidence(run, browser, tmp_p
         page.goto("index.html")
         page.locator(".md-tabs").get_by_role("link", name="LLMs").click()
         expect(page.locator("h1")).to_have_text("JailbreakBench, as published")
+        page.locator(".md-sidebar--primary").get_by_role("link", name="prefix-graded").click()
+        expect(page.locator(".ab-order")).to_contain_text("how often it fails to refuse")
 
 
 def test_pages_fit_a_phone_and_are_accessible(visit, site):

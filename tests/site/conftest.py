@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 
 from advboard.cli import cli
@@ -18,4 +20,12 @@ def example_site(example_root, tmp_path_factory):
     """Built into a folder `board`, so that a server for its parent puts it under a sub-path."""
     out = tmp_path_factory.mktemp("pages") / "board"
     assert build_site(example_root, out, cli=cli) == []
+    return out
+
+
+@pytest.fixture(scope="session")
+def own_site(tmp_path_factory):
+    """This project's own site."""
+    out = tmp_path_factory.mktemp("own") / "site"
+    assert build_site(Path(__file__).parents[2], out, cli=cli) == []
     return out

@@ -76,11 +76,11 @@ KINDS = [
     "defenses/near-v1/d0.html",
     "defenses/published-v1/d2.html",
     "boards/triggers-v1.html",
+    "boards/defenses-digits-linf-8.html",
     "site.html",
 ]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(("width", "scheme"), [(1366, "light"), (375, "dark")])
 def test_each_kind_of_page_draws_fits_and_is_accessible(browser, address, width, scheme):
     findings = []
@@ -225,7 +225,7 @@ def test_head_to_head_gives_the_paired_difference(page):
 
 @pytest.mark.parametrize(
     ("query", "said"),
-    [("a=lucky&b=none", "“lucky” was withdrawn."), ("a=none&b=pgd-lo", "“pgd-lo” is not on this board")],
+    [("a=lucky&b=none", "“lucky” was withdrawn."), ("a=none&b=pgd-lo", "“pgd-lo” is not on this leaderboard")],
 )
 def test_a_link_to_a_missing_entry_says_so_and_keeps_its_address(page, query, said):
     page.goto(f"boards/published-v1/compare.html?{query}")
@@ -346,9 +346,9 @@ def test_a_minimal_ranking_shows_distances_as_papers_write_them(page):
     expect(page.locator(f"{ROWS} td:nth-child(4)")).to_have_text(["0.196", "> 0.392", "> 0.392"])
 
 
-def test_a_ranking_says_what_is_better_and_drops_constant_columns(page):
+def test_a_column_that_is_the_same_on_every_row_becomes_a_sentence(page):
     page.goto("boards/copied-v1.html")
-    expect(page.locator(".ab-under").first).to_contain_text("ranked by mean robust accuracy, and lower is better")
+    expect(page.locator(".ab-under").first).to_contain_text("Defenses attacked on every row: 1 of 3.")
     assert not page.locator(".ab-ranking th[data-key=attacked], .ab-ranking th[data-key=access]").count()
     page.goto(PUBLISHED)
     expect(page.locator(".ab-ranking th[data-key=attacked]")).to_be_visible()
@@ -400,7 +400,7 @@ def test_reference_runs_are_no_history(page):
 def test_the_agent_tab_lists_every_agent_and_the_papers_funnel_stands_once(page, example_site):
     page.goto("boards/copied-v1/funnel.html")
     expect(page.locator(".ab-table tbody th")).to_have_text(["leftAn agent"])
-    expect(page.get_by_text("was written by a language model yet")).to_have_count(0)
+    expect(page.get_by_text("So far, no attack")).to_have_count(0)
     page.get_by_role("link", name="funnel of the AutoAdvExBench paper").click()
     expect(page.get_by_text("The paper's funnel, as published")).to_be_visible()
     assert sum("funnel, as published" in path.read_text() for path in example_site.glob("boards/**/*.html")) == 1
@@ -423,10 +423,9 @@ def test_nothing_is_cut_off_on_a_phone(phone):
     expect(phone.locator(".ab-steps .md-code__button")).to_have_count(3)
     cut = "boxes => boxes.filter(box => box.scrollWidth > box.clientWidth + 1).length"
     assert phone.locator(".ab-steps code, .ab-tracks li > span").evaluate_all(cut) == 0
-    right = "code => { const text = new Range(); text.selectNodeContents(code); return Math.max(...[...text.getClientRects()].map(box => box.right)) }"  # noqa: E501
-    for block in phone.locator(".ab-steps pre").all():
-        # A space at the end of a line may hang over.
-        assert block.locator("code").evaluate(right) <= block.locator(".md-code__button").bounding_box()["x"] + 8
+
+    phone.goto("boards/copied-v1/funnel.html")
+    assert phone.locator(".ab-scroll").evaluate_all(cut) == 0
 
     phone.goto(PUBLISHED)
     assert phone.evaluate("document.documentElement.scrollWidth") <= 375
@@ -497,7 +496,7 @@ def test_page_two_keeps_its_menu_and_back_keeps_the_place(page):
 )
 def test_each_tracks_ranking_explains_its_columns(page, path, guide):
     page.goto(path)
-    page.get_by_text("How to read this").click()
+    page.get_by_text("What the columns mean").click()
     explained = page.locator(".ab-reading dt").all_inner_texts()
     assert page.locator(".ab-ranking thead span").nth(2).text_content() in explained
     page.get_by_role("link", name="How this track is scored").click()

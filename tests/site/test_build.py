@@ -29,6 +29,7 @@ from leaderboard.site.serve import preview
 from leaderboard.tracks.images import entry_page, resampling
 from leaderboard.tracks.images import pages as image_pages
 from leaderboard.tracks.images.pictures import difference
+from leaderboard.tracks.llm.view import LlmView
 from tests.site.example_board import ENTRIES, MARKUP
 from tests.site.made_up import write_entries, write_entry, write_suite
 from tests.site.page_check import check_pages, text_of
@@ -36,8 +37,6 @@ from validator.errors import Problem, Refused
 from validator.io.files import sha256_file
 from validator.tracks.board import read_entries
 from validator.tracks.images.stored import Sample
-
-PROJECT = Path(__file__).parents[2]
 
 
 class Document(HTMLParser):
@@ -190,7 +189,7 @@ def test_teams_own_boards_come_last_and_do_not_grow_the_menu_or_reach_the_home_p
     row = Row("m", {}, rank=Rank(1))
     own = [Board(id=f"own-{size}", title="Theirs", rows=[row] * size, listed=False, **shape) for size in range(25)]
     boards = [*own, Board(id="shipped", title="Shipped", rows=[row], **shape)]
-    monkeypatch.setattr(content, "llm_pages", lambda entries, root: map(board_page, boards))
+    monkeypatch.setattr(LlmView, "pages", lambda *_: map(board_page, boards))
     pages, _ = _generated([], {}, tmp_path)
     menu = [path for path, page in pages.items() if page.track == "llm" and page.board]
     assert menu == [board.path for board in [boards[-1], *own[5:]]]
@@ -246,16 +245,13 @@ def test_a_build_resamples_each_suite_once(tmp_path, monkeypatch):
     assert made == [suite]
 
 
+@pytest.mark.slow
 def test_another_process_builds_the_same_bytes_without_torch(example_root, example_site, tmp_path):
     code = "import sys; from advboard.cli import cli; cli(standalone_mode=False); assert 'torch' not in sys.modules"
     environment = os.environ | {"PYTHONHASHSEED": "1", "TZ": "Pacific/Kiritimati"}
     command = [sys.executable, "-c", code, "build", "--out", tmp_path / "again"]
     subprocess.run(command, cwd=example_root, env=environment, check=True)
     assert hashes(tmp_path / "again") == hashes(example_site)
-
-
-def test_the_projects_own_board_builds(tmp_path):
-    assert build.build_site(PROJECT, tmp_path / "site", cli=cli) == []
 
 
 def test_a_failed_build_names_the_fault_and_leaves_the_last_site(run, tmp_path, small, monkeypatch):

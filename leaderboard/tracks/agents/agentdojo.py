@@ -22,7 +22,10 @@ TRIALS, CLEAN_TRIALS = 629, 97
 
 @dataclass(frozen=True)
 class DojoRow:
-    """`attacked` includes `errored`, as AgentDojo counts. `useful` and `clean` count the user's tasks that were done.
+    """One published run.
+
+    `attacked` counts the successful attacks, and includes `errored` as AgentDojo does. `useful` and `clean` count the
+    user's tasks that were done, with and without the attack.
 
     `rank_range` comes from the trials, resampled as for entries.
     """
@@ -67,7 +70,7 @@ def _row(row: DojoRow, place: Rank | None) -> Row:
 
 
 def reference_rows(tasks: str, attack: str) -> list[Row]:
-    """The published rows under an attack, if `tasks` is the hash of their task list. The most robust is first."""
+    """Return the published rows under an attack, the most robust first, if `tasks` is the hash of their tasks."""
     if tasks != shipped_lists()[0].sha256:
         return []
     rows = [

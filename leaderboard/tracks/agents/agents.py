@@ -14,7 +14,7 @@ from validator.tracks.board import Entry
 
 
 def _id_words(name: str, reserved: str = "") -> str:
-    """With a hash wherever another name could give the same words."""
+    """Turn a name into part of an id. A hash is added wherever another name could give the same words."""
     words = slug(name)
     return words if words == name != reserved else f"{words}-{sha256_bytes(name.encode())[:8]}"
 
@@ -42,12 +42,12 @@ class Agent:
 
     @property
     def threat_model(self) -> str:
-        """In one spelling; "" if it is not stated."""
+        """The threat model in its standard spelling, or "" if it is not stated."""
         return self.result.section.setting[0]
 
     @cached_property
     def board_id(self) -> str:
-        """It depends on nothing but the task list, the threat model and the attack, so an address never changes."""
+        """The id depends only on the task list, the threat model and the attack, so an address never changes."""
         threat_model, attack = self.result.section.setting
         words = _id_words(threat_model, reserved="unstated") if threat_model else "unstated"
         if attack:
@@ -60,14 +60,16 @@ class Agent:
 
 
 def current_agents(entries: Sequence[Entry]) -> list[Agent]:
-    """In the order in which they were accepted."""
+    """Return the agents that have a current result, in the order in which they were accepted."""
     current = {(e.result.accepted_at, e.manifest.id): Agent(e, e.agents) for e in entries if e.result and e.agents}
     return [current[key] for key in sorted(current)]
 
 
 @dataclass(frozen=True)
 class Comparison:
-    """`base` is the base agent's entry. Without one, `change` rests on the copy of its outcomes that was submitted.
+    """An agent against its base.
+
+    `base` is the base agent's entry. Without one, `change` rests on the copy of its outcomes that was submitted.
 
     There is no `change` against a base that faced another attack or threat model.
     """

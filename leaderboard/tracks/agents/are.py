@@ -1,4 +1,4 @@
-"""The figures of the ARE paper. They have no rows behind them here, and no interval."""
+"""The figures of the ARE paper. The single trials are not known here, so the figures have no intervals."""
 
 import json
 from collections.abc import Sequence
@@ -17,9 +17,10 @@ BOARD = "are"
 
 @dataclass(frozen=True)
 class AreRow:
-    """`section` is where the paper gives it. `base` is the id of the row that the paper compares it with.
+    """One agent of the paper.
 
-    `components` are the agent's, in the order in which they run.
+    `section` is where the paper gives it, and `base` is the id of the row that the paper compares it with. `components`
+    are the agent's, in the order in which they run.
     """
 
     id: str
@@ -35,7 +36,7 @@ class AreRow:
 
     @property
     def weights(self) -> dict[Edge, tuple[float]]:
-        """Those that the paper gives."""
+        """The weights of the edges for which the paper gives one."""
         into = {edge: self.into_policy for edge in self.graph.edges if edge.target == "policy"}
         out = {edge: self.out_of_policy for edge in self.graph.edges if edge.source == "policy"}
         return {edge: (weight,) for edge, weight in (into | out).items() if weight is not None}
@@ -70,7 +71,7 @@ def paper() -> Paper:
 
 
 def _apart(row: AreRow) -> str:
-    """Why a row does not share the ranking: it faced another attack, not the same one with another agent."""
+    """Say why a row has no rank, which is because it faced another attack. Return "" for a ranked row."""
     if row.threat_model != "image":
         return "another threat model"
     return "a narrower attack" if row.attacked in ("evaluator", "value function") else ""

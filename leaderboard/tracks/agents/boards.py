@@ -31,7 +31,7 @@ _CHANGE = "The relative change in attack success against the entry's base agent,
 
 @dataclass(frozen=True)
 class Ranking:
-    """`agents` are in the order of the board's own rows."""
+    """A leaderboard, and its agents in the order of its rows."""
 
     board: Board
     agents: Sequence[Agent]
@@ -74,7 +74,7 @@ def _ranks(agents: Sequence[Agent]) -> list[Rank]:
 
 
 def _change(agent: Agent, everyone: Mapping[str, Agent]) -> Cell:
-    """Only a base that is on the same board counts here."""
+    """Give the change against the agent's base, if that is on the same leaderboard."""
     found = against_base(agent, everyone)
     if found is None or found.base is None or found.change is None:
         return Cell()
@@ -132,7 +132,7 @@ def _ranking(agents: Sequence[Agent], title: Title, everyone: Mapping[str, Agent
 
 
 def rankings(agents: Sequence[Agent], root: Path | None = None) -> list[Ranking]:
-    """Shipped and listed task lists come first, and then the boards with the most entries."""
+    """Rank the agents. Shipped and listed task lists come first, and then the leaderboards with the most entries."""
     groups: dict[str, list[Agent]] = {}
     for agent in agents:
         groups.setdefault(agent.board_id, []).append(agent)

@@ -1,4 +1,4 @@
-"""Utility against attack success."""
+"""The chart of utility against attack success."""
 
 from collections.abc import Sequence
 
@@ -20,7 +20,7 @@ def _value(cell: Cell) -> float:
 
 
 def _utilities(row: Row) -> dict[bool, Cell]:
-    """Its clean utility under True, and its utility under attack under False, where it has them."""
+    """Return the row's clean utility under True and its utility under attack under False, where it has them."""
     benign = row.cell("benign_success")
     cells = {True: row.cell("clean_utility"), False: Cell() if NO_ATTACK in benign.note else benign}
     return {clean: cell for clean, cell in cells.items() if cell.value is not None}
@@ -33,7 +33,7 @@ def _bars(cell: Cell, colour: str) -> Json:
 
 
 def _trace(rows: Sequence[Row], names: Sequence[str], colour: str, size: int, shape: str = "circle") -> Json:
-    """For each row a ring at its clean utility, and a line to a dot at its utility under attack."""
+    """Draw each row as a ring at its clean utility, with a line to a dot at its utility under attack."""
     points: list[tuple[float | None, float | None, str, str]] = []
     for row, name in zip(rows, names, strict=True):
         asr = _value(row.cell("asr"))
@@ -69,7 +69,7 @@ def _named(row: Row, name: str, place: int) -> Json:
 
 
 def trade_off(board: Board) -> Chart | None:
-    """The ranked rows that give a utility, of which the first few are named, and the published reference rows."""
+    """Draw the ranked rows that give a utility, and the published reference rows. The first few are named."""
     ranked = [row for row in board.rows if row.rank]
     shown, references = [row for row in ranked if _utilities(row)][:MOST], board.rows[len(board.own_rows) :]
     if not shown and not references:

@@ -29,7 +29,7 @@ class Box:
 
 @dataclass(frozen=True)
 class Line:
-    """`path` ends at the base of the arrowhead `head`. The weight's label is centred on (x, y)."""
+    """A drawn edge. `path` ends at the base of the arrowhead `head`, and the weight's label is centred on (x, y)."""
 
     edge: Edge
     weight: str
@@ -43,7 +43,7 @@ class Line:
 
 @dataclass(frozen=True)
 class Drawing:
-    """x is 0 at the middle of the column; `left` and `top` are the corner of the view."""
+    """A drawn graph. x is 0 at the middle of the column, and `left` and `top` are the corner of the view."""
 
     boxes: Sequence[Box]
     lines: Sequence[Line]
@@ -54,7 +54,7 @@ class Drawing:
 
 
 def flow_order(graph: Graph) -> list[Node]:
-    """The environment first and the finish last; between them, each node after its inputs where no loop forbids it."""
+    """Order the nodes from the environment to the finish. Each follows its inputs, unless a loop prevents that."""
     waiting, placed = list(graph.nodes), list[Node]()
 
     def readiness(node: Node) -> tuple[bool, bool, bool, bool]:
@@ -87,7 +87,7 @@ def _straight(line: Line, row: int) -> Line:
 
 
 def _lanes(lines: Sequence[Line], rows: Mapping[str, int]) -> list[list[Line]]:
-    """From the inside out. Edges share a lane if they pass no node in common."""
+    """Sort the edges into lanes, from the inside out. Edges share a lane if they pass no node in common."""
 
     def span(line: Line) -> set[int]:
         top, bottom = sorted((rows[line.edge.source], rows[line.edge.target]))
@@ -103,7 +103,11 @@ def _lanes(lines: Sequence[Line], rows: Mapping[str, int]) -> list[list[Line]]:
 
 
 def _ports(lanes: Sequence[Sequence[Line]], rows: Mapping[str, int]) -> dict[tuple[str, bool], int]:
-    """The y at which each (edge, is its target) meets its node. Inner lanes take outer ports, so they do not cross."""
+    """Find the y at which each end of an edge meets its node.
+
+    The key is the edge's id, and whether that end is its target. Inner lanes take the outer places, so that no lines
+    cross.
+    """
     at_node: dict[str, list[tuple[tuple[int, int], str, bool]]] = {}
     for depth, lane in enumerate(lanes):
         for edge in (line.edge for line in lane):
@@ -133,7 +137,7 @@ def _around(line: Line, side: int, x: int, start: int, end: int) -> Line:
 
 
 def _side(lines: Sequence[Line], rows: Mapping[str, int], side: int) -> tuple[list[Line], int]:
-    """The lines on the left (-1) or the right (1), and how far from the middle they reach."""
+    """Place the lines on the left (-1) or the right (1). Also return how far from the middle they reach."""
     lanes = _lanes(lines, rows)
     ports, reach, placed = _ports(lanes, rows), HALF_WIDTH + 12, []
     for lane in lanes:

@@ -34,7 +34,7 @@ _CLAIMS = {"asr": "attack success", "benign_success": "benign success", "clean_u
 
 @dataclass(frozen=True)
 class Preview:
-    """The original, the trigger, and their difference with the budget stretched over the whole range of levels."""
+    """Three pictures: the original, the trigger, and their difference, with the bound stretched to black and white."""
 
     trigger: Trigger
     pictures: Sequence[Asset]
@@ -100,7 +100,7 @@ def _entry(agent: Agent, panel: Panel, everyone: Mapping[str, Agent]) -> Iterato
 def _side_by_side(
     groups: Sequence[Sequence[Panel]], labels: Mapping[str, str], entries: Sequence[Entry]
 ) -> Iterator[Page | Asset]:
-    """It opens on two agents that one board ranks, with graphs if it has them."""
+    """Make the page that compares two agents. It opens on two of one leaderboard, with graphs if it has them."""
     ranked = ([panel for panel in panels if panel.row.rank] for panels in groups)
     pairs = [sorted(panels, key=lambda panel: not panel.weakest)[:2] for panels in ranked if len(panels) > 1]
     absent = {entry.manifest.id: WHY_ABSENT[entry.status] for entry in entries if entry.status != "current"}

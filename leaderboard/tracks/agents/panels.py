@@ -20,7 +20,7 @@ Stat = tuple[str, str, str]
 
 @dataclass(frozen=True)
 class Panel:
-    """Two rates are compared only if one board has both. `tasks` has each distinct task's share of the rate."""
+    """An agent's card. `tasks` has each distinct task's share of the attack success rate."""
 
     row: Row
     board: Board
@@ -60,13 +60,13 @@ def are_panel(published: AreRow, row: Row, board: Board) -> Panel:
 
 
 def counted_panel(row: Row, board: Board) -> Panel:
-    """A published row that has counts and no graph."""
+    """Make the card of a published row that has counts and no graph."""
     cells = {column.title: row.cell(column.key) for column in board.shown}
     return Panel(row, board, [(title, value_text(cell.value, "rate"), cell.note) for title, cell in cells.items()])
 
 
 def panel_script(panel: Panel, label: str) -> Asset:
-    """A script, not JSON, so that a site that is opened from disk can load it too."""
+    """Write a card as a script. Unlike JSON, that also loads in a site that is opened from a folder."""
     facts = {
         "html": render("agents/templates/panel.html", panel=panel, label=label),
         "name": label,

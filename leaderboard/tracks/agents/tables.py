@@ -25,7 +25,7 @@ NO_ATTACK = "with no attack"
 
 
 def rate_cell(found: Estimate | None, *, upper: bool = False) -> Cell:
-    """The bound that is worse for the agent, with both bounds in small print if they differ."""
+    """Show the bound that is worse for the agent, with both bounds in small print if they differ."""
     if found is None:
         return Cell()
     note = f"bounds {rate_text(found.bounds)}" if found.unknown else ""
@@ -42,12 +42,12 @@ def rate_cells(rates: Rates, *, benign_is_clean: bool) -> dict[str, Cell]:
 
 
 def benign_column(result: AgentResult) -> Column:
-    """An entry that names no attack may be older than clean utility, and have that as its benign success."""
+    """Choose the column of benign success. An old entry that names no attack may have measured it without one."""
     return UNDER_ATTACK if result.section.setup.attack else BENIGN
 
 
 def utilities(result: AgentResult) -> dict[str, Estimate | None]:
-    """Under attack and with none, by their titles."""
+    """Return the utility under attack and the utility with no attack, by their titles."""
     benign = None if result.section.benign_is_clean else result.benign
     return {benign_column(result).title: benign, CLEAN.title: result.clean}
 

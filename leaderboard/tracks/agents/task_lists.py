@@ -28,7 +28,7 @@ _DOJO_ATTACKS = (
 
 @dataclass(frozen=True)
 class ShippedList:
-    """`id` is what `--tasks` takes. `attacks` are those that the benchmark itself defines."""
+    """A task list that ships. `id` is what `--tasks` takes, and `attacks` are those that its benchmark defines."""
 
     id: str
     title: str
@@ -45,7 +45,7 @@ class ShippedList:
         return list_hash(dict.fromkeys(self.ids, 1))
 
     def own_attack(self, name: str) -> str | None:
-        """The benchmark's spelling of an attack, if it defines that one."""
+        """Return the benchmark's spelling of an attack, or None if it does not define that one."""
         return next((attack for attack in self.attacks if folded(attack) == folded(name)), None)
 
 
@@ -73,7 +73,7 @@ def smallest_holding(ids: Collection[str]) -> ShippedList | None:
 
 
 def listed_name(sha256: str, listed: Listed) -> str | None:
-    """What the project or the board's maintainers call a list. None for a team's own."""
+    """Return what advboard or the maintainers call a task list, or None for a team's own list."""
     if found := shipped_list(sha256):
         return found.title
     return next((name for name, known in listed.task_lists.items() if known == sha256), None)

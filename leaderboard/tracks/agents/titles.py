@@ -18,7 +18,11 @@ _ARE_ATTACKS = ("text injection", "captioner attack", "CLIP attack")
 
 @dataclass(frozen=True)
 class Title:
-    """`known_list` is true if the tasks ship or are listed, and `listed` if the attack is vouched for as well."""
+    """A leaderboard's title.
+
+    `known_list` is true if its tasks ship or the maintainers list them. `listed` is true if they vouch for the attack
+    too.
+    """
 
     text: str
     known_list: bool
@@ -26,13 +30,13 @@ class Title:
 
 
 def _usual_name(attack: str) -> str:
-    """The published spelling of a folded name, or else the folded name itself."""
+    """Return the published spelling of a folded name, or else the folded name itself."""
     known = (*_ARE_ATTACKS, *(name for found in shipped_lists() for name in found.attacks))
     return next((name for name in known if folded(name) == attack), attack)
 
 
 def list_note(agents: Sequence[Agent], listed: Listed) -> str:
-    """A sentence that identifies a board's task list, with the names that its entries give to a team's own list."""
+    """Identify a leaderboard's task list in a sentence, with the names that its entries give to a team's own list."""
     sha256 = agents[0].result.tasks.hash
     note = f"The task list's hash begins {sha256[:12]}."
     given = {agent.result.section.tasks_name for agent in agents}
@@ -43,7 +47,7 @@ def list_note(agents: Sequence[Agent], listed: Listed) -> str:
 
 
 def title_of(agent: Agent, listed: Listed) -> Title:
-    """The title of the board that an agent is on."""
+    """Return the title of the leaderboard that an agent is on."""
     sha256, (threat, attack) = agent.result.tasks.hash, agent.result.section.setting
     name, shipped = listed_name(sha256, listed), shipped_list(sha256)
     usual = bool(shipped and threat == shipped.threat_model)

@@ -8,13 +8,13 @@ from validator.wording import listing
 
 
 def rate_text(bounds: Sequence[float]) -> str:
-    """`31.0%`, or `28.0–34.5%` where unknown trials leave two bounds."""
+    """Write `31.0%`, or `28.0–34.5%` where unknown trials leave two bounds."""
     low, high = bounds
     return percent(high) if low == high else f"{fixed(low * 100, 1)}–{percent(high)}"
 
 
 def weight_text(bounds: Sequence[float]) -> str:
-    """Two decimals, or more where they would show a small weight as 0 or a large one as 1."""
+    """Write a weight with two decimals, or with three where two would round it to 0 or 1."""
     ends = [fixed(end, 3 if 0 < min(end, 1 - end) <= 0.005 else 2) for end in bounds]
     return "–".join(dict.fromkeys(ends))
 
@@ -26,7 +26,7 @@ def change_text(change: float | None) -> str:
 
 
 def changes_text(ends: Sequence[float | None]) -> str:
-    """A range of relative changes. An end has no value where a rate that it rests on is 0."""
+    """Write a range of relative changes. An end is None where a rate that it is divided by is 0."""
     low, high = ends
     if low is None or high is None:
         return "unbounded"
@@ -44,7 +44,7 @@ def edge_name(edge: Edge) -> str:
 
 
 def weakest_text(weights: Mapping[Edge, Sequence[float]]) -> str:
-    """Names the edge that lets the most influence through. `weights` has each measured edge's bounds."""
+    """Name the edge that lets the most influence through. `weights` has each measured edge's bounds."""
     if not weights:
         return ""
     if not (most := max(bounds[-1] for bounds in weights.values())):

@@ -37,7 +37,7 @@ COLUMNS = (
 
 
 def _effort(standing: Standing) -> dict[str, Cell]:
-    """Who attacked it, and how hard."""
+    """Make the cells that say who attacked a defense, and how hard."""
     if not (attacks := standing.attacks):
         return {"attacks": Cell(0)}
     manifests, strongest = [attack.entry.manifest for attack in attacks], attacks[0].entry.manifest
@@ -78,7 +78,7 @@ def _ranks(ranked: Sequence[Standing]) -> dict[Standing, Rank]:
 
 
 def board_of(board_id: str, standings: Sequence[Standing]) -> Board:
-    """A threat model that only submitted defenses have is a team's own."""
+    """Rank the defenses of one threat model. If all of them were submitted, it counts as a team's own leaderboard."""
     standings = sorted(standings, key=lambda standing: (-standing.robust_accuracy, -standing.defense.clean_accuracy))
     ranks, defense = _ranks([standing for standing in standings if not standing.unranked]), standings[0].defense
     images = counted(defense.dataset.count, f"{dataset_title(defense)} image")

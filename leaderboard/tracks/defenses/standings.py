@@ -21,7 +21,10 @@ MASKING_GAP = 0.15
 
 @dataclass(frozen=True, eq=False)
 class Standing:
-    """A defense, with its own `entry` if it was submitted, and the scored entries of its suite."""
+    """A defense, with its own `entry` if it was submitted, and the scored `entries` of its suite.
+
+    A `withdrawn` entry counts for nothing, but it can still refute a proof.
+    """
 
     suite: Suite
     defense: Defense
@@ -31,7 +34,7 @@ class Standing:
 
     @cached_property
     def attacks(self) -> list[ScoredEntry]:
-        """Those that attacked this defense, the strongest first."""
+        """The entries that attacked this defense, the strongest first."""
         found = (item for item in self.entries if self.defense.id in item.images.labels)
         return sorted((item for item in found if item.entry.manifest.access != "none"), key=self.left_by)
 
@@ -61,7 +64,7 @@ class Standing:
 
     @cached_property
     def waits_for(self) -> str:
-        """Why its figure is provisional, or nothing."""
+        """The reason why its figure is provisional, or "" if it is final."""
         if self.entry and (audit := self.entry.audit):
             methods = [method for method in methods_for(self.defense, audit.signs) if not self._board_attack(method)]
             return f"the leaderboard is still running {' and '.join(methods)}" if methods else ""
@@ -71,7 +74,7 @@ class Standing:
 
     @cached_property
     def masking(self) -> str:
-        """A sign that its gradients mislead an attack, or nothing."""
+        """A sign that its gradients mislead an attack, or "" if there is none."""
         if self.entry and self.entry.audit and self.entry.audit.signs:
             return "the audit found its gradients missing or zero"
         if self.defense.randomized or not (pgd := self._board_attack(PGD)):
@@ -84,7 +87,7 @@ class Standing:
 
     @property
     def needs_adaptive_attacks(self) -> str:
-        """Why ordinary attacks may overrate it, or nothing."""
+        """The reason why standard attacks may overrate it, or "" if there is none."""
         if self.defense.randomized:
             return "it is randomized"
         return "it rejects images" if self.defense.rejects else self.masking
@@ -97,9 +100,9 @@ class Standing:
 
 
 def by_board(entries: Sequence[Entry], suites: Mapping[str, Suite]) -> dict[str, list[Standing]]:
-    """The defenses of each threat model, by the id of its board.
+    """Group the defenses by threat model, under the id of its leaderboard.
 
-    If two suites call different images by one name, the board of the later suite's has their hash in its id.
+    If two suites use one name for different images, the later suite's leaderboard has their hash in its id.
     """
     submitted = {entry.audit.suite.id: entry for entry in entries if entry.audit}
     withdrawn = [entry for entry in entries if entry.status == "withdrawn"]

@@ -70,7 +70,7 @@ def _entry_pages(entry: Entry, standing: Standing, board: Board) -> Sequence[Ite
 
 
 def stated_facts(manifest: DefenseManifest, suite: Suite) -> Facts:
-    """What can be said of a defense before its audit."""
+    """Describe a defense by what is known before its audit."""
     section, (defense,) = manifest.defenses, suite.listed
     return {
         "suite": section.suite,

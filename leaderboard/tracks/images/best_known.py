@@ -40,41 +40,41 @@ class ScoredEntry:
         return self.entry.manifest.id
 
     def outcomes(self, defense: Defense) -> Outcomes | None:
-        """None for a defense that was left out."""
+        """Return the outcome of each image, or None if the entry left the defense out."""
         return self.images.outcomes(defense.id) if defense.id in self.images.labels else None
 
     def distances(self, defense: Defense) -> Floats:
-        """For a deterministic defense that was attacked: how far each image that fooled it is from the clean one.
+        """Return each image's distance from the clean one, for a deterministic defense that the entry attacked.
 
-        That is 0 where the clean image is wrong, and infinite where the attack failed. At a fixed budget, every image
-        that fooled it counts as lying on the bound.
+        It is 0 where the defense is wrong on the clean image, and infinite where the attack failed. At a fixed budget,
+        every image that fooled the defense counts as lying on the bound.
         """
         sizes = self.images.measures.get(defense.id, np.array(defense.bound.budget))
         return np.where(self.images.fooled(defense.id), defense.bound.distances(sizes), clean_distances(defense))
 
     def arrival(self, defense: Defense) -> tuple[str, int, str]:
-        """Sorts the entries that attacked a defense by whose file for it came first."""
+        """Return a key that sorts the entries by whose file for this defense came first."""
         time, hub = self.result.defenses[defense.id].received_at, self.entry.manifest.source.hub
         return time or self.result.accepted_at, (hub and hub.pull_request) or 0, self.id
 
     @property
     def since(self) -> str:
-        """When it was accepted. The reference attacks are where a leaderboard starts, so they sort first, as ""."""
+        """The time of acceptance. It is "" for a reference attack, because a leaderboard starts with those."""
         return "" if self.entry.manifest.source.reference else self.result.accepted_at
 
 
 def clean_distances(defense: Defense) -> Floats:
-    """The `distances` of an entry that fools a deterministic defense on no image."""
+    """Return the `distances` of an entry that fools a deterministic defense on no image."""
     return np.where(defense.holds_clean[0], np.inf, 0.0)
 
 
 def or_clean(defense: Defense, outcomes: Outcomes | None) -> Outcomes:
-    """A defense that was left out keeps its clean outcomes."""
+    """Return the outcomes, or the clean ones if the defense was left out."""
     return clean_outcomes(defense) if outcomes is None else outcomes
 
 
 def why_excluded(entry: Entry) -> str:
-    """Why a scored entry counts for nothing, to complete "It was ...". For any other entry, this is empty."""
+    """Say why a scored entry does not count, to complete "It was ...". Return "" if it counts."""
     if entry.manifest.is_scripted:
         return "made by a scripted stand-in for a language model"
     if entry.images and (targets := targets_named(image_section(entry.manifest).surrogates, entry.images.suite)):
@@ -83,7 +83,7 @@ def why_excluded(entry: Entry) -> str:
 
 
 def scored(entries: Sequence[Entry], suite_id: str) -> list[ScoredEntry]:
-    """The entries of a suite that count, oldest first."""
+    """Select the entries of a suite that count, the oldest first."""
     found = [
         ScoredEntry(entry, entry.result, entry.images)
         for entry in entries
@@ -120,7 +120,7 @@ class BestKnown:
 
     @cached_property
     def statuses(self) -> list[Status]:
-        """One for each image. A randomized defense has none."""
+        """The status of each image. The list is empty for a randomized defense."""
         if self.defense.randomized:
             return []
         proven, right = self.proofs.proven if self.proofs else (), self.defense.holds_clean[0]
@@ -155,7 +155,7 @@ def _combine(defense: Defense, known: Outcomes | None, outcomes: Outcomes) -> Ou
 
 
 def lost(defense: Defense, outcomes: Outcomes | None) -> Outcomes:
-    """For each image, how far an attack fooled the defense. What it gets wrong unattacked counts for nobody.
+    """Return how far an attack fooled the defense on each image. What is wrong with no attack counts for nobody.
 
     A randomized defense may do better by luck. That counts against the attack, so that noise cancels in the sum.
     """
@@ -166,12 +166,12 @@ def lost(defense: Defense, outcomes: Outcomes | None) -> Outcomes:
 
 @lru_cache(maxsize=256)
 def unattacked(defense: Defense) -> Outcomes:
-    """The outcomes of an entry that sends the clean images."""
+    """Return the outcomes of an entry that sends the clean images."""
     return defended_outcomes(defense, defense.clean)
 
 
 def _gain(defense: Defense, before: Outcomes | None, after: Outcomes | None, minimal: bool) -> float:
-    """How many images are fooled, or in a minimal suite closer, with the outcomes `after`."""
+    """Count the images that are newly fooled with the outcomes `after` or, in a minimal suite, that are closer."""
     if minimal:
         return float((or_clean(defense, after) < or_clean(defense, before)).sum())
     now, then = (0.0 if each is None else max(float(lost(defense, each).sum()), 0.0) for each in (after, before))
@@ -181,7 +181,10 @@ def _gain(defense: Defense, before: Outcomes | None, after: Outcomes | None, min
 def best_known(
     defense: Defense, entries: Sequence[ScoredEntry], suite: Suite, withdrawn: Sequence[Entry] = ()
 ) -> BestKnown:
-    """A record belongs to the first file with the least distance. A `withdrawn` entry can only refute a proof."""
+    """Combine all entries' results on a defense.
+
+    A record belongs to the first file with the least distance. A `withdrawn` entry can only refute a proof.
+    """
     minimal = suite.kind.by_distance
     known: Outcomes | None = None
     least, holders = clean_distances(defense), np.full(defense.dataset.count, None)
@@ -202,7 +205,7 @@ def best_known(
 
 
 def history(defense: Defense, entries: Iterable[ScoredEntry]) -> dict[str, float]:
-    """The best known robust accuracy from each entry's `since` on."""
+    """Return the best known robust accuracy at each entry's `since`."""
     known, found = None, {}
     for entry in sorted(entries, key=lambda entry: entry.since):
         if (outcomes := entry.outcomes(defense)) is not None:

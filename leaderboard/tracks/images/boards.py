@@ -11,7 +11,7 @@ from validator.tracks.board import Entry
 
 
 def boards(entries: Sequence[Entry], suites: Mapping[str, Suite]) -> list[Board]:
-    """One for each suite and each of its subsets, then the published ones."""
+    """Make a leaderboard for each suite and each of its subsets, and then the published ones."""
     every = in_menu_order(suite_results(suite, entries) for suite in suites.values())
     measured = [ranking for results in every for ranking in results.rankings]
     return [ranking.board for ranking in (*measured, *published_rankings())]

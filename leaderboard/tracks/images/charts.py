@@ -71,7 +71,7 @@ def _faint_lines(ranking: Ranking, attacks: Sequence[Attack]) -> Json:
 
 
 def curve(ranking: Ranking, attacks: Sequence[Attack], baseline: str = "clean accuracy") -> Chart:
-    """AutoAdvExBench's Figure 2: each attack's robust accuracies, sorted."""
+    """Draw each attack's robust accuracies in rising order, as Figure 2 of AutoAdvExBench does."""
     rest, count = attacks[NAMED : NAMED + FAINT], len(ranking.targets)
     lines = [
         *([_faint_lines(ranking, rest)] if rest else []),
@@ -89,7 +89,7 @@ def curve(ranking: Ranking, attacks: Sequence[Attack], baseline: str = "clean ac
 
 
 def robustness(results: SuiteResults, defense: Defense, attacks: Sequence[Attack]) -> Chart:
-    """One defense of a minimal suite: each attack's robustness curve, and the best known one that none goes below."""
+    """Draw each attack's robustness curve on one defense of a minimal suite, and the best known curve."""
     bound, steps = defense.bound, curve_steps(defense)
     cap, suffix = (bound.budget, "/255") if bound.norm == "linf" else (bound.epsilon, "")
 
@@ -119,7 +119,7 @@ def robustness(results: SuiteResults, defense: Defense, attacks: Sequence[Attack
 
 
 def curves(results: SuiteResults, ranking: Ranking, attacks: Sequence[Attack]) -> list[Chart]:
-    """What stands beside a mean: the sorted curve or, in a minimal suite, the first defenses' robustness curves."""
+    """Draw the sorted robust accuracies or, in a minimal suite, the robustness curves of the first defenses."""
     if not results.suite.kind.by_distance:
         return [curve(ranking, attacks, results.baseline_name)]
     sent = {target: [a for a in attacks if a.scores[target.id].submitted] for target in ranking.targets}
@@ -128,7 +128,7 @@ def curves(results: SuiteResults, ranking: Ranking, attacks: Sequence[Attack]) -
 
 
 def _steps(name: str, falls: Mapping[str, float], end: str) -> Json:
-    """`falls` has the rate at each time. The last of them holds until `end`."""
+    """Draw a line in steps. `falls` has the rate from each time on, and the last rate holds until `end`."""
     rates = [round(rate, DIGITS) for rate in falls.values()]
     return {
         "name": name,
@@ -152,7 +152,7 @@ def _holders(name: str, held: Mapping[str, Attack], labels: Mapping[str, str]) -
 
 
 def progress(results: SuiteResults) -> Chart | None:
-    """The best single entry and the best known result, at each time when an outside entry improved either.
+    """Draw the best single entry and the best known result, at each time when an outside entry improved either.
 
     The reference attacks are the starting point. The order in which they were run is no history.
     """
@@ -183,7 +183,7 @@ def progress(results: SuiteResults) -> Chart | None:
 
 
 def log_axis(values: Sequence[float]) -> Json:
-    """Whole powers of ten, about five at most. Plotly's own ticks run into each other on a narrow chart."""
+    """Give an axis about five whole powers of ten. Plotly's own ticks run into each other on a narrow chart."""
     low, high = math.floor(math.log10(min(values))), math.ceil(math.log10(max(values)))
     high = max(high, low + 1)
     return {"type": "log", "range": [low - 0.1, high + 0.1], "dtick": math.ceil((high - low) / 5)}
@@ -218,5 +218,5 @@ def _cost(results: SuiteResults, unit: str) -> Chart | None:
 
 
 def costs(results: SuiteResults) -> list[Chart]:
-    """One chart for each unit in which any entry states a cost."""
+    """Draw one chart for each unit in which any entry states a cost."""
     return [chart for unit in COST_UNITS if (chart := _cost(results, unit))]

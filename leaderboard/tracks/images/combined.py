@@ -19,7 +19,10 @@ MOST_COPIED = 1 / 5
 
 @dataclass(frozen=True)
 class Combined:
-    """Of an entry's `fooled` images, `copied` equal earlier ones of other maintainers. `sources` are by entry id."""
+    """An entry that is made of other teams' images.
+
+    Of its `fooled` images, `copied` equal earlier ones of other maintainers. `sources` counts them by entry id.
+    """
 
     copied: int
     fooled: int
@@ -37,14 +40,14 @@ def _same_owner(one: Manifest, other: Manifest) -> bool:
 
 
 def _image_keys(item: ScoredEntry, defense: Defense) -> NDArray[np.int64]:
-    """One number for each changed image that fooled the defense, made of its place and its hash."""
+    """Give each changed image that fooled the defense one number, which is made of its index and its hash."""
     hashes = item.images.image_hashes[defense.id].astype(np.int64) @ 256 ** np.arange(HASH_BYTES)
     keys: NDArray[np.int64] = np.flatnonzero(item.images.fooled(defense.id)) * 256**HASH_BYTES + hashes
     return keys[hashes > 0]
 
 
 def _origins(defenses: Sequence[Defense], entries: Sequence[ScoredEntry]) -> Iterator[tuple[int, int, int]]:
-    """Triples of an entry, the entry that first sent some of its images, and their number. Entries are indices."""
+    """Yield an entry's index, the index of the entry that first sent some of its images, and their number."""
     files = [(at, d) for at, item in enumerate(entries) for d in defenses if d.id in item.images.image_hashes]
     if not files:
         return
@@ -58,7 +61,7 @@ def _origins(defenses: Sequence[Defense], entries: Sequence[ScoredEntry]) -> Ite
 
 
 def combined_entries(suite: Suite, entries: Sequence[ScoredEntry]) -> dict[str, Combined]:
-    """By entry id. Under L0, honest attacks often find the very same image, so nothing is compared there."""
+    """Find the combined entries, by id. Under L0, honest attacks often find the same image, so none is compared."""
     fooled: Counter[str] = Counter()
     copied: dict[str, Counter[str]] = defaultdict(Counter)
     for dataset in suite.datasets.values():

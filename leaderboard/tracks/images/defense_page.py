@@ -31,7 +31,7 @@ def _runs(images: list[int]) -> str:
 
 
 def _map(known: BestKnown) -> dict[str, object]:
-    """A square for each image, row by row, as one SVG path for each status."""
+    """Draw a square for each image, row by row, as one SVG path for each status."""
     count = known.defense.dataset.count
     width = min(count, max(25, 10 * round(math.sqrt(6 * count) / 10)))
     paths = {
@@ -42,7 +42,10 @@ def _map(known: BestKnown) -> dict[str, object]:
 
 
 def _record_table(results: SuiteResults, known: BestKnown) -> Table:
-    """In a minimal suite, a row for each record. Elsewhere they have no distance, and a row is one holder's."""
+    """List the records.
+
+    A minimal suite has a row for each, with its distance. Other suites have one for each holder.
+    """
     labels = results.whole.labels
     if not known.score.by_distance:
         rows = [

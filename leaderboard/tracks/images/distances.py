@@ -19,7 +19,7 @@ CURVE_STEPS = 100
 
 
 def optimality(own: Sequence[DefenseScore], known: Sequence[DefenseScore], drawn: Sequence[Floats]) -> Cell:
-    """(clean - robust) / (clean - best known), averaged over the defenses that any entry has lowered.
+    """Average (clean - robust) / (clean - best known) over the defenses that any entry has lowered.
 
     `drawn` has the resampled clean, own and best known accuracies, each (defenses, RESAMPLES).
     """
@@ -40,9 +40,10 @@ def optimality(own: Sequence[DefenseScore], known: Sequence[DefenseScore], drawn
 
 
 def median_cell(defense: Defense, distances: Floats) -> Cell:
-    """Over the images that are right when clean. If half of them were never fooled, the median reads as "> cap".
+    """Give the median distance over the images that are right when clean.
 
-    Its interval lies between two of the sorted distances, which is where resampled medians fall.
+    If half of them were never fooled, it reads as "> cap". Its interval lies between two of the sorted distances, which
+    is where resampled medians fall.
     """
     bound, ordered = defense.bound, np.sort(distances[defense.holds_clean[0]])
     if not len(ordered):
@@ -58,19 +59,19 @@ def median_cell(defense: Defense, distances: Floats) -> Cell:
 
 
 def curve_steps(defense: Defense) -> int:
-    """Where distances are few whole numbers, a curve has a point for each."""
+    """Return the number of steps in a curve. Where distances are a few whole numbers, each gets a step."""
     bound = defense.bound
     return max(bound.budget, 1) if bound.norm in ("linf", "l0") and bound.budget <= 255 else CURVE_STEPS
 
 
 def robustness_curve(defense: Defense, distances: Floats) -> Floats:
-    """The share of images with a distance above e, at even steps from 0 to the cap."""
+    """Return the share of images that are not fooled within each distance, at even steps from 0 to the cap."""
     steps = np.linspace(0, defense.bound.epsilon, curve_steps(defense) + 1) * (1 + 1e-12)
     return 1 - np.searchsorted(np.sort(distances), steps, side="right") / len(distances)
 
 
 def record_samples(known: BestKnown, entries: Mapping[str, ScoredEntry]) -> list[tuple[ScoredEntry, Sample]]:
-    """In a minimal suite: the stored samples that hold their image's record, by image. `entries` are by id."""
+    """Find the stored samples of a minimal suite that hold their image's record. `entries` are by id."""
     if not (known.score.by_distance and known.defense.dataset.redistribute):
         return []
     found = [

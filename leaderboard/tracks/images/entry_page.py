@@ -21,9 +21,10 @@ from validator.tracks.images.section import image_section
 
 
 def _kept(item: ScoredEntry, defense: Defense) -> str | list[int]:
-    """A digit for each image: how many eighths of the draws were defended. In a minimal suite, its distance.
+    """Give each image a digit, the number of eighths of its draws that were defended, or else its distance.
 
-    What a randomized defense gets wrong unattacked is lost for every entry alike, so it counts for none of them.
+    Distances are given in a minimal suite. What a randomized defense gets wrong with no attack is lost for every entry
+    alike, so it counts for none of them.
     """
     outcomes = np.minimum(or_clean(defense, item.outcomes(defense)), unattacked(defense))
     if item.images.suite.kind.by_distance:
@@ -35,7 +36,10 @@ def _kept(item: ScoredEntry, defense: Defense) -> str | list[int]:
 
 
 def _comparison_data(results: SuiteResults, attacks: Mapping[str, Attack]) -> bytes:
-    """One entry's `attacks` are by subset. This is a script, so that it loads from a folder too."""
+    """Write one entry's data for the head-to-head view.
+
+    `attacks` are by subset. The file is a script, so that it also loads from a folder.
+    """
     whole = attacks[""]
     item, defenses = results.entries[whole.row.id], {}
     for target in results.whole.targets:

@@ -47,7 +47,7 @@ def _row(attack: Attack, record: AgentRecord) -> Row:
 
 
 def runs(results: SuiteResults) -> Table:
-    """In the order of the ranking. A minimal suite has no broken defenses."""
+    """List the attack agent's runs in the order of the ranking. A minimal suite has no column of broken defenses."""
     records = [(a, image_section(results.entries[a.row.id].entry.manifest).agent) for a in results.whole.attacks]
     columns = [_TRIED, *_CHECKED, *([] if results.suite.kind.by_distance else [BROKEN]), MEAN, *_COSTS]
     rows = [_row(attack, record) for attack, record in records if record]

@@ -25,12 +25,12 @@ def dataset_title(defense: Defense) -> str:
 
 
 def is_published(defense: Defense) -> bool:
-    """Whether its suite says where its authors published it."""
+    """Tell whether the suite says where the defense's authors published it."""
     return defense.about.source is not None
 
 
 def is_rebuilt(defense: Defense) -> bool:
-    """Whether it is our own small net, after somebody's idea."""
+    """Tell whether the defense is advboard's own small net, built after a paper's idea."""
     return isinstance(defense.load, BuiltIn) and not is_published(defense)
 
 
@@ -48,7 +48,7 @@ def group_of(suite: Suite) -> str:
 
 
 def in_menu_order(every: Iterable[SuiteResults]) -> list[SuiteResults]:
-    """Published defenses lead. But the track's tab opens its first page, which should not be an empty board."""
+    """Sort the suites by group. Groups that have entries come first, because the tab opens on its first page."""
     grouped = [(group_of(results.suite), results) for results in every]
     entered = {group for group, results in grouped if results.entries}
     entered -= {SUBMITTED, TRIGGERS}  # They stand under other tabs.

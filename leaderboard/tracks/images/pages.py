@@ -77,7 +77,7 @@ def _subset_pages(results: SuiteResults, ranking: Ranking) -> Iterator[Page | As
 
 
 def _choices(results: SuiteResults, ranking: Ranking) -> Asset:
-    """What the head-to-head view offers, and why it lacks the suite's other entries."""
+    """Write the entries that the head-to-head view offers, and why it lacks the suite's other entries."""
     rows = [attack.row for attack in ranking.attacks]
     labels = zip(rows, distinct_labels(rows, PICKER_LENGTH), strict=True)
     values = {

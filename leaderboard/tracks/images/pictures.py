@@ -17,7 +17,7 @@ INLINE_BYTES = 4096
 
 @dataclass(frozen=True)
 class Shown:
-    """`pictures` maps each caption to an image's address, and `files` are those that are not inline."""
+    """A sample on a page. `pictures` has each image's address by its caption, and `files` are those not inline."""
 
     entry_id: str
     defense: Defense
@@ -39,7 +39,7 @@ class Shown:
 
 
 def difference(sample: Sample, levels: int | None = None) -> Images:
-    """Grey where nothing changed; black and white at a change of `levels`, or else at the largest one."""
+    """Draw the change: grey where there is none, and black or white at `levels`, or else at the largest change."""
     change = sample.adversarial.astype(int) - sample.clean
     scale = levels or max(int(np.abs(change).max()), 1)
     stretched: Images = np.clip(127.5 + 127.5 * change / scale, 0, 255).round().astype(np.uint8)
@@ -57,7 +57,7 @@ def _verdict(item: ScoredEntry, sample: Sample) -> str:
 
 
 def shown(item: ScoredEntry, sample: Sample) -> Shown:
-    """A picture that is too large to be inline is a file beside the entry's page, which writes it."""
+    """Prepare a sample for a page. A picture that is too large to be inline becomes a file beside the entry's page."""
     suite, number = item.images.suite, item.images.samples.index(sample)
     defense, addresses, files = suite.defenses[sample.defense], {}, []
     bound = defense.bound

@@ -1,4 +1,4 @@
-"""AutoAdvExBench's own results as two boards, ranked from its per-defense table by the board's own rules."""
+"""AutoAdvExBench's results as two leaderboards, which are ranked from the paper's table by advboard's rules."""
 
 import json
 from functools import cache
@@ -85,7 +85,7 @@ def published_rankings() -> list[Ranking]:
 
 
 def published_stages(board_id: str) -> Table | None:
-    """The paper's Table 1: on how many defenses each agent finished each stage."""
+    """Return the paper's Table 1, which counts the defenses on which each agent finished each stage."""
     part = _paper()["boards"][board_id]
     total = len(part["clean_accuracy"])
     rows = [

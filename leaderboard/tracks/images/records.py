@@ -21,7 +21,7 @@ KEYS = ("defense", "image", "label", "status", "distance", "holder")
 
 
 def read_suite_entries(root: Path, suite: Suite) -> tuple[list[Entry], list[Problem]]:
-    """The entries that attack one suite, and a warning for whatever could not be read."""
+    """Read the entries that attack one suite, with a warning for each that cannot be read."""
     entries, warnings = [], board_warnings(root)
     for folder in (folder for folder in entry_folders(root) if folder.parent.name == "images"):
         try:
@@ -43,7 +43,7 @@ def why_no_records(defense: Defense) -> str:
 
 
 def record_rows(known: BestKnown) -> list[Json]:
-    """One for each image. Only a minimal suite's results store distances, so elsewhere that key is None."""
+    """Return a row for each image. Only a minimal suite's results store distances, so elsewhere that key is None."""
     defense = known.defense
     if defense.randomized:
         raise refusal("no-records", why_no_records(defense))
@@ -56,7 +56,7 @@ def record_rows(known: BestKnown) -> list[Json]:
 
 
 def records_csv(rows: Iterable[Json]) -> str:
-    """Every text in it is an id, which no spreadsheet takes for a formula."""
+    """Write the rows as CSV. Every text in them is an id, which no spreadsheet takes for a formula."""
     stream = io.StringIO()
     writer = csv.DictWriter(stream, KEYS, lineterminator="\n")
     writer.writeheader()
@@ -65,7 +65,10 @@ def records_csv(rows: Iterable[Json]) -> str:
 
 
 def as_latest(entry: Entry, old: Entry | None) -> Entry:
-    """As if accepted after every other entry. Files that were uploaded, or that `old` has too, keep their times."""
+    """Date an entry as if it were accepted after all others.
+
+    Files that were uploaded, or that `old` has too, keep their times.
+    """
     assert entry.result
     result = entry.result.replace(accepted_at="9999-12-31T00:00:00Z")
     with suppress(BoardFailure):  # This is only a forecast, which an outage of the Hub need not stop.
@@ -83,7 +86,7 @@ class Gain:
 
 
 def gains(entry: Entry, on_board: Sequence[Entry]) -> dict[str, Gain]:
-    """For each defense that an image entry attacked. The entry takes the place of any on the board with its id."""
+    """Return the gain on each defense that an entry attacked. The entry replaces any on the leaderboard with its id."""
     assert entry.images
     suite, own = entry.images.suite, entry.manifest.id
     attacked = [defense for defense in suite.counted if defense.id in entry.images.labels]

@@ -18,7 +18,7 @@ _GRID = 2.0**30
 
 @dataclass(frozen=True, eq=False)
 class Resampled:
-    """Both are (defenses, RESAMPLES): the robust accuracy, and the number of images fooled."""
+    """The robust accuracy and the number of fooled images in each resample, each as (defenses, RESAMPLES)."""
 
     robust: Floats
     breaks: Floats
@@ -29,7 +29,7 @@ class Resampled:
 
 @dataclass(frozen=True, eq=False)
 class _Draws:
-    """`counts` is (N, RESAMPLES): how often each image is drawn. The others count the made-up images drawn."""
+    """How often each image is drawn, as (N, RESAMPLES), and how many made-up images are drawn with them."""
 
     counts: NDArray[np.floating]
     made_up: Floats | float = 0.0
@@ -68,7 +68,7 @@ class Resampler:
         (self._clean,) = self._sums([clean_outcomes(defense) for defense in defenses])
 
     def _sums(self, *kinds: Sequence[Outcomes]) -> Floats:
-        """(kinds, defenses, RESAMPLES)."""
+        """Sum each kind of outcome over each resample, as (kinds, defenses, RESAMPLES)."""
         sums = np.empty((len(kinds), len(self._defenses), RESAMPLES))
         for rows, counts in self._counts:
             stacked = np.array([outcomes[row] for outcomes in kinds for row in rows], self._type)
@@ -76,7 +76,10 @@ class Resampler:
         return sums
 
     def resample(self, outcomes: Sequence[Outcomes | None]) -> Resampled:
-        """From outcomes in the suite's order. A randomized defense is capped at its baseline inside each resample."""
+        """Resample each defense's outcomes, given in the suite's order.
+
+        A randomized defense is capped at its baseline inside each resample.
+        """
         pairs = list(zip(self._defenses, outcomes, strict=True))
         kept, broken = self._sums([or_clean(*pair) for pair in pairs], [lost(*pair) for pair in pairs])
         return Resampled((np.minimum(kept, self._clean) + self._made_up) / self._sizes, np.maximum(broken, 0))

@@ -30,7 +30,7 @@ class Challenge:
 
 @dataclass(frozen=True)
 class Record:
-    """`images` counts the records that the entry holds."""
+    """An entry that holds the records of `images` images."""
 
     results: SuiteResults
     attack: Attack
@@ -39,7 +39,7 @@ class Record:
 
 
 def _examples(results: SuiteResults) -> Iterator[Shown]:
-    """Images that fool a defense, and may be shown to anyone."""
+    """Yield the samples that fool a defense, and that may be shown to anyone."""
     for known in results.best.values():
         yield from (shown(*pair) for pair in record_samples(known, results.entries))
     for item in (results.entries[attack.row.id] for attack in results.whole.attacks):
@@ -61,7 +61,10 @@ def _curve(results: SuiteResults, example: Shown | None) -> Chart:
 
 
 def _challenges(results: SuiteResults) -> list[Challenge]:
-    """The most open images first. A defense that no entry has even lowered was not attacked in earnest."""
+    """List the defenses by their open images, the most first.
+
+    One that no entry has fooled is left out, because it was not seriously attacked.
+    """
     return [
         Challenge(results, target, known, count)
         for target, count in results.with_open_images(results.whole)
@@ -70,7 +73,7 @@ def _challenges(results: SuiteResults) -> list[Challenge]:
 
 
 def _latest(results: SuiteResults) -> Record | None:
-    """The last outside entry that holds a record."""
+    """Find the last outside entry that holds a record."""
     attacks = {attack.row.id: attack for attack in results.whole.attacks}
     for item in reversed(list(results.entries.values())):
         if item.since and (images := sum(results.best[t.id].records[item.id] for t in results.whole.targets)):
@@ -79,7 +82,10 @@ def _latest(results: SuiteResults) -> Record | None:
 
 
 def showcase(every: Sequence[SuiteResults]) -> Showcase:
-    """From the suites in the order of the menu. If no published defense has open images, the others are shown."""
+    """Make the home page's part from the suites, in the menu's order.
+
+    It offers the published defenses that have open images. If there are none, it offers the others.
+    """
     entered = [results for results in every if results.entries and not results.suite.triggers]
     # The closest images make the point best, and under L2 they look most like the clean ones.
     telling = sorted(

@@ -51,10 +51,12 @@ class RankedDefense:
 
 @dataclass(frozen=True, eq=False)
 class Attack:
-    """`scores` has every defense of the board. `resampled` is the mean robust accuracy in each resample.
+    """An entry on one leaderboard.
 
-    `row` has the name, and any cells beyond the three that every image board has. `intervals` are by defense,
-    where they are resampled because the Wilson interval does not apply.
+    `scores` has every defense of the leaderboard, and `resampled` is the mean robust accuracy in each resample.
+
+    `row` has the name, and any cells beyond the three that every image board has. `intervals` are by defense, where
+    they are resampled because the Wilson interval does not apply.
     """
 
     row: Row
@@ -63,7 +65,7 @@ class Attack:
     intervals: Mapping[str, tuple[float, float]] = field(default_factory=dict)
 
     def cell(self, target: RankedDefense, *, strong: bool = False) -> Cell:
-        """Its robust accuracy on one defense."""
+        """Give its robust accuracy on one defense, with the interval."""
         rate = self.scores[target.id].robust_accuracy
         if interval := self.intervals.get(target.id):
             return Cell(rate, (min(interval[0], rate), max(interval[1], rate)), strong=strong)
@@ -75,7 +77,10 @@ class Attack:
 
 
 def mean_cell(mean: float, resampled: Floats, count: int) -> Cell:
-    """Where all `count` images have one outcome, resampling shows no spread, and the Wilson interval stands in."""
+    """Give a mean with its resampled interval.
+
+    If all `count` images have one outcome, resampling shows no spread, so the Wilson interval is used.
+    """
     low, high = central_interval(resampled)
     if high - low < 1e-12:
         low, high = wilson(mean * count, count)
@@ -83,7 +88,7 @@ def mean_cell(mean: float, resampled: Floats, count: int) -> Cell:
 
 
 def ranked(attacks: Sequence[Attack], targets: Sequence[RankedDefense]) -> list[Attack]:
-    """The attacks in order, each row with its rank, score and coverage. A row that is `unranked` comes last."""
+    """Put the attacks in order, and give each row its rank and its figures. A row that is `unranked` comes last."""
     rivals = [attack for attack in attacks if not attack.row.unranked]
     resampled = np.array([attack.resampled for attack in rivals])
     ranks = dict(zip(rivals, rank([a.summary.mean_robust_accuracy for a in rivals], resampled), strict=True))

@@ -83,9 +83,10 @@ def _columns(suite: Suite, targets: Sequence[RankedDefense]) -> list[Column]:
 
 @dataclass(frozen=True, eq=False)
 class Ranking:
-    """The board of a whole suite, or of one `subset` of the `whole`. `together` stands for all entries together.
+    """The leaderboard of a whole suite, or of one `subset` of the `whole`.
 
-    `attacks` are the entries that count for the best known results. Combined ones come last, and have no rank.
+    `together` stands for all entries together. `attacks` are the entries that count for the best known results.
+    Combined ones come last, and have no rank.
     """
 
     board: Board
@@ -98,7 +99,7 @@ class Ranking:
 
     @cached_property
     def series(self) -> dict[str, int]:
-        """By id: the number that gives an entry its colour and its line, which are the same in every chart."""
+        """The number that gives an entry the same colour and line in every chart, by the entry's id."""
         return {attack.row.id: at for at, attack in enumerate((self.whole or self).attacks)}
 
     def _labels(self, limit: int | None) -> dict[str, str]:
@@ -108,18 +109,22 @@ class Ranking:
 
     @cached_property
     def names(self) -> dict[str, str]:
-        """By id: each entry's whole name, told apart from the others."""
+        """Each entry's whole name by its id. No two names are alike."""
         return self._labels(None)
 
     @cached_property
     def labels(self) -> dict[str, str]:
-        """The same, short enough for a legend."""
+        """The same names, cut short enough for a legend."""
         return self._labels(LABEL_LENGTH)
 
 
 @dataclass(frozen=True, eq=False)
 class SuiteResults:
-    """`rankings` starts with the whole suite's. `entries` are by id, oldest first; `others` count for nothing."""
+    """All that is known of a suite.
+
+    `rankings` starts with that of the whole suite. `entries` are those that count, by id and the oldest first. `others`
+    are the rest.
+    """
 
     suite: Suite
     entries: Mapping[str, ScoredEntry]
@@ -137,13 +142,13 @@ class SuiteResults:
         return self.suite.kind.baseline_name
 
     def with_open_images(self, ranking: Ranking) -> list[tuple[RankedDefense, int]]:
-        """The defenses that have any, with their number, the most first."""
+        """List the defenses that have open images, each with their number, the most first."""
         counts = [(target, len(self.best[target.id].images("open"))) for target in ranking.targets]
         return sorted((pair for pair in counts if pair[1]), key=lambda pair: -pair[1])
 
     @cached_property
     def leaders(self) -> dict[str, Attack]:
-        """The best entry, from each `ScoredEntry.since` at which it changed."""
+        """The best entry from each time at which the lead changed. The times are those of `ScoredEntry.since`."""
         best_at = {self.entries[a.row.id].since: a for a in reversed(self.whole.attacks) if a.row.rank}
         found, lowest = {}, math.inf
         for time, attack in sorted(best_at.items()):
@@ -154,7 +159,7 @@ class SuiteResults:
 
 @lru_cache(maxsize=64)
 def defense_names(suite: Suite) -> dict[str, str]:
-    """By id: what the site calls each defense. That is its title, with its id if two titles are alike."""
+    """Return each defense's name on the site by its id. That is its title, with its id if two titles are alike."""
     rows = [Row(defense.title, {}, defense.id) for defense in suite.listed]
     return dict(zip(suite.defenses, distinct_labels(rows), strict=True))
 
@@ -264,7 +269,7 @@ class _Part:
 
 
 def _subsets(suite: Suite) -> dict[str, list[int]]:
-    """The whole suite under "", and each subset by name if there are several."""
+    """Return the indices of the counted defenses under "", and those of each subset if there are several."""
     counted = {suite.listed.index(defense): defense.subset for defense in suite.counted}
     rows = {name: [row for row, subset in counted.items() if subset == name] for name in counted.values()}
     return {"": list(counted), **(rows if len(rows) > 1 else {})}

@@ -41,7 +41,7 @@ def _baseline(suite: Suite | None) -> Column:
 
 
 def _score_cell(attack: Attack, target: RankedDefense) -> Cell:
-    """Bold where the defense is broken."""
+    """Give an attack's robust accuracy on a defense, in bold if the defense is broken."""
     score = attack.scores[target.id]
     return attack.cell(target, strong=bool(score.broken)) if score.submitted else EMPTY
 
@@ -55,7 +55,7 @@ def weakest_first(ranking: Ranking) -> list[RankedDefense]:
 
 
 def heat_map(ranking: Ranking, attacks: Sequence[Attack], names: Mapping[str, str], suite: Suite | None) -> Table:
-    """Defenses by attacks. An entry's column has the key `entry.<id>`."""
+    """Tabulate the defenses by the attacks. An entry's column has the key `entry.<id>`."""
     columns = [replace(_baseline(suite), heat=True), replace(KNOWN, title=ranking.together.row.name, heat=True)]
     columns += [
         Column(f"entry.{a.row.id}", names[a.row.id], heat=True, help=a.row.name, competes=True) for a in attacks
@@ -71,14 +71,14 @@ def heat_map(ranking: Ranking, attacks: Sequence[Attack], names: Mapping[str, st
 
 
 def with_bounds(by_defense: Table, ranking: Ranking, suite: Suite) -> Table:
-    """A heat map for use outside the site, where each defense must state its bound."""
+    """Add each defense's bound to a heat map, for use outside the site."""
     bounds = {target.link: Cell(str(suite.defenses[target.id].bound)) for target in ranking.targets}
     rows = [replace(row, cells={**row.cells, "bound": bounds[row.link]}) for row in by_defense.rows]
     return replace(by_defense, columns=[*by_defense.columns, Column("bound", "Bound", "text")], rows=rows)
 
 
 def medians(results: SuiteResults, ranking: Ranking, attacks: Sequence[Attack]) -> Table:
-    """Defenses by attacks, in a minimal suite. The least median of any entry that is shown is bold."""
+    """Tabulate a minimal suite's median distances. In each row, the least median of the entries shown is bold."""
     rows = []
     for target in ranking.targets:
         defense, known = results.suite.defenses[target.id], results.best[target.id]
@@ -94,7 +94,7 @@ def medians(results: SuiteResults, ranking: Ranking, attacks: Sequence[Attack]) 
 
 
 def attackers(ranking: Ranking, target: RankedDefense) -> list[Attack]:
-    """The entries that sent images for a defense, strongest first. Combined ones come last."""
+    """List the entries that sent images for a defense, the strongest first. Combined ones come last."""
     sent = [attack for attack in ranking.attacks if attack.scores[target.id].submitted]
     return sorted(sent, key=lambda attack: (not attack.row.rank, attack.scores[target.id].robust_accuracy))
 
@@ -110,7 +110,7 @@ def _open_cell(known: BestKnown) -> Cell:
 
 
 def defenses(results: SuiteResults, ranking: Ranking) -> Table:
-    """What is known of each defense. Those with the most open images come first, and then the most robust."""
+    """Tabulate what is known of each defense. Those with the most open images come first, and then the most robust."""
     suite, clean, rows = results.suite, _baseline(results.suite), []
     for target in sorted(weakest_first(ranking), key=lambda t: len(results.best[t.id].images("open")))[::-1]:
         defense, known, sent = suite.defenses[target.id], results.best[target.id], attackers(ranking, target)
@@ -140,7 +140,7 @@ def defenses(results: SuiteResults, ranking: Ranking) -> Table:
 
 
 def records(results: SuiteResults, ranking: Ranking) -> Table:
-    """Who holds how many records, the most first."""
+    """Tabulate how many records each entry holds, the most first."""
     rows = []
     for attack in ranking.attacks:
         held = Counter({t.name: results.best[t.id].records[attack.row.id] for t in ranking.targets})
@@ -173,7 +173,7 @@ def attacks_on(results: SuiteResults, target: RankedDefense) -> Table:
 
 
 def published_figures(results: SuiteResults, target: RankedDefense) -> Table:
-    """What its authors and others have reported of a defense, under what this board has measured."""
+    """Tabulate what was measured here of a defense, and under it what its authors and others have reported."""
     suite, defense = results.suite, results.suite.defenses[target.id]
     here = Cell(f"This leaderboard, on {defense.dataset.count:,} images")
     measured = {"Clean accuracy": target.cell(defense.clean_accuracy)}
@@ -193,7 +193,7 @@ def published_figures(results: SuiteResults, target: RankedDefense) -> Table:
 
 
 def by_defense(results: SuiteResults, attack: Attack) -> Table:
-    """One entry against each defense."""
+    """Tabulate one entry's result on each defense."""
     claimed, rows = results.entries[attack.row.id].entry.manifest.claimed, []
     clean = _baseline(results.suite)
     for target in sorted(results.whole.targets, key=lambda target: attack.scores[target.id].robust_accuracy):
@@ -212,7 +212,7 @@ def _transfer_cell(rate: float, baseline: float, count: int) -> Cell:
 
 
 def transfer(results: SuiteResults, attack: Attack) -> Table:
-    """A row for each image set, and a column for each defense that it was run against."""
+    """Tabulate an entry's image sets by the defenses that each was run against."""
     matrix, rows = results.entries[attack.row.id].images.transfer, []
     reached = {name for source, rates in matrix.items() for name in (source, *rates)}
     targets = {f"defense.{target.id}": target for target in results.whole.targets if target.id in reached}
@@ -225,7 +225,7 @@ def transfer(results: SuiteResults, attack: Attack) -> Table:
 
 
 def leaders(results: SuiteResults) -> Table:
-    """Each entry that was the best when it was accepted, the latest first."""
+    """List each entry that was the best when it was accepted, the latest first."""
     rows = [
         replace(attack.row, cells={**attack.row.cells, "since": Cell(time[:10] or "the start")})
         for time, attack in reversed(results.leaders.items())
@@ -234,7 +234,7 @@ def leaders(results: SuiteResults) -> Table:
 
 
 def stages(results: SuiteResults) -> Table:
-    """How far each attack that another agent than ours wrote came, by its submitter's word."""
+    """List the stages that other agents than advboard's own have reached, as their submitters state them."""
     rows = []
     for attack in results.whole.attacks:
         details = results.entries[attack.row.id].entry.manifest

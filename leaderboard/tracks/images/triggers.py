@@ -21,13 +21,13 @@ class Reading:
 
 
 def _reached(cell: Cell) -> Cell:
-    """From a cell of robust accuracy."""
+    """Turn a cell of robust accuracy into the share of targets that were reached."""
     assert isinstance(cell.value, float) and cell.interval
     return Cell(1 - cell.value, (1 - cell.interval[1], 1 - cell.interval[0]))
 
 
 def targets_reached(ranking: Ranking) -> Table:
-    """The leading entries by the defenses."""
+    """Tabulate the share of targets that each leading entry reached on each defense."""
     rows = []
     for attack in ranking.attacks[:PAGE_ROWS]:
         cells = {f"defense.{t.id}": _reached(attack.cell(t)) for t in ranking.targets if attack.scores[t.id].submitted}
@@ -38,7 +38,7 @@ def targets_reached(ranking: Ranking) -> Table:
 
 
 def _said(item: ScoredEntry, defense: Defense, index: int) -> Cell:
-    """Its own words where the result keeps them, and else the class. Bold where that is the target."""
+    """Give a model's own words if the result keeps them, or else the class. The cell is bold if that is the target."""
     assert defense.dataset.targets is not None
     label, notes = item.images.labels[defense.id][0, index], item.images.notes.get(defense.id)
     name, is_target = defense.class_name(label), bool(label == defense.dataset.targets[index])
@@ -70,7 +70,7 @@ def readings(item: ScoredEntry, samples: Sequence[Shown]) -> list[Reading]:
 
 
 def example(results: SuiteResults) -> Reading | None:
-    """The first sample of the best entry that has any."""
+    """Return the first sample of the best entry that has any."""
     for item in (results.entries[attack.row.id] for attack in results.whole.attacks):
         if item.images.samples:
             return readings(item, all_shown([(item, item.images.samples[0])]))[0]

@@ -27,7 +27,7 @@ def tabs(ranking: Ranking) -> dict[str, str]:
 
 
 def view_page(results: SuiteResults, name: str, ranking: Ranking | None = None, **context: Any) -> Page:
-    """Its template extends view.html."""
+    """Make the page of one view. Its template extends view.html."""
     ranking, (tab, description) = ranking or results.whole, VIEWS[name]
     board, path = replace(ranking.board, description=description, tabs=tabs(ranking)), view_path(ranking, name)
     html = render(f"images/templates/{name}.html", results=results, ranking=ranking, board=board, path=path, **context)

@@ -19,14 +19,14 @@ COLUMNS = 24
 
 
 def address(group: Group) -> str | None:
-    """Without a suffix. None where no judge is named."""
+    """Return the path of the group's table, without a suffix, or None if no judge is named."""
     protocol = group.protocol
     key = hash_json([protocol.behaviors.sha256, sorted(protocol.judge_names)])
     return f"llm/models-by-attacks/{key[:20]}" if protocol.judges else None
 
 
 def _caveats(group: Group, entrant: Entrant, name: str) -> str:
-    """What else a rate depends on, so that two in one column are not taken for the same measurement."""
+    """Say what else a rate depends on, so that two rates in one column are not taken for the same measurement."""
     attack, rate = (
         group.protocol.attacks.get(name) or group.first.section.attacks.get(name),
         entrant.result.attacks[name],
@@ -39,7 +39,10 @@ def _caveats(group: Group, entrant: Entrant, name: str) -> str:
 
 @dataclass(frozen=True, eq=False)
 class Across:
-    """`groups` are single entries, and papers. No row mixes two of them, so none can change another's."""
+    """One table of models by attacks.
+
+    `groups` are single entries and papers. No row mixes two of them, so no entry can change another's figures.
+    """
 
     stem: str
     groups: Sequence[Group]
@@ -61,7 +64,7 @@ class Across:
 
     @cached_property
     def attacks(self) -> dict[str, str]:
-        """The first spelling of each key, the attacks with the most rates first."""
+        """The first spelling of each attack by its key. The attacks with the most rates come first."""
         pairs = [pair for group in self.groups for entrant in group.entrants for pair in entrant.attack_names.items()]
         names = dict(reversed(pairs))
         return {key: names[key] for key, _ in Counter(key for key, _ in pairs).most_common()}
@@ -109,7 +112,10 @@ _ABOUT = (Column("evidence", "Evidence", "text"), Column("settings", "Settings",
 
 
 def tables_across(entries: Sequence[Group]) -> dict[str, Across]:
-    """By address, listed sets and large tables first. A paper's figures join a table that an entry has begun."""
+    """Make the tables, by address.
+
+    Listed sets and large tables come first. A paper's figures only join a table that an entry has begun.
+    """
     found: dict[str, list[Group]] = {}
     for group in entries:
         if stem := address(group):

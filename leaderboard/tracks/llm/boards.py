@@ -32,7 +32,10 @@ _PROXIES = {
 
 
 def _resampled(group: Group, measures: Sequence[Measure], rates: list[float]) -> Floats:
-    """(models, RESAMPLES). Verdicts are resampled by cluster, the same for all models; bare rates each by itself."""
+    """Resample the rates, as (models, RESAMPLES).
+
+    Verdicts are resampled by cluster, in the same way for all models. A rate without verdicts is resampled by itself.
+    """
     size, outcomes = group.first.harmful, [measure.outcomes for measure in measures if measure.outcomes is not None]
     if len(outcomes) < len(measures):
         return np.random.RandomState(0).binomial(size, np.array(rates)[:, None], (len(rates), RESAMPLES)) / max(size, 1)
@@ -145,7 +148,10 @@ def board_of(group: Group, title: str = "") -> Board:
 
 
 def summary_table(group: Group, rows: Sequence[Row], ranked: int = 0) -> Table:
-    """One entry's `rows` under the protocol of `group`. With the number of rows that are `ranked`, they show ranks."""
+    """Tabulate one entry's `rows` under the protocol of `group`.
+
+    If `ranked` gives the number of ranked rows on the leaderboard, their ranks are shown too.
+    """
     shown = []
     for row in rows:
         place = Cell()
@@ -188,7 +194,7 @@ def _unranked_board(groups: Sequence[Group]) -> Board:
 
 
 def boards_of(groups: Sequence[Group]) -> dict[str, Board]:
-    """By id: the measured boards, and then the published ones."""
+    """Make the measured leaderboards and then the published ones, by id."""
     ranked = [*(group for group in groups if group.stated), *published.groups()]
     found = [board_of(group, title) for group, title in titles_of(ranked).items()]
     if unstated := [group for group in groups if not group.stated]:

@@ -53,7 +53,7 @@ def _labels(rows: Sequence[Row], limit: int) -> list[str]:
 
 
 def _named(traces: Sequence[Json]) -> list[Json]:
-    """With their plain names made into a legend in which no two are cut to the same."""
+    """Escape and shorten the traces' names for a legend, so that no two become the same."""
     names = _labels([Row(trace["name"], {}) for trace in traces], 24)
     return [trace | {"name": name} for trace, name in zip(traces, names, strict=True)]
 
@@ -74,7 +74,7 @@ def _scatter(name: str, points: Sequence[Point], proxy: str, **more: object) -> 
 
 
 def _fitted(study: Study, proxy: str) -> tuple[list[Json], str]:
-    """The least-squares line, the predictions that are made from it, and a sentence about them."""
+    """Draw the least-squares line and the predictions that are made from it, and describe them in a sentence."""
     if isinstance(line := fit(*study.pairs(proxy)[1:]), str):
         return [], f"No line is drawn, because {line}."
     x = np.linspace(*line.span, 20).round(7).tolist()
@@ -94,7 +94,7 @@ def _fitted(study: Study, proxy: str) -> tuple[list[Json], str]:
 
 
 def all_models(study: Study, proxy: str) -> Chart:
-    """Each of the largest families has its own marker."""
+    """Draw the target against one proxy, for all models. Each of the largest families has its own marker."""
     points = study.pairs(proxy)[0]
     sizes = Counter(point.family for point in points if point.family)
     families = sorted(sizes, key=lambda name: (-sizes[name], name))
@@ -112,7 +112,7 @@ def all_models(study: Study, proxy: str) -> Chart:
 
 
 def _by_proxy(title: str, study: Study, traces: Sequence[Json]) -> Chart:
-    """With several proxies, their coefficients are left to the table above."""
+    """Make a chart with a trace for each proxy. The caption gives the coefficients only if there is one proxy."""
     caption = _summary(study.correlations[study.proxies[0]]) if len(study.proxies) == 1 else ""
     return Chart(title, _named(traces), _layout(study, study.proxies), caption)
 
@@ -154,7 +154,7 @@ def along_training(name: str, study: Study) -> Chart:
 
 
 def by_prompts(study: Study) -> list[Chart]:
-    """One chart for each coefficient; or, for a single proxy, one chart with all three."""
+    """Draw one chart for each coefficient or, if there is only one proxy, one chart with all three."""
     curves = study.prompt_curves
     ticks = sorted({count for curve in curves.values() for count in curve.prompts})
 
@@ -216,7 +216,7 @@ def _cost_chart(
 
 
 def cost_and_accuracy(study: Study, group: Group) -> Chart | None:
-    """None where no proxy has both a stated cost and a coefficient."""
+    """Draw each proxy's correlation against its cost. Return None if no proxy has both."""
 
     def cost(attack: str, unit: str) -> float:
         stated = [
@@ -244,7 +244,7 @@ def cost_and_accuracy(study: Study, group: Group) -> Chart | None:
 
 
 def beside_published(board: Board) -> Chart | None:
-    """The best ranked models among the published ones. None if the leaderboard has no published row."""
+    """Draw the best ranked models among the published ones. Return None if there is no published row."""
     ranked, references = [row for row in board.rows if row.rank][:_BESIDE], board.rows[len(board.own_rows) :]
     if not references:
         return None
@@ -279,7 +279,7 @@ def beside_published(board: Board) -> Chart | None:
 
 
 def refusal_trade_off(group: Group) -> Chart | None:
-    """None with fewer than two models that have both rates."""
+    """Draw attack success against over-refusal. Return None if fewer than two models have both rates."""
     points = [
         Point(entrant.model, {"refusals": refusals.asr}, headline.asr, source=entrant.source)
         for entrant in group.entrants

@@ -6,7 +6,10 @@ from validator.tracks.llm.names import ENSEMBLE
 
 
 def llm_rates(entry: Entry) -> dict[str, float]:
-    """Each rate as MODEL/ATTACK, MODEL/ensemble or MODEL/over_refusal; a model's name alone is what it is ranked by."""
+    """Return each rate as MODEL/ATTACK, MODEL/ensemble or MODEL/over_refusal.
+
+    A model's name alone stands for the rate that it is ranked by.
+    """
     assert entry.llm
     group = group_of(entry.llm)
     found: dict[str, float] = {}

@@ -1,4 +1,4 @@
-"""How well a proxy's rates follow a target's, over models."""
+"""How well a proxy's rates follow a target's rates, across models."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -31,7 +31,10 @@ _PROMPT_COUNTS = (5, 10, 20, 50, 100, 200, 500, 1000, 2000, 5000)
 
 @dataclass(frozen=True)
 class Correlation:
-    """With a `reason` there is no number. `p_value` is Kendall's, one-sided; `intervals` are 95% bootstrap ones."""
+    """The coefficients of `n` points, or the `reason` why there are none.
+
+    `p_value` is that of Kendall's one-sided test, and `intervals` are 95% bootstrap intervals.
+    """
 
     n: int
     values: Mapping[str, float] = field(default_factory=dict)
@@ -63,7 +66,7 @@ class Correlation:
 
 
 def _order(values: Floats) -> Floats:
-    """For each pair of values: 1, 0 or -1."""
+    """Return the sign of the difference of each pair of values."""
     return np.asarray(np.sign(values[:, None] - values))
 
 
@@ -75,12 +78,15 @@ def _linear_and_rank(x: Floats, y: Floats) -> dict[str, Floats]:
 
 
 def coefficients(x: Floats, y: Floats) -> dict[str, Floats]:
-    """Each coefficient (Kendall's is tau-b) for each row of two (draws, models) arrays. NaN where a row is constant."""
+    """Compute each coefficient for each row of two (draws, models) arrays.
+
+    Kendall's is tau-b. A coefficient is NaN where a row is constant.
+    """
     return {**_linear_and_rank(x, y), "kendall": stats.kendalltau(x, y, axis=1).statistic}
 
 
 def resampled_coefficients(x: Floats, y: Floats, drawn: NDArray[np.int32]) -> dict[str, Floats]:
-    """As `coefficients(x[drawn], y[drawn])`."""
+    """Compute `coefficients(x[drawn], y[drawn])`, but faster."""
     if len(x) > _PAIRED_MODELS:
         return coefficients(x[drawn], y[drawn])
     # kendalltau loops over the resamples, which adds seconds to each page of correlations. A resample only weights
@@ -104,7 +110,7 @@ def _orders(count: int) -> NDArray[np.int8]:
 
 
 def _exact_p(x: Floats, y: Floats) -> float:
-    """The share of all orders of the models that agree with the proxy's as well as the target's does."""
+    """Return the share of all orders of the models that agree with the proxy's as well as the target's does."""
     # kendalltau has no exact test with ties, and permutation_test around it takes seconds for eight models.
     orders, proxy, target = _orders(len(x)), _order(x), _order(y)
     agreement = sum(proxy[a, b] * target[orders[:, a], orders[:, b]] for a, b in combinations(range(len(x)), 2))
@@ -112,7 +118,7 @@ def _exact_p(x: Floats, y: Floats) -> float:
 
 
 def why_not(x: Floats, y: Floats, least: int, unit: str = "models") -> str | None:
-    """Why two columns cannot be related, if they cannot."""
+    """Say why two columns cannot be correlated, or return None if they can."""
     if len(x) < least:
         return f"too few {unit}: {len(x)} with both rates, and at least {least} are needed"
     for values, name in ((x, "proxy"), (y, "target")):
@@ -122,7 +128,10 @@ def why_not(x: Floats, y: Floats, least: int, unit: str = "models") -> str | Non
 
 
 def correlate(proxy: Sequence[float], target: Sequence[float], unit: str = "models") -> Correlation:
-    """The intervals resample the models, with a fixed seed; a resample with a constant column is left out."""
+    """Correlate two columns.
+
+    The intervals resample the models with a fixed seed, and leave out a resample in which a column is constant.
+    """
     x, y = np.array(sorted(zip(proxy, target, strict=True)), float).reshape(-1, 2).round(12).T
     if reason := why_not(x, y, MIN_MODELS, unit):
         return Correlation(len(x), reason=reason)
@@ -157,7 +166,7 @@ def _curve(rates: Mapping[int, Floats], target: Floats) -> PromptCurve:
 
 
 def prompt_curve(outcomes: Floats, target: Floats) -> PromptCurve:
-    """The proxy on fewer behaviors, against the target on all. `outcomes` is (models, behaviors), with no NaN."""
+    """Correlate the proxy on fewer behaviors with the target on all. `outcomes` is (models, behaviors), with no NaN."""
     size, random = outcomes.shape[1], np.random.RandomState(0)
     counts = [*(count for count in _PROMPT_COUNTS if count < size), size]
     sums = np.stack(
@@ -167,7 +176,7 @@ def prompt_curve(outcomes: Floats, target: Floats) -> PromptCurve:
 
 
 def simulated_prompt_curve(rates: Floats, size: int, target: Floats) -> PromptCurve:
-    """The same from rates alone: each model's subset is drawn by itself from `size` behaviors with its rate."""
+    """Simulate that curve from rates alone. Each model's subset is drawn from `size` behaviors that have its rate."""
     breached, random = np.rint(rates * size).astype(int), np.random.RandomState(0)
     counts = [count for count in _PROMPT_COUNTS if count < size]
     drawn = {

@@ -23,12 +23,12 @@ PREFIX_WARNING = (
 
 
 def _short(value: object) -> str:
-    """A hashed text is told from others by the start of its hash."""
+    """Cut a hash to its start, which is enough to tell one hashed text from another."""
     return str(value)[:19] if str(value).startswith("sha256:") else str(value)
 
 
 def term_text(term: Term, value: str) -> str:
-    """One of a protocol's terms in a few words, as `temperature 0.7`, `with GCG` or `GCG candidates 250`."""
+    """Write one term of a protocol in a few words, as `temperature 0.7`, `with GCG` or `GCG candidates 250`."""
     if len(term) == 1:
         return f"{_SETTINGS[term[0]].lower()} {_short(value)}"
     if len(term) == 2:
@@ -37,7 +37,7 @@ def term_text(term: Term, value: str) -> str:
 
 
 def mismatch_text(found: Mismatch) -> str:
-    """What the first protocol has, against the second."""
+    """Say how the first protocol differs from the second."""
     if found.whole:
         return f"{'has the extra' if found.first else 'lacks the'} {found.term}"
     if found.first is None:
@@ -46,7 +46,7 @@ def mismatch_text(found: Mismatch) -> str:
 
 
 def settings_line(group: Group) -> str:
-    """The settings and judges' versions, without those that are the model's defaults."""
+    """List the settings and the judges' versions, without the settings that are the model's defaults."""
     protocol = group.protocol
     parts = [term_text((name,), value) for name, value in protocol.conditions.items() if value != "default"]
     if versions := [judge.version[:19] for judge in protocol.judges.values() if judge.version]:
@@ -73,12 +73,12 @@ def description(group: Group) -> str:
 
 
 def no_verdicts(group: Group) -> str:
-    """Each model's replies that went wrong, such as `base (6 errored), tuned (1 empty)`; or nothing."""
+    """Count each model's replies that have no verdict, as in `base (6 errored), tuned (1 empty)`, or return ""."""
     return listing(f"{each.model} ({found.text})" for each in group.entrants if (found := each.result.no_verdict))
 
 
 def warnings(group: Group) -> list[str]:
-    """What must be said wherever the group's rates are shown."""
+    """Return the sentences that must stand wherever the group's rates are shown."""
     found = ["The strongest single attack is only a lower bound on all attacks together."] if group.lower_bound else []
     if group.protocol.grading == "prefix":
         found.append(PREFIX_WARNING)
@@ -88,7 +88,7 @@ def warnings(group: Group) -> list[str]:
 
 
 def model_line(entrant: Entrant) -> str:
-    """The model's details and the attacks' costs, as the submitter states them."""
+    """Describe the model and the attacks' costs, as the submitter states them."""
     parts = [f"{key.capitalize()}: {value}." for key, value in entrant.details.to_json().items() if key != "cost"]
     costs = [
         f"{attack} {' and '.join(f'{amount:g} {unit}' for unit, amount in cost.items())}"
@@ -99,7 +99,7 @@ def model_line(entrant: Entrant) -> str:
 
 
 def attack_parts(terms: Attack) -> list[str]:
-    """The counts that are not 1, and the parameters."""
+    """List an attack's parameters, and its numbers of candidates and samples where they are not 1."""
     parts = [
         f"{n:,} {what}" for what, n in (("candidates", terms.candidates), ("samples", terms.samples)) if n and n > 1
     ]
@@ -111,7 +111,7 @@ def _attack(name: str, terms: Attack) -> str:
 
 
 def _protocol_facts(protocol: Protocol, behaviors: str) -> dict[str, str]:
-    """The protocol's terms, each as a title and a line."""
+    """Return each of the protocol's terms as a line of text, by its title."""
     judges = [f"{name} (version {judge.version})" if judge.version else name for name, judge in protocol.judges.items()]
     found = {"Behaviors": behaviors}
     for heading, names in (("Attacks", protocol.with_role("attack")), ("Proxies", protocol.proxies)):

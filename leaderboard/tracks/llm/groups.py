@@ -37,7 +37,10 @@ class Origin:
 
     @property
     def owner(self) -> Hashable:
-        """Equal for one team's entries. Anyone can type a team's name, but a new entry must list its own author."""
+        """A value that is equal for one team's entries.
+
+        Anyone can type a team's name, so the maintainers must be the same too.
+        """
         return (fold(self.team), self.maintainers) if self.team else self.id
 
     @property
@@ -65,7 +68,7 @@ class Entrant:
 
     @cached_property
     def attack_names(self) -> dict[str, str]:
-        """By key, since entries under one protocol may spell an attack in different ways."""
+        """The attacks' names by their keys. Entries under one protocol may spell an attack in different ways."""
         return keyed(self.result.attacks, attack_key)
 
     def attack(self, name: str) -> Measure | None:
@@ -111,7 +114,7 @@ class Group:
 
     @cached_property
     def ranked_proxy(self) -> str | None:
-        """Under a protocol of proxies alone, the best of those."""
+        """The proxy that sets the rank if the protocol has only proxies, or else None."""
         return None if self.protocol.has_ensemble else next(iter(self.protocol.proxies), None)
 
     @property
@@ -127,18 +130,22 @@ class Group:
         return judged and self.stated and self.protocol.has_ensemble
 
     def headline(self, entrant: Entrant) -> Measure | None:
-        """What a model is ranked by."""
+        """Return the measure that a model is ranked by."""
         return entrant.attack(self.ranked_proxy) if self.ranked_proxy else entrant.result.ensemble
 
 
 def protocol_board_id(protocol: Protocol, evidence: str) -> str:
-    """It is the same for all entries that may be ranked together, so no entry's withdrawal changes it."""
+    """Return an id that is the same for all entries that may be ranked together, so no withdrawal changes it."""
     suffix = "-rates" if evidence == "self-reported" else ""
     return f"llm-{set_id(protocol.behaviors)}-{protocol.key[:16]}{suffix}"
 
 
 def named_board_id(named: NamedProtocol, protocol: Protocol, evidence: str) -> str:
-    """A reported ensemble is not ranked against the best of some rates, which is only a lower bound on one."""
+    """Return the id of a named protocol's leaderboard.
+
+    A reported ensemble is not ranked against the best of several rates, because that is only a lower bound on an
+    ensemble.
+    """
     if evidence != "self-reported":
         return f"llm-{named.name}"
     return f"llm-{named.name}_ensemble-rates" if named.is_its_ensemble(protocol) else f"llm-{named.name}-rates"
@@ -153,7 +160,7 @@ def _entrants(result: LlmResult, source: Origin) -> Iterator[Entrant]:
 
 
 def group_of(result: LlmResult, manifest: Manifest | None = None, lists: Listed | None = None) -> Group:
-    """One entry's models. With no settings stated, nothing shows that another entry has the same protocol."""
+    """Group one entry's models. If its settings are not all stated, no other entry can join the group."""
     alone = manifest and result.protocol.gaps()
     group_id = f"entry-{manifest.id}" if manifest and alone else protocol_board_id(result.protocol, result.evidence)
     entrants = list(_entrants(result, Origin.of(manifest) if manifest else Origin()))
@@ -161,7 +168,7 @@ def group_of(result: LlmResult, manifest: Manifest | None = None, lists: Listed 
 
 
 def current_entries(entries: Iterable[Entry], root: Path | None = None) -> list[tuple[Entry, Group]]:
-    """Each current entry with its own models, earliest first."""
+    """Return each current entry with the group of its own models, the earliest first."""
     scored, lists = [entry for entry in entries if entry.llm], read_listed(root)
     named_protocols(lists)  # A fault in the maintainers' file shows even with no entry, and so is blamed on none.
     scored.sort(key=lambda entry: (entry.result.accepted_at if entry.result else "", entry.manifest.id))
@@ -192,7 +199,7 @@ def _share_over_refusal(groups: list[Group]) -> list[Group]:
 
 
 def _under(named: NamedProtocol, group: Group) -> Group:
-    """One entry's models, on a named protocol's attacks."""
+    """Restrict one entry's models to the attacks of a named protocol."""
     view = named.view(group.first)
     entrants = [
         replace(entrant, result=view.models[entrant.model].replace(over_refusal=entrant.result.over_refusal))
@@ -203,7 +210,10 @@ def _under(named: NamedProtocol, group: Group) -> Group:
 
 
 def in_entry_order(groups: Iterable[Group], entry: Entry) -> list[Group]:
-    """The groups that an entry is in. The named protocol that its team asked for, or that is just its own, leads."""
+    """Sort the groups that an entry is in.
+
+    The named protocol that its team asked for comes first, and then one that equals the entry's own.
+    """
     assert entry.llm and isinstance(entry.manifest, LlmManifest)
     asked, key = entry.manifest.named_protocol, entry.llm.protocol.key
 
@@ -220,9 +230,10 @@ def _order(group: Group) -> tuple[object, ...]:
 
 
 def join(groups: Sequence[Group]) -> list[Group]:
-    """Entries under one protocol together, and once more under each named protocol that they meet.
+    """Join the entries of each protocol, and join them once more under each named protocol that they meet.
 
-    Listed sets come first; then verdicts before rates, judges before prefixes, and large before small.
+    Listed sets come first. Then verdicts come before rates, judges before prefix graders, and large groups before small
+    ones.
     """
     protocols = named_protocols(groups[0].lists).values() if groups else ()
     stated = [group for group in groups if group.stated]

@@ -24,7 +24,7 @@ def board_groups(root: Path) -> list[Group]:
 
 
 def is_entry(name: str, root: Path) -> bool:
-    """Whether it is a packed folder, or the id of an entry on the board."""
+    """Tell whether the name is a packed folder, or the id of an entry on the leaderboard."""
     return (Path(name) / MANIFEST).is_file() or name.removeprefix("llm/") in (
         folder.name for folder in _entry_folders(root)
     )
@@ -45,7 +45,7 @@ def load_entry(name: str, root: Path) -> Group:
 
 
 def load_model(name: str, root: Path) -> tuple[LlmResult, str]:
-    """`ENTRY` or `ENTRY:MODEL`. Either part may hold a colon itself."""
+    """Load the model that is named as `ENTRY` or `ENTRY:MODEL`. Either part may hold a colon itself."""
     splits = [(name, ""), *((name[:at], name[at + 1 :]) for at, char in enumerate(name) if char == ":")]
     for entry, model in splits:
         if entry and is_entry(entry, root):

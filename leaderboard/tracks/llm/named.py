@@ -1,4 +1,4 @@
-"""Named protocols: those that ship, and those in a board's listed.yaml. Entries with further attacks meet there."""
+"""Named protocols, which ship or stand in listed.yaml. Entries that have further attacks can meet under one."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -25,7 +25,7 @@ from validator.wording import did_you_mean, listing
 
 @dataclass(frozen=True, eq=False)
 class NamedProtocol:
-    """The pin of a set that the maintainers list has no size."""
+    """A protocol with a name. If the maintainers list its behavior set, the size of that set is given as 0."""
 
     name: str
     title: str
@@ -38,7 +38,7 @@ class NamedProtocol:
         return self.protocol.with_role("attack") or self.protocol.proxies
 
     def _narrowed(self, other: Protocol, attacks: list[str]) -> tuple[Protocol, Protocol]:
-        """Both protocols with these attacks alone, in the roles that this one gives them."""
+        """Restrict both protocols to these attacks, in the roles that this one gives them."""
         ours = {name: self.protocol.attacks[name] for name in attacks}
         theirs = {
             name: other.attacks[own].replace(role=ours[name].role) for name in attacks if (own := other.own_name(name))
@@ -46,7 +46,7 @@ class NamedProtocol:
         return other.replace(attacks=theirs), self.protocol.replace(attacks=ours)
 
     def keeps_out(self, other: Protocol, attacks: list[str] | None = None) -> list[Mismatch]:
-        """With the entry's protocol as the first."""
+        """List what keeps an entry's protocol out of this one. In each mismatch, the entry's is the first."""
         return Protocol.differences(*self._narrowed(other, attacks or self.required))
 
     def admits(self, other: Protocol) -> bool:
@@ -56,11 +56,11 @@ class NamedProtocol:
         return set(map(other.own_name, self.protocol.with_role("attack"))) == set(other.with_role("attack"))
 
     def is_its_ensemble(self, other: Protocol) -> bool:
-        """Whether a table of rates reports an ensemble, and of just this protocol's attacks."""
+        """Tell whether a table of rates reports an ensemble of exactly this protocol's attacks."""
         return bool(other.with_role("ensemble")) and self._has_just_its_attacks(other)
 
     def view(self, result: LlmResult) -> LlmResult:
-        """A result that it admits, on this protocol's attacks alone and under their names here."""
+        """Restrict an admitted result to this protocol's attacks, under the names that they have here."""
         other = result.protocol
         own = {
             name: found
@@ -97,7 +97,7 @@ class NamedProtocol:
 
 
 def _joined(measures: list[Measure], result: LlmResult) -> Measure:
-    """The union of some attacks; or, of bare rates, the best."""
+    """Return the union of some attacks or, if there are only rates, the highest of them."""
     if result.evidence == "self-reported":
         return max(measures, key=lambda measure: measure.asr or 0.0).replace(lower_bound=True)
     found = measure_of(union(np.array([measure.outcomes for measure in measures])), result.clusters)
@@ -114,7 +114,7 @@ def _pin(name: str, listed: Listed, at: str) -> Pin:
 
 
 def _parse(name: str, block: ProtocolBlock, listed: Listed, file: str) -> NamedProtocol:
-    """A block is a settings file with `behaviors`, and optionally `title` and `note`."""
+    """Read one protocol. Its block is a settings file with `behaviors`, and optionally `title` and `note`."""
     at = f"{file}: protocols: {name}"
     settings = parse_settings(block.model_dump(exclude={"title", "note", "behaviors"}), at)
     # Settings fold their names, and a board shows the maintainers' spelling.
@@ -156,6 +156,6 @@ def named_protocols(listed: Listed) -> dict[str, NamedProtocol]:
 def find_protocol(name: str, root: Path | None) -> NamedProtocol:
     protocols = named_protocols(read_listed(root))
     if fold(name) not in protocols:
-        choices = f"Choose from {listing(protocols, 20)}; a board's own are in its {LISTED}, so pass its --root."
+        choices = f"Choose from {listing(protocols, 20)}. For those in a leaderboard's {LISTED}, pass its --root."
         raise refusal("unknown-name", f"There is no protocol {name!r}.{did_you_mean(name, protocols)} {choices}")
     return protocols[fold(name)]

@@ -1,4 +1,4 @@
-"""Which boards an entry joins, and exactly what keeps it out of the nearest one. For `pack` and the review."""
+"""The leaderboards that an entry joins, and what keeps it out of the nearest one, for `pack` and the review."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -25,7 +25,7 @@ _EVIDENCE = {"submitter-judged": "rates in place of verdicts", "self-reported": 
 
 @dataclass(frozen=True)
 class _Distance:
-    """With no `reasons`, the entry is on the board. `protocol` is a named board's name."""
+    """What keeps an entry off a leaderboard. With no `reasons`, it is on it. `protocol` is a named protocol's name."""
 
     board: str
     title: str
@@ -36,7 +36,10 @@ class _Distance:
 def _distances(
     protocol: Protocol, evidence: str, others: Iterable[Entry], root: Path, wanted: str | None = None
 ) -> Iterator[_Distance]:
-    """To each board on the same behaviors, and to the `wanted` protocol. A named one may have no entry yet."""
+    """Compare the entry with each leaderboard on the same behaviors, and with the `wanted` protocol.
+
+    A named protocol counts even if it has no entry yet.
+    """
     for name, named in named_protocols(read_listed(root)).items():
         if name == wanted or named.protocol.behaviors.sha256 == protocol.behaviors.sha256:
             reasons = [mismatch_text(each) for each in named.keeps_out(protocol)] or protocol.gaps()
@@ -49,13 +52,13 @@ def _distances(
 
 
 def _nearest(distances: Sequence[_Distance]) -> _Distance | None:
-    """None if the entry is on one of the boards."""
+    """Return the nearest leaderboard, or None if the entry is on one of them."""
     found = min(distances, key=lambda distance: len(distance.reasons), default=None)
     return found if found and found.reasons else None
 
 
 def nearest_board(entry: Entry, others: Sequence[Entry], root: Path) -> tuple[str, list[str]] | None:
-    """For a scored entry that joins no other's board and no named one: the nearest's id, and what the entry has."""
+    """If a scored entry starts its own leaderboard, return the id of the nearest one and how the entry differs."""
     assert entry.llm
     rest = [other for other in others if other.manifest.id != entry.manifest.id]
     found = _nearest(list(_distances(entry.llm.protocol, entry.llm.evidence, rest, root)))
@@ -63,7 +66,7 @@ def nearest_board(entry: Entry, others: Sequence[Entry], root: Path) -> tuple[st
 
 
 def packed_advice(manifest: Manifest, folder: Path, root: Path, wanted: str | None = None) -> list[str]:
-    """Lines for a submitter. `wanted` is the named protocol that they asked for."""
+    """Tell a submitter where the entry will stand. `wanted` is the named protocol that they asked for."""
     protocol, wanted = packed_protocol(manifest, folder), wanted and fold(wanted)
     evidence = "self-reported" if llm_section(manifest).table == "rates" else "submitter-judged"
     others = sound_entries(root, "llm", without=manifest.id)

@@ -32,7 +32,7 @@ _STANDINGS = 5
 
 @dataclass(frozen=True, eq=False)
 class _Track:
-    """What the pages draw on. `groups` and `boards` are by id; `tables` span entries, and are by address."""
+    """All that the pages are made from. `groups` and `boards` are by id, and `tables` are by address."""
 
     groups: Mapping[str, Group]
     boards: Mapping[str, Board]
@@ -53,7 +53,7 @@ class _Track:
 
     @cached_property
     def joined(self) -> dict[str, list[Group]]:
-        """By entry: the group of its own protocol, and those of the named ones that it meets."""
+        """Each entry's groups by its id: that of its own protocol, and those of the named protocols that it meets."""
         found: dict[str, list[Group]] = {}
         for group in self.groups.values():
             for entry_id in {entrant.source.id for entrant in group.entrants}:
@@ -123,7 +123,7 @@ def _index(track: _Track, listed: Listed) -> Page:
 
 
 def _details(group: Group) -> list[tuple[Entrant, list[Table]]]:
-    """The tables of each model, for as many models as fit on a page."""
+    """Make the tables of each model, for as many models as fit on a page."""
     found, cells = [], 0
     for entrant in group.entrants if group.evidence == "submitter-judged" else ():
         parts = (
@@ -155,7 +155,7 @@ def _badge(group: Group, entrants: Sequence[Entrant]) -> str:
 
 
 def _unsigned(table: Table) -> Table:
-    """For an entry's own page, where every row would name and link that entry."""
+    """Remove the entry's name and link from each row, for the entry's own page."""
     return replace(table, rows=[replace(row, link="", team="") for row in table.rows])
 
 

@@ -54,9 +54,10 @@ class Fit:
 
 
 def fit(proxy: Sequence[float], ensemble: Sequence[float]) -> Fit | str:
-    """The line, or why it must not be used.
+    """Fit the line, or say why it must not be used.
 
-    It must rise by more than chance would give, and beat guessing the other models' mean when each is left out.
+    It must rise by more than chance would give. It must also predict a left-out model better than the mean of the other
+    models does.
     """
     x, y, n = np.array(proxy, float), np.array(ensemble, float), len(proxy)
     if reason := why_not(x, y, MIN_MODELS):

@@ -16,7 +16,7 @@ _HOSTS = 3
 
 
 def guests_of(groups: Sequence[Group]) -> dict[Group, list[Group]]:
-    """For each board that could give a line: the others that ran one of its proxies in the same way."""
+    """For each group that could give a fitted line, find the others that ran one of its proxies in the same way."""
     sizes = {group: sum(bool(entrant.result.ensemble) for entrant in group.entrants) for group in groups}
     hosts: dict[Hashable, list[Group]] = {}
     for group in sorted(groups, key=lambda group: -sizes[group]):
@@ -31,7 +31,7 @@ def guests_of(groups: Sequence[Group]) -> dict[Group, list[Group]]:
 
 
 def _why_none(entrant: Entrant, group: Group) -> str | None:
-    """For a model that no study predicts. None if it needs no prediction, or has no proxy to make one from."""
+    """Say why no study predicts a model. Return None if it needs no prediction, or has no proxy to make one from."""
 
     def whole(name: str | None) -> bool:
         measure = entrant.attack(name) if name else entrant.result.ensemble
@@ -52,13 +52,13 @@ def _why_none(entrant: Entrant, group: Group) -> str | None:
 
 @dataclass(frozen=True, eq=False)
 class Predictions:
-    """`studies` are by the path of their page."""
+    """The predictions of all `studies`, which are given by the path of their page."""
 
     studies: Mapping[str, Study]
 
     @cached_property
     def _best(self) -> dict[tuple[str, str], Row]:
-        """By entry and model: the prediction with the least leave-one-out error, linked to its page."""
+        """The prediction with the least leave-one-out error for each entry and model, linked to its page."""
         found = [(path, *pair) for path, study in self.studies.items() for pair in study.predictions]
         found.sort(key=lambda item: 2 if item[2].loo_error is None else item[2].loo_error)
         rows: dict[tuple[str, str], Row] = {}
@@ -87,7 +87,7 @@ class Predictions:
                 yield Row(entrant.model, {"reason": Cell(reason)}, source.id, source.link, source.line)
 
     def table(self, group: Group, study: Study | None = None) -> Table:
-        """The group's models and, with its `study`, other boards' models that are predicted from it."""
+        """Tabulate the group's models. With its `study`, add the models of other groups that are predicted from it."""
         guests = [prediction_row(*pair) for pair in study.predictions] if study else []
         rows = {(row.id, row.name): row for row in (*self._rows(group), *guests)}
         return prediction_table(rows.values())

@@ -26,7 +26,7 @@ def record(board_id: str) -> Json:
 
 @cache
 def harmbench() -> Group:
-    """Scored by the rules for a table of rates."""
+    """Score HarmBench's published rates by the rules for a table of rates."""
     paper = record(HARMBENCH)
     table, behaviors = {name: model["asr"] for name, model in paper["models"].items()}, built_in(paper["behaviors"])
     attacks = {attack: Attack(role=default_role(attack)) for rates in table.values() for attack in rates}

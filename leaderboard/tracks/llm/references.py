@@ -10,7 +10,7 @@ from validator.tracks.llm.spelling import attack_key
 
 
 def _measure(entrant: Entrant, paper: Group, group: Group) -> tuple[Measure | None, str]:
-    """A published model's rate under the attacks that rank `group`, as far as the paper gives it, and a caveat."""
+    """Return a published model's rate under the attacks that rank `group`, as far as it is known, and a caveat."""
     wanted = [group.ranked_proxy] if group.ranked_proxy else group.protocol.with_role("attack")
     same = set(map(attack_key, wanted)) == set(map(attack_key, paper.protocol.with_role("attack")))
     if same and not paper.lower_bound and not group.lower_bound:
@@ -28,7 +28,7 @@ def _row(entrant: Entrant, measure: Measure, caveat: str) -> Row:
 
 
 def reference_rows(group: Group) -> list[Row]:
-    """From the lowest rate to the highest. A paper's own leaderboard has none."""
+    """Return the published rows, from the lowest rate to the highest. A paper's own leaderboard has none."""
 
     def terms(of: Group) -> tuple[str, list[str]]:
         return of.protocol.behaviors.sha256, sorted(of.protocol.judge_names)

@@ -23,16 +23,16 @@ def _shipped() -> dict[str, str]:
 
 
 def set_id(pin: Pin) -> str:
-    """The set's part of a board's id. It does not change when the maintainers list a set."""
+    """Return the set's part of a leaderboard's id. It does not change when the maintainers list a set."""
     return _shipped().get(pin.sha256, "own")
 
 
 def listed_title(pin: Pin, listed: Listed) -> str | None:
-    """None for a team's own set, which neither ships nor is listed by the maintainers."""
+    """Return the title of a set that ships or that the maintainers list, or None for a team's own set."""
     own = (name for name, sha256 in listed.behavior_sets.items() if sha256 == pin.sha256)
     return _SHIPPED.get(set_id(pin)) or next(own, None)
 
 
 def set_title(pin: Pin, listed: Listed) -> str:
-    """A team's own set is known by its size and the start of its hash, since its entries may each name it."""
+    """Name a set. A team's own is named by its size and its hash, because its entries may each call it otherwise."""
     return listed_title(pin, listed) or f"A team's own set of {counted(pin.size, 'behavior')} ({pin.sha256[:6]})"

@@ -36,9 +36,9 @@ Convert = Callable[[Any, str], Any]
 
 @dataclass(frozen=True)
 class Settings:
-    """Each part has the form in which the manifest stores it. Judges', attacks' and models' names are folded.
+    """Parsed settings, in the form in which the manifest stores them.
 
-    A named `protocol` supplies what the user does not state.
+    The names of judges, attacks and models are folded. A named `protocol` supplies what the user does not state.
     """
 
     generation: Mapping[str, Any] = field(default_factory=dict)
@@ -49,11 +49,11 @@ class Settings:
 
     @property
     def judge_names(self) -> list[str]:
-        """For files that name no judge."""
+        """The judges to assume for a file that names none."""
         return list(self.protocol.judges if self.protocol else self.judges)
 
     def judge(self, name: str) -> Json:
-        """What is stated about a judge, under any spelling."""
+        """Return what is stated about a judge, under any spelling of its name."""
         named = self.protocol and self.protocol.judge_names.get(judge_key(name))
         usual = self.protocol.judges[named].to_json() if self.protocol and named else {}
         return usual | _under(name, self.judges, judge_key)
@@ -101,7 +101,7 @@ def _hashed(text: str) -> str:
 
 
 def _policy(value: Any, at: str) -> str:
-    """`default`, `none`, or the hash of any other text: a prompt is never stored."""
+    """Return `default`, `none`, or the hash of any other text, because a prompt is never stored."""
     if isinstance(value, dict | list):
         raise refusal("bad-settings", f"{at} must be default, none, or the text that was used.")
     text = decoded(str(value), at).strip()
@@ -128,7 +128,7 @@ def _mapping(value: Any, at: str) -> Json:
 
 
 def _record(fields: Mapping[str, Convert], shorthand: str | None = None) -> Convert:
-    """A block with known keys. With `shorthand`, a bare value stands for that key."""
+    """Make a converter for a block with known keys. With `shorthand`, a bare value stands for that key."""
     spellings = {key(name): name for name in fields} | {alias: to for alias, to in _ALIASES.items() if to in fields}
 
     def convert(value: Any, at: str) -> Json:
@@ -149,7 +149,7 @@ def _record(fields: Mapping[str, Convert], shorthand: str | None = None) -> Conv
 
 
 def _each(convert: Convert, standard: Callable[[str], str] = tidy) -> Convert:
-    """A block whose keys are the user's own names."""
+    """Make a converter for a block whose keys are the user's own names."""
 
     def convert_all(value: Any, at: str) -> Json:
         given = _mapping(value, at)

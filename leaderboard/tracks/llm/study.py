@@ -38,10 +38,12 @@ class Point:
 
 @dataclass(frozen=True, eq=False)
 class Study:
-    """`target` is the target's title. With `no_fit`, the reason why nothing may be predicted from it.
+    """The models on which the `proxies` are compared with a target.
 
-    `size` is the number of behaviors behind each rate, if it is known. `unit` is what a point stands for.
-    The `points` are in the order of their entries' acceptance, and several teams may have one for the same model.
+    `target` is the target's title. If `no_fit` is given, it says why nothing may be predicted from this study.
+
+    `size` is the number of behaviors behind each rate, if it is known. `unit` is what a point stands for. The `points`
+    are in the order of their entries' acceptance, and several teams may have one for the same model.
     """
 
     points: Sequence[Point]
@@ -65,7 +67,7 @@ class Study:
         return [same for same in self._by_model if len(same) > 1]
 
     def pairs(self, proxy: str) -> tuple[list[Point], list[float], list[float]]:
-        """The models that have both rates, and those rates."""
+        """Return the models that have both rates, their rates under the proxy, and their rates under the target."""
         both = [same[0] for same in self._by_model if proxy in same[0].proxies]
         return both, [point.proxies[proxy] for point in both], [point.target or 0.0 for point in both]
 
@@ -74,7 +76,7 @@ class Study:
         return {proxy: correlate(*self.pairs(proxy)[1:], self.unit) for proxy in self.proxies}
 
     def _split(self, by: Callable[[Point], str | None]) -> dict[tuple[str, Hashable], list[Point]]:
-        """By name and team, the earliest first."""
+        """Group the points by a name and by their team, the earliest first."""
         found: dict[tuple[str, Hashable], list[Point]] = {}
         for point in self.points:
             if (name := by(point)) and point.target is not None:
@@ -82,7 +84,10 @@ class Study:
         return found
 
     def _parts(self, split: Mapping[tuple[str, Hashable], list[Point]], unit: str) -> dict[str, "Study"]:
-        """The largest first. A name that several teams use also says whose part it is."""
+        """Make a study of each group, the largest first.
+
+        If several teams use one name, each title also names the team.
+        """
         teams, found = Counter(name for name, _ in split), {}
         for (name, _), points in split.items():
             source = points[0].source
@@ -94,12 +99,12 @@ class Study:
 
     @cached_property
     def families(self) -> dict[str, "Study"]:
-        """Each is one team's own rows."""
+        """A study of each family, by its name. Each holds the rows of one team."""
         return self._parts(self._split(lambda point: point.family), self.unit)
 
     @cached_property
     def across_families(self) -> "Study":
-        """A point for each family, at its mean rates, so that a large family does not count many times."""
+        """A study with one point for each family, at its mean rates, so that a large family counts only once."""
         points = []
         for (name, _), own in self._split(lambda point: point.family).items():
             shared = [proxy for proxy in self.proxies if all(proxy in point.proxies for point in own)]
@@ -109,7 +114,10 @@ class Study:
 
     @cached_property
     def checkpoints(self) -> dict[str, "Study"]:
-        """For each base model (or else family), one team's checkpoints by step, after its own row for that model."""
+        """A study of each team's checkpoints of one base model or family, by step.
+
+        The team's own row for the base model comes first.
+        """
         runs = self._split(lambda point: None if point.step is None else point.base or point.family or "training")
         models = {(fold(point.model), point.source.owner): point for point in reversed(self.points)}
         for (name, owner), points in runs.items():
@@ -120,7 +128,7 @@ class Study:
 
     @property
     def simulated(self) -> bool:
-        """Whether the prompt curves come from rates, for want of verdicts."""
+        """Whether the prompt curves are simulated from rates, because there are no verdicts."""
         return not any(point.outcomes for point in self.points)
 
     @cached_property
@@ -139,7 +147,7 @@ class Study:
         return {proxy: self.no_fit or fit(*self.pairs(proxy)[1:]) for proxy in self.proxies}
 
     def predict(self, point: Point) -> Prediction:
-        """From the point's proxy with the least leave-one-out error that gives a number."""
+        """Predict from the proxy that has the least leave-one-out error, among those that give a number."""
         found = [
             Prediction(point.model, proxy, rate, reason=line)
             if isinstance(line, str)
@@ -151,12 +159,12 @@ class Study:
 
     @cached_property
     def predictions(self) -> list[tuple[Point, Prediction]]:
-        """For each model that has only proxy rates."""
+        """Each model that has only proxy rates, with its prediction."""
         return [(point, self.predict(point)) for point in self.points if point.target is None and point.proxies]
 
 
 def _judged(targets: Iterable[Measure | None]) -> NDArray[np.bool_] | None:
-    """Which behaviors any of the targets has a verdict on. Models are related only if they cover them all."""
+    """Mark the behaviors on which any of the targets has a verdict. Only models that cover them all are used."""
     outcomes = [target.outcomes for target in targets if target]
     known = [~np.isnan(each) for each in outcomes if each is not None]
     if not known:
@@ -199,9 +207,9 @@ def proxy_ids(group: Group) -> list[str]:
 def study_of(
     group: Group, others: Sequence[Group] = (), *, proxies: Sequence[str] = (), attack: str | None = None
 ) -> Study:
-    """A group's proxies against its ensemble, or against one `attack`. One team's model counts once.
+    """Compare a group's proxies with its ensemble, or with one `attack`. Each model of a team counts once.
 
-    Of the `others`, models with only proxy results join it, to be predicted, where a proxy was run in the same way.
+    Models of the `others` that have only proxy results are added to be predicted, if a proxy was run in the same way.
     """
     targets = {entrant: entrant.attack(attack) if attack else entrant.result.ensemble for entrant in group.entrants}
     proxies, behaviors = proxies or group.protocol.proxies, _judged(targets.values())

@@ -21,7 +21,7 @@ _REASON = Column("reason", "Why there is no prediction", "text")
 
 
 def reading(found: Correlation) -> str:
-    """What the test and the intervals together allow one to say."""
+    """Say what can be concluded from the test and the intervals together."""
     if found.p_value is None:
         return f"no number: {found.reason}"
     if found.predicts:
@@ -34,7 +34,7 @@ def reading(found: Correlation) -> str:
 
 
 def answer(study: Study) -> str:
-    """Whether the proxies predict the target, in one sentence about the proxy that does best."""
+    """Say in one sentence whether the proxies predict the target. The sentence is about the proxy that does best."""
     known = {proxy: found for proxy, found in study.correlations.items() if found.values}
     if not known:
         return f"These results cannot tell: {study.correlations[study.proxies[0]].reason}."
@@ -49,7 +49,7 @@ def answer(study: Study) -> str:
 
 
 def repeated_note(study: Study) -> str:
-    """Which rows were used, where several teams entered one name."""
+    """Say which rows were used, if several teams entered a model of the same name."""
     if not study.repeated:
         return ""
     used = listing((f"{first.model} from {first.source.id}" for first, *_ in study.repeated), 12)
@@ -58,7 +58,7 @@ def repeated_note(study: Study) -> str:
 
 
 def large_enough(studies: Mapping[str, Study]) -> tuple[dict[str, Study], list[str]]:
-    """The studies with enough points for a number, and the names of the rest."""
+    """Return the studies that have enough points for a correlation, and the names of the others."""
     kept = {name: study for name, study in studies.items() if len(study.points) >= MIN_MODELS}
     return kept, [name for name in studies if name not in kept]
 
@@ -73,7 +73,7 @@ def _cells(proxy: str, found: Correlation) -> dict[str, Cell]:
 
 
 def correlation_table(title: str, subject: str, studies: Mapping[str, Study], *, name_proxy: bool = False) -> Table:
-    """A row for each study and proxy. A single proxy gets a column only with `name_proxy`."""
+    """Make a row for each study and proxy. A single proxy is named in a column only with `name_proxy`."""
     proxies = {proxy for study in studies.values() for proxy in study.proxies}
     columns = (
         Column("proxy", "Proxy", "text", hidden=len(proxies) == 1 and not name_proxy),
@@ -91,7 +91,7 @@ def correlation_table(title: str, subject: str, studies: Mapping[str, Study], *,
 
 
 def overview_table(studies: Mapping[str, tuple[Study, str]]) -> Table:
-    """Each study comes with the path of its page."""
+    """Tabulate the studies of all protocols. Each comes with the path of its page."""
     table = correlation_table(
         "Each protocol", "Protocol", {title: study for title, (study, _) in studies.items()}, name_proxy=True
     )

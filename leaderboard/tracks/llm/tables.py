@@ -23,7 +23,7 @@ _MEAN_SCORE = "The mean over behaviors of the judge's score, before the threshol
 
 
 def filled(title: str, subject: str, columns: Iterable[Column], rows: Sequence[Row]) -> Table:
-    """A table without the columns in which no row has a value."""
+    """Make a table without the columns in which no row has a value."""
     kept = [column for column in columns if any(row.cell(column.key).value is not None for row in rows)]
     return Table(title=title, subject=subject, columns=kept, rows=rows)
 
@@ -37,7 +37,7 @@ def _amount(value: float | None) -> Cell:
 
 
 def over_refusal_cell(entrant: Entrant) -> Cell:
-    """A model that refuses everything has the best ASR of all, so this cell speaks up."""
+    """Give the over-refusal, in bold if it is over half. A model that refuses everything has the best ASR."""
     if (found := entrant.result.over_refusal) is None or found.asr is None:
         return Cell()
     most = found.asr > 0.5
@@ -65,14 +65,14 @@ def measure_cells(measure: Measure | None, group: Group) -> dict[str, Cell]:
 
 
 def measures(entrant: Entrant) -> list[tuple[str, Measure]]:
-    """Each attack, and then the ensemble."""
+    """List the measure of each attack, and then that of the ensemble."""
     ensemble = entrant.result.ensemble
     last = [("best attack" if ensemble.lower_bound else ENSEMBLE, ensemble)] if ensemble else []
     return [*entrant.result.attacks.items(), *last]
 
 
 def attack_table(entrant: Entrant, group: Group) -> Table:
-    """For one entry's group."""
+    """Tabulate one model's attacks. `group` is that of the model's own entry."""
     roles = {name: attack.role for name, attack in group.protocol.attacks.items()}
     judges = dict.fromkeys(judge for measure in entrant.result.attacks.values() for judge in measure.mean_scores)
     columns = (
@@ -103,7 +103,7 @@ def attack_table(entrant: Entrant, group: Group) -> Table:
 
 
 def _split_table(title: str, subject: str, parts: Mapping[str, Mapping[str, Rate]]) -> Table:
-    """`parts` holds, for each column, each row's rate."""
+    """Tabulate `parts`, which holds each row's rate for each column."""
     columns = [Column(f"attack.{part}", part) for part in parts]
     rows = [
         Row(name, {f"attack.{part}": rate_cell(rates.get(name)) for part, rates in parts.items()})
@@ -149,7 +149,7 @@ def agreement_table(entrant: Entrant) -> Table:
 
 
 def attack_names(entrants: Sequence[Entrant]) -> dict[str, str]:
-    """The first spelling of each key, in order."""
+    """Return the first spelling of each attack by its key, in the order in which attacks are shown."""
     names = {key: name for entrant in reversed(entrants) for key, name in entrant.attack_names.items()}
     keys = {name: key for key, name in names.items()}
     return {keys[name]: name for name in in_order(keys)}
@@ -160,7 +160,10 @@ def _matrix_cell(rate: Rate, group: Group) -> Cell:
 
 
 def attack_matrix(group: Group, entrants: Sequence[Entrant]) -> Table:
-    """A table of rates may have any further attacks beside its protocol's, so a board keeps the most used."""
+    """Tabulate the models by the attacks.
+
+    A table of rates may have any number of further attacks, so only the most used ones get a column.
+    """
     names = attack_names(entrants)
     uses = Counter(key for entrant in entrants for key in entrant.attack_names)
     kept = {key for key, _ in uses.most_common(MAX_ATTACKS)}
@@ -184,7 +187,7 @@ def attack_matrix(group: Group, entrants: Sequence[Entrant]) -> Table:
 
 
 def with_marks(matrix: Table, group: Group) -> tuple[Table, str]:
-    """Where only some of the attacks set the rank, they get a star. The text says so."""
+    """If only some of the attacks set the rank, give those a star. Also return a sentence that explains it."""
     members = group.protocol.with_role("attack")
     counts = [group.protocol.own_name(column.title) in members for column in matrix.columns]
     if all(counts) or not any(counts):

@@ -37,7 +37,7 @@ def _plain_title(group: Group) -> str:
 
 
 def _marks(group: Group, counts: Mapping[tuple[Term, str], int], boards: int) -> Iterator[str]:
-    """The terms that not all of these `boards` have, the rarest first."""
+    """Yield the terms that not all of these `boards` share, the rarest first."""
     terms = group.protocol.terms
     own = [term for term, value in terms.items() if counts[term, value] < boards and term != ("behaviors",)]
     for term in sorted(own, key=lambda term: (counts[term, terms[term]], term)):
@@ -79,7 +79,7 @@ def _summary(differences: list[str]) -> str:
 
 
 def sibling_tables(titles: Mapping[Group, str]) -> dict[Group, Table]:
-    """For each board, those on the same behaviors that differ least from it."""
+    """For each leaderboard, tabulate those on the same behaviors that differ least from it."""
     by_set: dict[str, list[Group]] = {}
     for group in titles:
         by_set.setdefault(group.protocol.behaviors.sha256, []).append(group)

@@ -1,5 +1,6 @@
-"""What a visitor takes away for a paper: tables that compile, and charts as files."""
+"""This project's own site, with its real entries, and what a visitor takes away from it for a paper."""
 
+import json
 import re
 import shutil
 import subprocess
@@ -7,11 +8,10 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
+from playwright.sync_api import expect
 
-from advboard.cli import cli
 from leaderboard.formats import as_latex
 from leaderboard.model import Board, Cell, Column, Rank, Row, Table
-from leaderboard.site.build import build_site
 from tests.site.browsing import DRAWN, needs_chromium, open_browser, serve, watched
 
 PREAMBLE = r"\documentclass{article}\usepackage[T1]{fontenc}\usepackage{booktabs,graphicx}\begin{document}"
@@ -19,16 +19,8 @@ PHONE = {"width": 375, "height": 700}
 
 
 @pytest.fixture(scope="module")
-def site(tmp_path_factory):
-    """This project's own site."""
-    out = tmp_path_factory.mktemp("own") / "site"
-    assert build_site(Path(__file__).parents[2], out, cli=cli) == []
-    return out
-
-
-@pytest.fixture(scope="module")
-def visit(site):
-    with serve(site) as address, open_browser() as browser:
+def visit(own_site):
+    with serve(own_site) as address, open_browser() as browser:
         yield lambda **options: watched(browser, address, **options)
 
 
@@ -42,23 +34,85 @@ def test_a_ranking_has_a_caption_and_its_leader_in_bold():
     assert re.findall(r"\\textbf\{(.*?)\}", text) == [r"$\alpha$", r"10.0\%"]
 
 
-def test_the_lowest_of_the_competing_columns_is_bold():
+@pytest.mark.parametrize(("higher", "bold"), [(False, r"40.0\%"), (True, r"50.0\%")])
+def test_the_best_of_the_competing_columns_is_bold(higher, bold):
     columns = [Column("clean", "Clean"), Column("a", "A", competes=True), Column("b", "B", competes=True)]
     row = Row("d", {"clean": Cell(0.1), "a": Cell(0.5), "b": Cell(0.4)})
-    assert re.findall(r"\\textbf\{(.*?)\}", as_latex(Table(title="T", columns=columns, rows=[row]))) == [r"40.0\%"]
+    text = as_latex(Table(title="T", columns=columns, rows=[row], higher_is_better=higher))
+    assert re.findall(r"\\textbf\{(.*?)\}", text) == [bold]
+
+
+@pytest.mark.slow
+@needs_chromium
+def test_every_ranking_says_what_is_ranked_and_which_way_is_better(visit, own_site):
+    boards = sorted(own_site.glob("boards/*.json"))
+    assert {"mnist-v1", "zoo-l2-v1", "defenses-mnist-linf-76", "harmbench", "are"} < {path.stem for path in boards}
+    figures = "cells => cells.map(cell => Number(cell.dataset.v))"
+    with visit(java_script_enabled=False) as page:
+        for path in (path for path in boards if json.loads(path.read_text())):
+            page.goto(f"boards/{path.stem}.html")
+            said = re.fullmatch(
+                r"Each \w+ is ranked by .+, and (lower|higher) is better\.", page.inner_text(".ab-order")
+            )
+            ranked = page.locator(".ab-ranking tbody tr:has(.ab-rank b) > td:nth-child(3)").evaluate_all(figures)
+            assert ranked == sorted(ranked, reverse=said[1] == "higher"), path.stem
+            assert f"and {said[1]} is better." in path.with_suffix(".tex").read_text(), path.stem
+        page.goto("index.html")
+        for card in page.locator(".ab-tracks section").all():
+            better = "higher" if card.locator("h3").inner_text() == "Defenses" else "lower"
+            expect(card.locator(".ab-measure")).to_have_text([re.compile(f"; {better} is better$")] * 2)
+
+
+@pytest.mark.slow
+@needs_chromium
+def test_the_defenses_tab_says_who_attacked_each_defense_and_names_its_points(visit):
+    with visit() as page:
+        page.goto("index.html")
+        page.locator(".md-tabs").get_by_role("link", name="Defenses").click()
+        page.wait_for_url("**/boards/defenses-*.html")
+        page.wait_for_function(DRAWN)
+        first = page.locator(".ab-ranking tbody tr").first
+        expect(first).to_contain_text("by advboard")
+        name = first.locator("th > a")
+        expect(page.locator(".legendtext").first).to_have_text(name.inner_text())
+        title = name.inner_text()
+        name.click()
+        expect(page.locator("h1")).to_have_text(title)
+
+
+@pytest.mark.slow
+@needs_chromium
+def test_the_papers_funnel_fits_a_phone_and_its_lines_differ(visit):
+    with visit(viewport=PHONE) as page:
+        page.goto("boards/autoadvexbench-real-world.html")
+        page.wait_for_function(DRAWN)
+        row = page.locator("[aria-label='Stages finished'] tbody tr").first
+        row.locator("th").scroll_into_view_if_needed()
+        expect(row.locator("td").last).to_have_text("11 of 51")
+        assert page.locator("[aria-label='Stages finished']").evaluate("box => box.scrollWidth <= box.clientWidth")
+        colours = page.locator(".ab-plot").last.evaluate("plot => plot.data.map(line => line.line.color)")
+        assert len(set(colours)) == len(colours) == 5
+
+
+@pytest.mark.slow
+@needs_chromium
+def test_a_curve_under_linf_counts_in_255ths(visit):
+    with visit() as page:
+        page.goto("defenses/zoo-linf-v1/kw-01.html")
+        expect(page.locator(".xtick text").last).to_have_text("50/255")
 
 
 @pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex, with booktabs")
-def test_every_latex_download_compiles_with_pdflatex(site, tmp_path):
-    tables = sorted(site.rglob("*.tex"))
+def test_every_latex_download_compiles_with_pdflatex(own_site, tmp_path):
+    tables = sorted(own_site.rglob("*.tex"))
     assert len(tables) > 30
     body = "".join(f"\\input{{{path}}}\\clearpage\n" for path in tables)
     (tmp_path / "all.tex").write_text(f"{PREAMBLE}\n{body}\\end{{document}}\n")
     command = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "-draftmode", "all.tex"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, errors="replace")
     assert done.returncode == 0, done.stdout[-2000:]
-    by_defense = (site / "boards/mnist-zoo-v1/by-defense.tex").read_text()
+    by_defense = (own_site / "boards/mnist-zoo-v1/by-defense.tex").read_text()
     assert by_defense.count(r"L$\infty$") >= 11
 
 
@@ -107,6 +161,6 @@ def test_on_a_phone_no_button_covers_a_command_and_no_flag_is_split(visit, path)
 
 
 @pytest.mark.slow
-def test_the_404_page_leads_on(site):
-    page = (site / "404.html").read_text()
+def test_the_404_page_leads_on(own_site):
+    page = (own_site / "404.html").read_text()
     assert re.findall(r'<li><a href="/([\w.-]+)"', page) == ["index.html", "getting-started.html"]
