@@ -71,6 +71,7 @@ def test_score_gives_the_figures_and_goes_on_from_its_saved_tasks(root, ten_suit
     found = run("score", folder, "--root", root, "--json").json
     expected = {"clean_accuracy": 0.9, "robust_accuracy": 0.6, "proven": 0.6, "board": BOARD, "rank": 1}
     assert found.items() >= (expected | {"method": "autoattack-standard"}).items()
+    assert json.loads((folder / "result.json").read_text())["device"].startswith(("cpu", "cuda ("))
     # Wilson's interval for 12 of 20, from scipy.
     assert found["robust_accuracy_interval"] == pytest.approx([0.38658, 0.78119], abs=1e-5)
     quick = run("score", folder, "--root", root, "--quick", "--json").json

@@ -9,7 +9,7 @@ from validator.defenses.loading import channels_last
 from validator.defenses.onnx.graph import bad_net
 from validator.defenses.onnx.trial import loaded
 from validator.errors import BoardFailure
-from validator.io.arrays import Images, encode_array
+from validator.io.arrays import Images
 from validator.io.jsonio import Json
 from validator.scoring.device import choose_device, device_name
 from validator.scoring.predict import predict
@@ -30,8 +30,8 @@ def predicted(net: Path, defense: Defense, images: Images, device: str, seed: in
 
 def audit_labels(net: Path, defense: Defense, images: Images, device: str) -> Json:
     """Classify images that no attack has touched. If the net fails on them, the file is refused."""
-    module = module_of(net, defense, device := choose_device(device))
+    device = choose_device(device)  # A device that fails is not the file's fault.
     try:
-        return encode_array(predict(module, defense, images, device=device))
+        return predicted(net, defense, images, device, 0)
     except BoardFailure as failure:
         raise bad_net(str(failure)) from None

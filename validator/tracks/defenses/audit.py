@@ -31,12 +31,13 @@ def shifted(images: Images) -> Images:
     return moved
 
 
-def labels_of(net: Path, defense: Defense, images: Images, device: str, processor_seconds: float = np.inf) -> Labels:
-    """Classify the images in the child process, with seed 0. Returns labels of shape (draws, N)."""
+def classify(
+    net: Path, defense: Defense, images: Images, device: str, processor_seconds: float = np.inf
+) -> tuple[Labels, str]:
+    """Run the net in the child process, with seed 0. Returns the labels (draws, N), and the name of the device."""
     function = "validator.scoring.submitted:audit_labels"
     reply = CHILD.call(defense.sha256, function, net, defense, images, device, processor_seconds=processor_seconds)
-    labels: Labels = decode_array(reply)
-    return labels
+    return decode_array(reply["labels"]), str(reply["device"])
 
 
 def is_near_chance(accuracy: float, classes: int) -> bool:

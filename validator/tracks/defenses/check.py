@@ -12,7 +12,7 @@ from validator.suites.images import clean_images
 from validator.suites.model import Suite
 from validator.suites.parts import Defense
 from validator.suites.submitted import DefenseSection
-from validator.tracks.defenses.audit import accuracy_warnings, labels_of, shifted
+from validator.tracks.defenses.audit import accuracy_warnings, classify, shifted
 
 _TRIAL = "validator.defenses.onnx.trial"
 SAMPLE_MULTIPLY_ADDS = 3 * 10**11
@@ -72,6 +72,7 @@ def net_warnings(net: Path, section: DefenseSection, suite: Suite) -> Iterator[P
     if count >= min(dataset.count, _LEAST_SAMPLE):
         with _in_time(f"Running the net on {count:,} images"):
             seconds = 10 + _allowance(cost, count * defense.draws)
-            labels = [labels_of(net, defense, each, "cpu", seconds) for each in (clean[:count], shifted(clean[:count]))]
+            samples = clean[:count], shifted(clean[:count])
+            labels = [classify(net, defense, each, "cpu", seconds)[0] for each in samples]
         accuracy, moved = (float((each == dataset.labels[:count]).mean()) for each in labels)
         yield from accuracy_warnings(accuracy, moved, count, defense)

@@ -10,7 +10,7 @@ from validator.suites.catalog import find_suite, stored_suite_ids, suite_by_id
 from validator.suites.images import clean_images
 from validator.suites.model import Suite
 from validator.suites.submitted import NET_FILE, DefenseManifest, DefenseResult, as_defense, suite_of
-from validator.tracks.defenses.audit import Audit, labels_of, shifted
+from validator.tracks.defenses.audit import Audit, classify, shifted
 from validator.tracks.defenses.check import net_warnings
 from validator.tracks.track import Predictions, Track
 
@@ -39,10 +39,11 @@ class DefenseTrack(Track[DefenseResult, Audit]):
 
     def score(self, manifest: Manifest, files: Path, predicted: Predictions | None) -> Audit:
         assert predicted and predicted.suite.lender
-        suite, device = predicted.suite, predicted.device
+        suite = predicted.suite
         (defense,) = suite.listed
         images = clean_images(suite, defense.dataset)
-        clean, moved = (labels_of(files / NET_FILE, defense, each, device) for each in (images, shifted(images)))
+        clean, device = classify(files / NET_FILE, defense, images, predicted.device)
+        moved, _ = classify(files / NET_FILE, defense, shifted(images), predicted.device)
         return Audit(suite_of(as_defense(manifest), predicted.suite.lender, suite.folder, clean), moved, device)
 
     def stored(self, figures: Audit, manifest: Manifest, **header: Any) -> DefenseResult:
