@@ -12,6 +12,7 @@ from advboard.lab.attacks.triggers import TRIGGERS
 from tests.defenses.shipped import SHIPPED, SUITES
 from validator.defenses.loading import load_defense
 from validator.scoring.predict import predict, seeded
+from validator.suites.catalog import find_suite
 from validator.suites.images import clean_images
 from validator.tracks.images.result import hashes_match, read_image_result
 from validator.tracks.images.section import image_section
@@ -35,7 +36,7 @@ def scores(suite, method):
 def test_the_result_is_current_and_every_gap_has_a_reason(folder):
     manifest = read_manifest(folder)
     section = image_section(manifest)
-    suite = SHIPPED[section.suite.id]
+    suite = find_suite(section.suite.id, ENTRIES.parents[1])
     assert hashes_match(read_result(folder), manifest, suite)
     left_out = {name for name, score in scores(suite, manifest.source.reference.method).items() if not score.submitted}
     assert left_out == set(section.skipped)
