@@ -18,7 +18,7 @@ from validator.io.saved import SavedWork
 from validator.progress import Progress
 from validator.records.entry import RESULT
 from validator.scoring.entries import store
-from validator.scoring.pending import Report, find_pending, fresh_seed, score_pending
+from validator.scoring.pending import Report, check_for_later, find_pending, fresh_seed, score_pending
 from validator.scoring.settings import ENGINES, Settings
 from validator.scoring.shards import make_plan, merge_shards, score_shard
 from validator.scoring.units import units_for
@@ -127,6 +127,8 @@ def _rest(root: Path, report: Report, settings: Settings, progress: Progress) ->
     This long work comes last, so no other entry waits for it.
     """
     admission.audit_pending(root, settings, report, progress)
+    references.score_unmade(report, settings, progress)
+    report.unmade += check_for_later(root, report, progress)
     references.score_unmade(report, settings, progress)
 
 

@@ -12,7 +12,7 @@ from validator.hub.client import DATASET, ask, list_folder, open_pull_requests, 
 from validator.io.download import status_of
 from validator.records.entry import FileInfo, HubSource
 
-_TITLE = re.compile(r"Add (images/[\w-]+) ", re.ASCII)
+_TITLE = re.compile(r"Add ((?:images|defenses)/[\w-]+) ", re.ASCII)
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,7 @@ def first_arrivals(source: HubSource, hashes: Set[str]) -> dict[str, str]:
 
 
 def _folder_of(title: str) -> str:
-    """Return the entry's folder if `submit` made this pull request for images, and otherwise ""."""
+    """Return the entry's folder if `submit` made this pull request for images or a defense, and otherwise ""."""
     return f"submissions/{found[1]}" if (found := _TITLE.match(title)) else ""
 
 
@@ -88,7 +88,8 @@ def open_image_uploads(repo: str) -> dict[int, str]:
     """Return the folder of each open pull request that `submit` made for images, by its number, oldest first."""
     with outage(f"list the pull requests of {repo}"):
         titles = open_pull_requests(repo)
-    return {number: folder for number in sorted(titles) if (folder := _folder_of(titles[number]))}
+    folders = {number: _folder_of(titles[number]) for number in sorted(titles)}
+    return {number: folder for number, folder in folders.items() if folder.startswith("submissions/images/")}
 
 
 def latest_upload(repo: str, number: int, path: str) -> Upload | None:

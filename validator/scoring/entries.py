@@ -1,11 +1,13 @@
 """Compute and store the result of a checked submission of any track."""
 
 import platform
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from importlib import metadata
 from pathlib import Path
+
+import numpy as np
 
 from validator.errors import BoardFailure, Problem, Refused
 from validator.io.arrays import Labels
@@ -14,11 +16,13 @@ from validator.proofs.stored import Proofs, proofs_of, store_proofs
 from validator.records.entry import MANIFEST, RESULT, Result
 from validator.scoring.run import run_jobs
 from validator.scoring.settings import BATCH_SIZE, Settings
-from validator.scoring.units import Failed, Job, Outcome, Predicted, jobs_for, units_for
+from validator.scoring.units import Failed, Job, Outcome, Predicted, Unit, jobs_for, later_units, units_for
 from validator.tracks.board import Entry
 from validator.tracks.checking import Checked
 from validator.tracks.images.false_proofs import false_proofs
 from validator.tracks.images.priority import dated
+from validator.tracks.images.store import ONE_FOR_ALL
+from validator.tracks.images.stored import LaterResult, StoredImageResult
 from validator.tracks.registry import TRACK, read_result
 from validator.tracks.track import Predictions
 
@@ -70,6 +74,9 @@ def jobs_of(checked: Checked, settings: Settings) -> list[Job]:
     """Return the jobs that scoring a submission needs. There are none unless it has image files at hand."""
     if checked.suite is None or checked.files is None:
         return []
+    if checked.current and (images := checked.current.images):
+        path = (checked.files / ONE_FOR_ALL).absolute()
+        return [Job(unit, path) for unit in later_units(checked.manifest, images.waits_for)]
     return jobs_for(units_for(checked.manifest, checked.suite, transfer=settings.transfer), checked.files)
 
 
@@ -102,6 +109,23 @@ def _score_images(checked: Checked, outcomes: Mapping[str, Outcome], settings: S
     return Scored(_scored(checked, checked.files, predicted, torch=torch), tuple(gaps), proofs)
 
 
+def _score_later(entry: Entry, units: Iterable[Unit], outcomes: Mapping[str, Outcome]) -> Scored:
+    """Add to a result that holds. This figure is not ranked, so a failure leaves a gap until the next run."""
+    assert entry.images
+    later, gaps = {}, []
+    for unit in units:
+        if isinstance(outcome := outcomes[unit.name], Failed):
+            message = f"{entry.manifest.id} was not scored on the later defense {unit.suite.id}: {outcome.message}"
+            gaps.append(Problem("transfer-gap", message, warning=True))
+            continue
+        defended = unit.defense.dataset.defended(outcome.labels).sum(axis=0, dtype=np.uint8)
+        later[unit.suite.id] = LaterResult(weights=unit.defense.sha256, file=unit.sha256, defended=defended)
+    # A result that was read has no figures, so it is written again from its observations.
+    header = {name: getattr(entry.result, name) for name in Result.model_fields}
+    result = entry.images.stored(entry.manifest, **header).replace(later=later)
+    return Scored(replace(entry, result=result), tuple(gaps))
+
+
 def score_entry(
     checked: Checked,
     settings: Settings,
@@ -120,6 +144,8 @@ def score_entry(
         return Scored(_scored(checked, checked.files, asked, torch=metadata.version("torch")))
     if outcomes is None:
         outcomes = run_jobs(jobs_of(checked, settings), settings, progress)
+    if checked.current:
+        return _score_later(checked.current, (job.unit for job in jobs_of(checked, settings)), outcomes)
     return _score_images(checked, outcomes, settings)
 
 
@@ -138,6 +164,8 @@ def store(checked: Checked, scored: Scored) -> Result:
     on_board = checked.replaces or checked.manifest
     if earlier and earlier.submission == on_board.identity:
         result = result.replace(accepted_at=earlier.accepted_at)
+        if isinstance(earlier, StoredImageResult) and isinstance(result, StoredImageResult):
+            result = result.replace(later={**earlier.later, **result.later})
     result = dated(result, scored.entry.manifest, earlier)
     if scored.entry.manifest != on_board:
         scored.entry.manifest.write(checked.folder / MANIFEST)

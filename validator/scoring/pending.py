@@ -41,7 +41,8 @@ class Report:
     def keep(self, checked: Checked, scored: Scored) -> None:
         """Store an entry's result, and count it as scored."""
         store(checked, scored)
-        self.scored.append(entry_name(checked.folder))
+        if (name := entry_name(checked.folder)) not in self.scored:
+            self.scored.append(name)
         self.warnings += scored.warnings
         self.false_proofs += scored.false_proofs
 
@@ -96,11 +97,13 @@ def _read_for_scoring(folder: Path, suites: Mapping[str, Suite], report: Report)
 
 
 def find_pending(root: Path, report: Report) -> list[Entry]:
+    """The entries that lack a current result, and the transfer attacks that wait for a later defense."""
     suites, found = list_suites(root), []
     report.warnings += board_warnings(root)
     for folder in entry_folders(root):
         with report.attempt(folder):
-            if (entry := _read_for_scoring(folder, suites, report)).status in ("pending", "stale"):
+            entry = _read_for_scoring(folder, suites, report)
+            if entry.status in ("pending", "stale") or (entry.images and entry.images.waits_for):
                 found.append(entry)
     withdrawn = [name for name, suite in suites.items() if suite.withdrawn]
     return [entry for entry in found if not (entry.manifest.source.reference and entry.manifest.suite_id in withdrawn)]
@@ -128,9 +131,18 @@ def check_all(
     for done, entry in enumerate(entries, 1):
         with report.attempt(entry.folder):
             checked, files = check_manifest(entry.manifest, entry.folder, root), made_folder(entry, made)
+            if entry.status == "current":
+                checked = replace(checked, current=entry)
             passed.append(check_made(checked, files) if files else checked)
         progress("Checking entries", done, len(entries))
     return passed
+
+
+def check_for_later(root: Path, report: Report, progress: Progress) -> list[Checked]:
+    """The transfer attacks that wait for a later defense, and that this run has not given up on."""
+    given_up = {*report.refused, *report.failed}
+    waiting = [entry for entry in find_pending(root, Report()) if entry.status == "current"]
+    return check_all([entry for entry in waiting if entry_name(entry.folder) not in given_up], root, report, progress)
 
 
 def store_all(

@@ -22,7 +22,7 @@ from validator.scoring.entries import jobs_of
 from validator.scoring.pending import Report, check_all, find_pending, fresh_seed, made_folder, store_all
 from validator.scoring.run import run_jobs
 from validator.scoring.settings import Settings
-from validator.scoring.units import Failed, Outcome, Predicted, Unit, units_for
+from validator.scoring.units import Failed, Outcome, Predicted, Unit, later_units, units_for
 from validator.tracks.board import Entry, entry_name
 from validator.tracks.checking import is_stored
 from validator.tracks.registry import TRACK, read_manifest
@@ -80,7 +80,10 @@ def make_plan(entries: Sequence[Entry], root: Path, *, transfer: bool, made: Pat
             manifest = read_manifest(files) if files else entry.manifest
             is_unmade = manifest.source.reference and not files and not is_stored(entry.folder, manifest)
             if not is_unmade and (suite := TRACK[manifest.track].suite(manifest, root)):
-                planned[entry] = units_for(manifest, suite, transfer=transfer)
+                if entry.images:
+                    planned[entry] = later_units(manifest, entry.images.waits_for)
+                else:
+                    planned[entry] = units_for(manifest, suite, transfer=transfer)
     return ShardPlan(planned)
 
 

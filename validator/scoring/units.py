@@ -12,7 +12,7 @@ from validator.records.fields import PredictedLabels
 from validator.records.model import Record
 from validator.suites.model import Suite
 from validator.suites.parts import Defense, Notes
-from validator.tracks.images.store import file_for, submitted
+from validator.tracks.images.store import ONE_FOR_ALL, file_for, submitted
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,6 +77,12 @@ def units_for(manifest: Manifest, suite: Suite, *, transfer: bool) -> list[Unit]
         for defense in suite.defenses.values()
         if defense.id == target or (across and defense.takes_images_of(suite.defenses[target]))
     ]
+
+
+def later_units(manifest: Manifest, defenses: Iterable[Suite]) -> list[Unit]:
+    """A transfer attack's one image set against each of these submitted defenses."""
+    sha256 = manifest.files[ONE_FOR_ALL].sha256
+    return [Unit(suite, suite.listed[0], suite.id, sha256) for suite in defenses]
 
 
 def jobs_for(units: Iterable[Unit], files: Path) -> list[Job]:

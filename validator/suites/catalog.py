@@ -62,7 +62,8 @@ def _submitted(folder: Path, lender: Callable[[str], Suite | None]) -> Suite | N
         manifest, result = DefenseManifest.read(folder / MANIFEST), DefenseResult.read(folder / RESULT)
         is_audited = (manifest.id, manifest.identity) == (folder.name, result.submission)
         if is_audited and (suite := lender(manifest.defenses.suite)):
-            return suite_of(manifest, suite, folder, result.clean)
+            submitted_at = result.received_at or result.accepted_at
+            return suite_of(manifest, suite, folder, result.clean).replace(submitted_at=submitted_at)
     return None
 
 

@@ -31,6 +31,8 @@ class Suite(ComparedByIdentity, StoredRecord):
     folder: SkipJsonSchema[Path] = unstored()
     lender: SkipJsonSchema["Suite | None"] = unstored()
     """For a submitted defense's suite, the suite whose images it borrows."""
+    submitted_at: SkipJsonSchema[str | None] = unstored()
+    """When a submitted defense's file reached the Hub or, with no upload, when it was accepted."""
     withdrawn: SkipJsonSchema[bool | None] = unstored()
     id: Id
     title: Line

@@ -11,7 +11,7 @@ from validator.bounds import Bound
 from validator.errors import refusal
 from validator.io.arrays import Labels
 from validator.io.jsonio import hash_json
-from validator.records.entry import Manifest, Result
+from validator.records.entry import Manifest, Result, Time
 from validator.records.fields import Count, Id, Line, Matching, PredictedLabels, Sentence, Sha256, fault
 from validator.records.model import Hashed, Record, figure
 from validator.suites.loads import OnnxFile
@@ -85,6 +85,8 @@ class DefenseResult(Result):
 
     track: Literal["defenses"]
     device: str
+    received_at: Time | None = None
+    """When the Hub received the file, if it was uploaded there."""
     clean_accuracy: float = figure()
     shifted_accuracy: float = figure()
     clean: PredictedLabels

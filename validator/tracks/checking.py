@@ -10,6 +10,7 @@ from validator.proofs.stored import PROOFS_FILE
 from validator.records.entry import LOCAL_SAMPLES, MANIFEST, RESULT, Manifest
 from validator.suites.files import defense_folder
 from validator.suites.model import Suite
+from validator.tracks.board import Entry
 from validator.tracks.registry import TRACK, manifest_document
 from validator.tracks.schemas import submitted_manifest
 
@@ -31,6 +32,8 @@ class Checked:
     suite: Suite | None
     warnings: tuple[Problem, ...]
     replaces: Manifest | None = None
+    current: Entry | None = None
+    """The entry, if its result holds and only the defenses that arrived later are left to run."""
 
 
 def _size_problems(manifest: Manifest) -> Iterator[Problem]:

@@ -28,6 +28,7 @@ from validator.tracks.board import Entry, entry_folder, entry_folders, entry_nam
 from validator.tracks.checking import check_manifest
 from validator.tracks.defenses.check import forward_seconds
 from validator.tracks.defenses.track import DefenseTrack
+from validator.tracks.images.priority import dated
 from validator.tracks.images.section import ImageManifest, ImageSection, SuitePin, image_section
 from validator.tracks.images.store import file_name
 
@@ -111,7 +112,8 @@ def _audit(entry: Entry, root: Path, settings: Settings) -> Json:
     """The result or the refusal, as JSON. The job that records either then needs neither the net nor torch."""
     try:
         with CHILD.within(settings.time_limit):
-            return {"result": audited(check_manifest(entry.manifest, entry.folder, root), settings).result.to_json()}
+            result = audited(check_manifest(entry.manifest, entry.folder, root), settings).result
+        return {"result": dated(result, entry.manifest, entry.result).to_json()}
     except Refused as refused:
         return {"refused": [problem.to_json() for problem in refused.problems if not problem.warning]}
 

@@ -14,6 +14,7 @@ from leaderboard.tracks.images.best_known import why_excluded
 from leaderboard.tracks.images.distances import record_samples
 from leaderboard.tracks.images.funnel import BASELINES, PAPER_BOARD, funnel, funnel_page
 from leaderboard.tracks.images.groups import group_of, in_menu_order
+from leaderboard.tracks.images.later import later_rates
 from leaderboard.tracks.images.pictures import all_shown
 from leaderboard.tracks.images.published import published_rankings, published_stages
 from leaderboard.tracks.images.showcase import showcase
@@ -45,17 +46,21 @@ def _ranking_page(ranking: Ranking, template: str, suite: Suite | None, **contex
 
 
 def _subset_pages(results: SuiteResults, ranking: Ranking) -> Iterator[Page | Asset]:
-    suite, success = results.suite, None
+    suite = results.suite
+    success = later = None
     if suite.kind.one_set:
         entries = [*(item.entry for item in results.entries.values()), *results.others]
         success = success_rates(suite, ranking.board.rows, entries, ranking.subset)
         yield from downloads(success, f"boards/{ranking.board.id}/success")
+        if (later := later_rates(ranking.board.rows, entries)).rows:
+            yield from downloads(later, f"boards/{ranking.board.id}/later")
     page, files = _ranking_page(
         ranking,
         "suite.html",
         suite,
         results=results,
         success=success,
+        later=later,
         curves=charts.curves(results, ranking, ranking.attacks),
         medians=tables.medians(results, ranking, _top(ranking, MEDIAN_ENTRIES)) if suite.kind.by_distance else None,
         records=tables.records(results, ranking),

@@ -16,6 +16,7 @@ from leaderboard.tracks.columns import said_once
 from leaderboard.tracks.images.best_known import BestKnown, ScoredEntry, scored, why_excluded
 from leaderboard.tracks.images.combined import Combined, combined_entries
 from leaderboard.tracks.images.distances import median_cell, optimality
+from leaderboard.tracks.images.later import LATER, REFERENCE, later_cells
 from leaderboard.tracks.images.records import known_of
 from leaderboard.tracks.images.resampling import Resampled, Resampler
 from leaderboard.tracks.images.standings import (
@@ -74,7 +75,7 @@ def _columns(suite: Suite, targets: Sequence[RankedDefense]) -> list[Column]:
     if suite.kind.one_set:
         mean = replace(MEAN, help="The mean is over the targets. Lower is a stronger attack.")
         unseen = [replace(column, hidden=True, filter=False) for column in (BROKEN, ATTACKED, SHARE, _ACCESS)]
-        return [mean, SUCCESS, SURROGATE, RECORDS, NEW, *unseen, *_UNSEEN]
+        return [mean, SUCCESS, LATER, SURROGATE, RECORDS, NEW, *unseen, replace(REFERENCE, hidden=True), *_UNSEEN]
     first = [
         replace(c, help=c.help.replace("clean accuracy", suite.kind.baseline_name)) for c in (MEAN, BROKEN, ATTACKED)
     ]
@@ -194,9 +195,11 @@ class _Part:
     known: Sequence[BestKnown]
     clean: Resampled
     together: Resampled
+    references: Sequence[Entry]
 
     def _cells(self, item: ScoredEntry, drawn: Resampled) -> dict[str, Cell]:
         cells = {RECORDS.key: Cell(sum(each.records[item.id] for each in self.known))}
+        cells |= later_cells(item.entry, self.references)
         if self.suite.kind.by_distance:
             own, best = [item.images.scores[d.id] for d in self.defenses], [each.score for each in self.known]
             cells[OPTIMALITY.key] = optimality(own, best, [self.clean.robust, drawn.robust, self.together.robust])
@@ -281,12 +284,11 @@ def suite_results(suite: Suite, entries: Sequence[Entry]) -> SuiteResults:
     others = [e for e in entries if e.manifest.id not in by_id and image_section(e.manifest).suite.id == suite.id]
     known, combined = known_of(suite, entries, defenses), combined_entries(suite, current)
     clean, together = resampler.resample([None] * len(defenses)), resampler.resample([each.outcomes for each in known])
-    parts = [
-        _Part(
-            suite, name, rows, [defenses[r] for r in rows], [known[r] for r in rows], clean.of(rows), together.of(rows)
-        )
-        for name, rows in _subsets(suite).items()
-    ]
+    references = [item.entry for item in current if item.entry.manifest.source.reference]
+    parts = []
+    for name, rows in _subsets(suite).items():
+        its_defenses, its_known = [defenses[row] for row in rows], [known[row] for row in rows]
+        parts.append(_Part(suite, name, rows, its_defenses, its_known, clean.of(rows), together.of(rows), references))
     attacks: dict[_Part, list[Attack]] = {part: [] for part in parts}
     for item in current:
         drawn = resampler.resample([item.outcomes(defense) for defense in defenses])

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from validator.records.entry import FileInfo, HubSource, Manifest, Result
+from validator.suites.submitted import DefenseResult
 from validator.tracks.images.stored import StoredImageResult
 
 
@@ -26,7 +27,10 @@ def file_times(source: HubSource | None, files: Mapping[str, FileInfo], earlier:
 
 
 def dated(result: Result, manifest: Manifest, earlier: Result | None) -> Result:
-    """Return the result with the time of each file. A result of another track is returned as it is."""
+    """Return the result with the time of each file. An LLM or agent result is returned as it is."""
+    if isinstance(result, DefenseResult):
+        times = file_times(manifest.source.hub, manifest.files, None)
+        return result.replace(received_at=min(times.values(), default=None))
     if not isinstance(result, StoredImageResult):
         return result
     times = file_times(manifest.source.hub, manifest.files, earlier)

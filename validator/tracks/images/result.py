@@ -16,6 +16,7 @@ from validator.records.entry import LOCAL_SAMPLES, RESULT, Manifest
 from validator.suites.kinds import outcomes_of_draws
 from validator.suites.model import Suite
 from validator.suites.parts import REJECTED, Notes
+from validator.tracks.images.later import LaterDefense
 from validator.tracks.images.rules import (
     DefenseScore,
     Outcomes,
@@ -61,6 +62,12 @@ class ImageResult:
     notes: Mapping[str, Notes] = field(default_factory=dict)
     transfer_by_earlier_rule: Matrix = field(default_factory=dict)
     image_hashes: Mapping[str, ImageHashes] = field(default_factory=dict)
+    later: Mapping[str, LaterDefense] = field(default_factory=dict)
+
+    @property
+    def waits_for(self) -> tuple[Suite, ...]:
+        """The defenses that arrived after this transfer attack, and that its images have not been run on yet."""
+        return tuple(defense.suite for defense in self.later.values() if defense.observed is None)
 
     def outcomes(self, name: str) -> Outcomes:
         """Return each image's outcome for a defense that was attacked."""

@@ -9,7 +9,7 @@ from pydantic import Field
 
 from validator.bounds import Measures
 from validator.records.entry import Result, Time
-from validator.records.fields import Count, Deflated, Name, Pixels, Positive, PredictedLabels, Sha256, Share
+from validator.records.fields import Count, Deflated, Id, Name, Pixels, Positive, PredictedLabels, Sha256, Share
 from validator.records.model import Record, StoredRecord, figure, optional_array
 from validator.suites.parts import ComparedByIdentity, Notes
 from validator.tracks.images.rules import PartScore, Summary
@@ -67,6 +67,17 @@ class DefenseResult(Record):
     transferred: Transferred | None = None
 
 
+class LaterResult(Record):
+    """How a transfer attack fared on a defense that was submitted later, whose hash is `weights`.
+
+    `defended` is (N,): the number of draws in which each image of the `file` got the right label.
+    """
+
+    weights: Sha256
+    file: Sha256
+    defended: Annotated[Measures, Deflated(("uint8",), 1)]
+
+
 class StoredImageResult(Result):
     """The result.json of an image entry.
 
@@ -82,6 +93,7 @@ class StoredImageResult(Result):
     defenses: Mapping[Name, DefenseResult]
     transfer: Matrix = figure({})
     transfer_by_earlier_rule: Matrix = {}
+    later: Mapping[Id, LaterResult] = {}
     samples: tuple[Sample, ...] = Field(default=(), max_length=256)
 
 

@@ -1,6 +1,7 @@
 """The track of adversarial images, which the leaderboard scores by running the defenses."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,7 @@ from validator.errors import Problem
 from validator.records.entry import Manifest
 from validator.suites.model import Suite
 from validator.tracks.images.check import check_images
+from validator.tracks.images.later import later_defenses
 from validator.tracks.images.result import ImageResult, hashes_match, read_image_result
 from validator.tracks.images.score import score_images
 from validator.tracks.images.section import ImageManifest, image_section, suite_for
@@ -39,4 +41,5 @@ class ImageTrack(Track[StoredImageResult, ImageResult]):
         suite = suites.get(image_section(manifest).suite.id)
         if suite is None or not hashes_match(stored, manifest, suite):
             return None
-        return read_image_result(stored, manifest, suite, folder)
+        later = later_defenses(stored, manifest, suite, suites.values(), folder)
+        return replace(read_image_result(stored, manifest, suite, folder), later=later)
