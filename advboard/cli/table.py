@@ -37,7 +37,10 @@ def _fitted(shown: Table, width: int) -> Table:
 
 def _show_text(shown: Table) -> None:
     if isinstance(shown, Board):
-        show(f"{shown.title} ({shown.id})\n{shown.evidence}: {EVIDENCE[shown.evidence]}\n")
+        show(f"{shown.title} ({shown.id})")
+        if shown.description:
+            show(shown.description)
+        show(f"{shown.evidence}: {EVIDENCE[shown.evidence]}\n")
     if not shown.rows:
         show("This leaderboard has no entry yet. `advboard pack --help` says how to make one.")
         return

@@ -203,6 +203,12 @@ def test_unknown_boards_and_subsets_are_refused_with_the_choices(run, tmp_path, 
     assert suite.id in table(run, tmp_path)
 
 
+@pytest.mark.parametrize("board_id", ["agentdojo", "jailbreakbench"])
+def test_a_printed_ranking_says_which_direction_is_better(run, tmp_path, board_id):
+    text = run("table", board_id, "--root", tmp_path).stdout
+    assert "are ranked by" in text and "lower is better" in text
+
+
 def test_a_narrow_terminal_drops_the_last_columns_and_says_so(run, tmp_path, suite, monkeypatch):
     write_entry(tmp_path, suite, "an-attack", {"d2": range(100)})
     assert "No room" not in run("table", suite.id, "--root", tmp_path).stdout

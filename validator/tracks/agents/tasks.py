@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from validator.errors import refusal
 from validator.io.jsonio import hash_json
+from validator.stats import number_in_order
 from validator.tracks.agents.names import MAX_NAME, is_name
 from validator.wording import listing
 
@@ -42,8 +43,7 @@ def family(task_id: str) -> str:
 
 def families(task_ids: Iterable[str]) -> NDArray[np.intp]:
     """Return the number of each id's family, from 0."""
-    numbers: dict[str, int] = {}
-    return np.array([numbers.setdefault(family(task_id), len(numbers)) for task_id in task_ids], dtype=np.intp)
+    return np.array(number_in_order([family(task_id) for task_id in task_ids]), dtype=np.intp)
 
 
 def list_hash(trials: dict[str, int]) -> str:
