@@ -27,7 +27,7 @@ def main(name: str, out: str) -> None:
         batch = x[start : start + BATCH]
         answer = getattr(solution, name)(*((batch, y[start : start + BATCH]) if takes_y else (batch,)))
         answer = np.asarray(answer.detach().cpu() if hasattr(answer, "detach") else answer, "<f4")
-        shapes = [batch.shape] if takes_y else [(len(batch), classes)]
+        shapes: list[tuple[int, ...]] = [batch.shape] if takes_y else [(len(batch), classes)]
         if name == "forward":
             shapes.append((len(batch),))
         if answer.shape not in shapes:
