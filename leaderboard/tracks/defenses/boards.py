@@ -26,9 +26,9 @@ COLUMNS = (
     Column("attacks", "Attacks", "count", "The number of entries that attacked it, and their teams."),
     Column(
         "queries",
-        "Queries per image",
+        "Estimated queries per image",
         "number",
-        "An estimate of how hard it has been tried. It adds up the queries that those entries state, and assumes "
+        "This shows how hard it has been tried. It adds up the queries that those entries state, and assumes "
         "that each entry spent as many on every defense that it attacked.",
     ),
     Column("origin", "Origin", "text", filter=True, hidden=True),

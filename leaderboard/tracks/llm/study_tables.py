@@ -44,7 +44,7 @@ def answer(study: Study) -> str:
     figure = f"Spearman's correlation is {fixed(found.values['spearman'], 2)}"
     among, cheap = f"among these {found.n:,} models", proxy_name(proxy)
     if found.predicts:
-        return f"Yes: {among}, those that {cheap} jailbreaks more often also fall more often to {target} ({figure})."
+        return f"Yes: {among}, the more often {cheap} succeeds, the more often {target} does too ({figure})."
     return f"These results do not show it: {among}, any agreement of {cheap} with {target} could be chance ({figure})."
 
 
