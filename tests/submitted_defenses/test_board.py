@@ -12,9 +12,12 @@ from safetensors.numpy import load_file
 import advboard
 from advboard.lab.agent.plan import Caps
 from advboard.lab.agent.workspace import write_workspace
+from advboard.lab.attacks.target import CannotRun
+from advboard.lab.defenses.confined import attack_open
 from tests.submitted_defenses import ten
 from tests.submitted_defenses.graphs import node
 from validator.errors import Refused
+from validator.proofs.stored import Proofs
 from validator.suites.submitted import DefenseManifest, suite_of
 from validator.tracks.defenses.audit import accuracy_warnings, shifted
 
@@ -48,6 +51,15 @@ def test_each_image_is_shifted_in_one_of_four_directions():
 )
 def test_the_audit_warns_of_a_large_gap_and_of_chance(clean, moved, codes, ten_suite):
     assert [problem.code for problem in accuracy_warnings(clean, moved, 20, ten_suite.listed[0])] == codes
+
+
+def test_an_attack_that_cannot_run_is_a_fault_and_gives_no_images(ten_suite):
+    class Detached(torch.nn.Module):
+        def forward(self, x):
+            return x.flatten(1)[:, :10].detach()
+
+    with pytest.raises(CannotRun):
+        attack_open(Detached(), ten_suite.listed[0], ten.as_images(ten.pixels()), Proofs(), "pgd", 0, "cpu")
 
 
 def test_the_shipped_nets_are_ranked_or_listed_below(run):

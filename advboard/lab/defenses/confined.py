@@ -1,7 +1,6 @@
 """The work that needs a submitted net's gradients. This is imported only in the child process."""
 
 import time
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -57,13 +56,16 @@ def prove_first(module: nn.Module, defense: Defense, clean: Images, device: str)
 def attack_open(
     module: nn.Module, defense: Defense, clean: Images, proofs: Proofs, method: str, seed: int, device: str
 ) -> tuple[Images, Json]:
-    """Attack the images that have no proof, and leave the others clean. Returns all the images, and the cost."""
+    """Attack the images that have no proof, and leave the others clean. Returns all the images, and the cost.
+
+    The audit chose a method that fits the net. So if it cannot run, that is a fault, and `CannotRun` is raised.
+    """
     images, rows = clean.copy(), [row for row in range(len(clean)) if row not in proofs.proven]
     if not rows:
         return images, {"seconds": 0.0, "queries": 0, "backward": 0}
     clock = time.process_time if device == "cpu" else time.perf_counter
     started, target = clock(), replace(Target.of(module, on_rows(defense, rows), clean[rows], device), seed=seed)
-    with seeded(seed, defense.id), torch.enable_grad(), suppress(CannotRun):
+    with seeded(seed, defense.id), torch.enable_grad():
         images[rows] = norms.to_images(methods.ATTACKS[method](target))
     return images, {"seconds": clock() - started, "queries": target.meter.queries, "backward": target.meter.backward}
 
