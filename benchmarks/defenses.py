@@ -25,8 +25,8 @@ from validator.suites.catalog import shipped_suite
 from validator.suites.images import clean_images
 
 BATCH = 8
-ATTACKED = 200
-"""As many images as one task has for a net of this size."""
+ATTACKED = 100
+"""Only the suite's first images are attacked, because pyautoattack needs more than a second for each."""
 
 
 def _seconds(work: Callable[[], object]) -> float:
@@ -65,11 +65,9 @@ def interpreter(scratch: Path) -> list[Row]:
 
 def _proving_first(suite_id: str, name: str) -> Row:
     suite = shipped_suite(suite_id)
-    module, clean = (
-        load_defense(suite, suite.defense(name)),
-        clean_images(suite, suite.defense(name).dataset)[:ATTACKED],
-    )
-    defense = on_rows(suite.defense(name), list(range(ATTACKED)))
+    whole = suite.defense(name)
+    module, clean = load_defense(suite, whole), clean_images(suite, whole.dataset)[:ATTACKED]
+    defense = on_rows(whole, list(range(ATTACKED)))
     labels, start = torch.tensor(defense.dataset.labels).long(), time.process_time()
     proofs = prove_first(module, defense, clean, "cpu")
     images, _ = attack_open(module, defense, clean, proofs, "autoattack-standard", 0, "cpu")
@@ -77,9 +75,10 @@ def _proving_first(suite_id: str, name: str) -> Row:
     adversary = AutoAttack(module, norm="Linf", eps=defense.bound.epsilon, seed=0)
     adversary.logger.setLevel(logging.ERROR)
     _, their_labels = adversary.run_standard_evaluation(to_batch(clean).contiguous(), labels)
-    theirs, held = time.process_time() - start, (predict(module, defense, images)[0] == defense.dataset.labels)
-    left = f"robust: {(held & defense.holds_clean[0]).sum()} and {(their_labels == labels).sum()}"
-    what = f"proofs, then AutoAttack: {name}, {ATTACKED} images"
+    theirs = time.process_time() - start
+    held = (predict(module, defense, images)[0] == defense.dataset.labels) & defense.holds_clean[0]
+    left = f"robust images: {held.sum()} ours, {int((their_labels == labels).sum())} theirs"
+    what = f"proofs, then AutoAttack: {name}, first {ATTACKED} of {whole.dataset.count:,} images"
     return Row(what, "pyautoattack, standard", ours, theirs, "s", 1 / 3, f"{left}; proven: {len(proofs.proven)}")
 
 

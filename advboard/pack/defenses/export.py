@@ -1,5 +1,6 @@
 """Exporting the torch model of a `python:` factory as ONNX."""
 
+import logging
 import sys
 import warnings
 from contextlib import redirect_stdout
@@ -36,6 +37,8 @@ def built(file: Path, function: str) -> nn.Module:
 
 def exported(module: nn.Module, shape: tuple[int, ...]) -> onnx.ModelProto:
     """Export the module with a free batch size. `shape` is that of one input, without the batch axis."""
+    # It otherwise warns that torchvision is not installed, whether or not the model uses it.
+    logging.getLogger("torch.onnx._internal.exporter._registration").setLevel(logging.ERROR)
     try:
         with warnings.catch_warnings(action="ignore"), redirect_stdout(sys.stderr):
             batch = ({0: torch.export.Dim.DYNAMIC},)
