@@ -112,7 +112,7 @@ def by_board(entries: Sequence[Entry], suites: Mapping[str, Suite]) -> dict[str,
         if suite.kind.by_distance or suite.kind.has_targets or (suite.lender and suite.id not in submitted):
             continue
         attacks = scored(entries, suite.id)
-        for defense in suite.listed:
+        for defense in suite.counted:
             name = f"defenses-{defense.dataset.name}-{defense.bound.norm}-{defense.bound.budget}"
             if first_images.setdefault(name, images := images_hash(defense.dataset)) != images:
                 name += f"-{images[:8]}"
