@@ -25,8 +25,8 @@ from validator.suites.catalog import shipped_suite
 from validator.suites.images import clean_images
 
 BATCH = 8
-ATTACKED = 100
-"""Only the suite's first images are attacked, because pyautoattack needs more than a second for each."""
+ATTACKED = 150
+"""Only the suite's first images are attacked, because pyautoattack needs about a second for each."""
 
 
 def _seconds(work: Callable[[], object]) -> float:
