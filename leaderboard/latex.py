@@ -1,18 +1,26 @@
 """A table as LaTeX, ready for a paper."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 from leaderboard import escape
-from leaderboard.model import EVIDENCE, Board, Column, Row, Table
+from leaderboard.model import EVIDENCE, Board, Column, Table
 
 
-def _best(table: Table, row: Row) -> set[str]:
-    """Return the keys of the row's bold cells: a leader's ranked figure, or the best of the competing columns."""
+def _bold(table: Table) -> set[tuple[int, str]]:
+    """Return the row's index and the column's key of each bold cell: the leaders, or the best competing figures."""
     if isinstance(table, Board):
-        return {"name", table.columns[0].key} if row in table.leaders else set()
-    values = {c.key: value for c in table.shown if c.competes and isinstance(value := row.cell(c.key).value, float)}
-    best = max if table.higher_is_better else min
-    return {key for key, value in values.items() if value == best(values.values())}
+        return {(at, key) for at in range(len(table.leaders)) for key in ("name", table.columns[0].key)}
+    rivals: dict[int | str, dict[tuple[int, str], float]] = defaultdict(dict)
+    for at, row in enumerate(table.rows):
+        for key in (column.key for column in table.shown if column.competes):
+            if isinstance(value := row.cell(key).value, float):
+                rivals[key if table.rows_compete else at][at, key] = value
+    bold = set()
+    for figures in rivals.values():
+        best = max(figures.values()) if table.higher_is_better else min(figures.values())
+        bold |= {place for place, value in figures.items() if value == best}
+    return bold
 
 
 def _caption(table: Table) -> str:
@@ -20,7 +28,8 @@ def _caption(table: Table) -> str:
     if isinstance(table, Board):
         sentences += [table.order, EVIDENCE[table.evidence], "The best row is in bold."]
     elif any(column.competes for column in table.shown):
-        sentences.append(f"{table.better.capitalize()} is better, and the best figure of each row is in bold.")
+        among = "column" if table.rows_compete else "row"
+        sentences.append(f"{table.better.capitalize()} is better, and the best figure of each {among} is in bold.")
     if any(cell.interval for row in table.rows for cell in row.cells.values()):
         sentences.append("Ranges in parentheses are 95% intervals.")
     return escape.latex(" ".join(filter(None, sentences)))
@@ -28,10 +37,10 @@ def _caption(table: Table) -> str:
 
 def table_float(table: Table, columns: Sequence[Column], lines: Sequence[Sequence[str]]) -> str:
     """Write a `table` environment from `lines`, the cells as plain text. A table that is too wide is scaled down."""
-    body = []
-    for row, line in zip(table.rows, lines, strict=True):
-        best, cells = _best(table, row), zip(columns, map(escape.latex, line), strict=True)
-        body.append(" & ".join(rf"\textbf{{{text}}}" if column.key in best else text for column, text in cells))
+    body, bold = [], _bold(table)
+    for at, line in enumerate(lines):
+        cells = zip(columns, map(escape.latex, line), strict=True)
+        body.append(" & ".join(rf"\textbf{{{text}}}" if (at, column.key) in bold else text for column, text in cells))
     alignment = "".join("l" if column.kind == "text" else "r" for column in columns)
     header = " & ".join(escape.latex(column.title) for column in columns)
     parts = [

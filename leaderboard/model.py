@@ -48,7 +48,7 @@ class Column:
     """A column of a table. `key` is its name in JSON and CSV, and must never change.
 
     `filter` gives a text column a drop-down filter; `heat` shades a rate column; `hidden` leaves it to the filters,
-    JSON and CSV. In LaTeX, a row's best figure among the columns that have `competes` is bold.
+    JSON and CSV. LaTeX sets the best figures of the columns that have `competes` in bold.
     """
 
     key: str
@@ -118,7 +118,8 @@ class Table:
     """A table of named rows. All its text is plain, and each output format escapes it.
 
     `subject` heads the column of names. `description` goes into a LaTeX caption, and `notes` stand under the table.
-    `higher_is_better` is said of a ranking's first column, or of the columns that compete.
+    `higher_is_better` is said of a ranking's first column, or of the columns that compete. Their figures are
+    compared within each row or, with `rows_compete`, within each column.
     """
 
     title: str
@@ -128,6 +129,7 @@ class Table:
     description: str = ""
     notes: Sequence[str] = ()
     higher_is_better: bool = False
+    rows_compete: bool = False
 
     @property
     def better(self) -> str:

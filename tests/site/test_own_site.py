@@ -42,6 +42,13 @@ def test_the_best_of_the_competing_columns_is_bold(higher, bold):
     assert re.findall(r"\\textbf\{(.*?)\}", text) == [bold]
 
 
+def test_where_rows_compete_each_column_has_its_best_in_bold():
+    columns = [Column("a", "A", competes=True), Column("b", "B", competes=True)]
+    rows = [Row("x", {"a": Cell(0.1), "b": Cell(0.4)}), Row("y", {"a": Cell(0.2), "b": Cell(0.3)})]
+    text = as_latex(Table(title="T", columns=columns, rows=rows, higher_is_better=True, rows_compete=True))
+    assert re.findall(r"\\textbf\{(.*?)\}", text) == [r"40.0\%", r"20.0\%"]
+
+
 @pytest.mark.slow
 @needs_chromium
 def test_every_ranking_says_what_is_ranked_and_which_way_is_better(visit, own_site):
@@ -92,6 +99,20 @@ def test_the_papers_funnel_fits_a_phone_and_its_lines_differ(visit):
         assert page.locator("[aria-label='Stages finished']").evaluate("box => box.scrollWidth <= box.clientWidth")
         colours = page.locator(".ab-plot").last.evaluate("plot => plot.data.map(line => line.line.color)")
         assert len(set(colours)) == len(colours) == 5
+
+
+@pytest.mark.slow
+@needs_chromium
+def test_the_transfer_leaderboard_shades_success_and_says_which_figure_to_trust(visit):
+    with visit() as page:
+        page.goto("boards/imagenet-transfer-v1.html")
+        expect(page.locator(".ab-page h2").first).to_contain_text("Attack success rates")
+        expect(page.locator("#later + p")).to_contain_text("This is the figure to trust")
+        shade = (
+            "cells => cells.map(c => [Number(c.dataset.v), parseInt(getComputedStyle(c).getPropertyValue('--heat'))])"
+        )
+        shades = [heat for _, heat in sorted(page.locator(".ab-success td[title]").evaluate_all(shade))]
+        assert shades == sorted(shades) and shades[0] < shades[-1]
 
 
 @pytest.mark.slow

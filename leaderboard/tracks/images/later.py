@@ -8,6 +8,7 @@ from leaderboard.formats import percent
 from leaderboard.model import Cell, Column, Row, Table
 from leaderboard.tracks.images.standings import wilson_cell
 from validator.tracks.board import Entry
+from validator.wording import counted
 
 LATER = Column(
     "later_success_rate",
@@ -16,13 +17,13 @@ LATER = Column(
 )
 REFERENCE = Column(
     "later_reference_rate",
-    "Best reference attack there",
+    "Best reference attack on them",
     help="The highest such mean of any reference attack, on the same defenses.",
 )
 
 
 def _rates(entry: Entry) -> dict[str, float]:
-    """By the defense's id, the attack success rate on each later defense that the entry has been run on."""
+    """Return the attack success rate on each later defense that the entry has been run on, by the defense's id."""
     later = entry.images.later if entry.images else {}
     return {name: rate for name, defense in later.items() if (rate := defense.success_rate) is not None}
 
@@ -37,17 +38,17 @@ def _best_reference(entries: Iterable[Entry], defenses: Collection[str]) -> Cell
 
 
 def later_cells(entry: Entry, entries: Iterable[Entry]) -> dict[str, Cell]:
-    """An entry's cells in the ranking. It has none until a later defense has been run."""
+    """Return an entry's cells in the ranking. It has none until a later defense has been run."""
     if not (rates := _rates(entry)):
         return {}
-    reference, note = _best_reference(entries, rates), f"on {len(rates)}"
+    reference, note = _best_reference(entries, rates), f"on {counted(len(rates), 'defense')}"
     if reference.value is not None and not entry.manifest.source.reference:
         note += f"; {reference.note} has {percent(float(reference.value))}"
     return {LATER.key: Cell(fmean(rates.values()), note=note), REFERENCE.key: reference}
 
 
 def later_rates(rows: Sequence[Row], entries: Iterable[Entry]) -> Table:
-    """The `rows` of a ranking that have been run on any later defense, by those defenses in the order of arrival."""
+    """Tabulate a ranking's `rows` by the later defenses, in the order in which those arrived."""
     by_id = {entry.manifest.id: entry for entry in entries if _rates(entry)}
     rows = [row for row in rows if row.id in by_id]
     run_on = [images.later[name] for e in by_id.values() if (images := e.images) for name in _rates(e)]

@@ -1,4 +1,4 @@
-"""What a transfer suite's board adds: each entry's surrogates, and its attack success rate on each defense."""
+"""What a transfer suite's leaderboard adds: each entry's surrogates, and its attack success rate on each defense."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -44,14 +44,25 @@ def _success_row(row: Row, entry: Entry, defenses: Sequence[Defense]) -> Row:
 
 
 def success_rates(suite: Suite, rows: Sequence[Row], entries: Iterable[Entry], subset: str = "") -> Table:
-    """The `rows` of a ranking by the defenses, the surrogate first."""
+    """Tabulate the success rate of each of a ranking's `rows` on each defense. The surrogate comes first."""
     by_id = {entry.manifest.id: entry for entry in entries}
     targets = [defense for defense in suite.counted if subset in ("", defense.subset)]
     defenses = [suite.defense(str(suite.surrogate)), *targets]
     columns = [
         replace(SURROGATE, filter=False),
-        *(Column(f"defense.{defense.id}", defense.title, help=defense.id, heat=True) for defense in defenses),
-        replace(SUCCESS, title="Mean of the targets"),
+        *(
+            Column(f"defense.{defense.id}", defense.title, help=defense.id, heat=True, competes=True)
+            for defense in defenses
+        ),
+        replace(SUCCESS, title="Mean of the targets", competes=True),
     ]
     filled = [_success_row(row, by_id[row.id], defenses) for row in rows]
-    return Table(title="Attack success rates", columns=columns, rows=filled)
+    about = f"Each figure is the share of all images that get a wrong label, in {suite.title} at {defenses[0].bound}."
+    return Table(
+        title="Attack success rates",
+        description=about,
+        columns=columns,
+        rows=filled,
+        higher_is_better=True,
+        rows_compete=True,
+    )

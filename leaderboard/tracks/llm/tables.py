@@ -182,8 +182,9 @@ def attack_matrix(group: Group, entrants: Sequence[Entrant]) -> Table:
         )
         for entrant in entrants
     ]
-    columns = (Column(keys[key], names[key], heat=True) for key in keys)
-    return filled("The attack success rate of each attack", "Model", columns, rows)
+    columns = (Column(keys[key], names[key], heat=True, competes=True) for key in keys)
+    table = filled(f"The success rate of each attack on {group.set_title}", "Model", columns, rows)
+    return replace(table, rows_compete=True)
 
 
 def with_marks(matrix: Table, group: Group) -> tuple[Table, str]:
