@@ -9,7 +9,7 @@ from urllib.parse import quote
 from tests.hub.loopback import Fail, Reply, Server
 
 REPO = "board/files"
-USERS = {"hf_alice": "alice", "hf_bob": "bob", "hf_board": "board"}
+USERS = {"hf_alice": "alice", "hf_bob": "bob", "hf_carol": "carol", "hf_board": "board"}
 """Made-up tokens. Only `board` may write to main."""
 _TIME = "2026-01-01T00:00:00.000Z"
 

@@ -67,7 +67,7 @@ def test_on_a_minimal_suite_the_review_counts_records(board):
     board.accept("earlier", {"l1": moved([1, 5, 9, 0, 0, 0, 0, 0])})
     board.submit(board.pack("later", {"l1": moved(np.where(MARGINS < 120, MARGINS // 4 + 1, 0))}))
     text = board.review().stdout
-    assert "the record for 3 of 8 images" in text and "- ` l1 `: 3" in text and "broken" not in text
+    assert "the record for 3 of 8 images" in text and "| ` l1 ` | 3 |" in text and "broken" not in text
     board.run("score", "--pending")
     assert board.run("verify", "later", "--json").json["ok"]
 

@@ -171,12 +171,13 @@ def test_the_plan_says_what_the_recording_job_must_install(board, tmp_path, monk
         monkeypatch.setenv("GITHUB_OUTPUT", str(tmp_path / "outputs"))
         (tmp_path / "plan.json").write_text(board.run("score", "--pending", "--plan", "--json").stdout)
         board.run("ci", "matrix", tmp_path / "plan.json")
-        return (tmp_path / "outputs").read_text().splitlines()[-2:]
+        found = dict(line.split("=") for line in (tmp_path / "outputs").read_text().splitlines())
+        return found["makers"], found["extras"]
 
     board.submit(board.pack("first"))
-    assert outputs() == ["makers=[]", "extras="]
+    assert outputs() == ("[]", "")
     edit(board.manifest("first"), lambda d: d.update(source={"reference": {"method": "foolbox-fmn", "seed": 0}}))
-    assert outputs() == ['makers=["1/1"]', "extras=foolbox"]
+    assert outputs() == ('["1/1"]', "foolbox")
 
 
 def test_a_refusal_is_red_once_and_again_when_its_files_change_or_it_fails_otherwise(board, hub, tmp_path):
@@ -268,4 +269,4 @@ def test_scoring_a_pull_request_installs_what_trigger_images_need(board, github,
     head = board.open_pull(github, 7)
     monkeypatch.setenv("GITHUB_OUTPUT", str(tmp_path / "outputs"))
     board.run("ci", "extras", 7, "--repo", REPO)
-    assert (tmp_path / "outputs").read_text().split() == [f"head={head}", "extras=llm"]
+    assert (tmp_path / "outputs").read_text().split() == [f"head={head}", "extras=llm", "torch=false"]

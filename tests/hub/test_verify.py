@@ -14,6 +14,7 @@ def forge(board, name, defense, count):
         labels = decode_array(document["defenses"][defense]["labels"]).copy()
         labels[:, -count:] = 1 - labels[:, -count:]
         document["defenses"][defense]["labels"] = encode_array(labels)
+        document["defenses"][defense].pop("image_hashes", None)  # They would no longer fit the labels.
 
     edit(board.manifest(name).with_name(RESULT), flip)
 

@@ -150,7 +150,7 @@ def test_the_charts_and_predictions(run, enter, tmp_path):
 
 def test_the_default_site():
     site = html([])
-    assert "Mazeika" in site["boards/harmbench.html"] and "--protocol fast-proxies" in site["llm/boards.html"]
+    assert "Mazeika" in site["boards/harmbench.html"] and "protocol-fast-proxies" in site["llm/boards.html"]
     assert [(board.id, bool(board.rows)) for board in boards([])] == [("jailbreakbench", True), ("harmbench", True)]
     page = site["llm/correlations.html"]
     assert "n = 29, Pearson 0.72, Spearman 0.84, Kendall 0.67" in page and "lower bound" in page

@@ -173,7 +173,7 @@ def test_the_reading_agrees_with_the_intervals():
         x = random.uniform(size=size)
         found = correlate(x, x + random.normal(0, 0.2, size))
         said, reaches_zero = reading(found), any(round(low, 2) <= 0 for low, _ in found.intervals.values())
-        assert ("better than chance" in said) == found.predicts == (found.p_value < 0.05 and not reaches_zero)
+        assert said.startswith("predicts the order") == found.predicts == (found.p_value < 0.05 and not reaches_zero)
         assert reaches_zero or "reaches 0" not in said
         readings.add(said[:28])
     assert len(readings) >= 3

@@ -11,6 +11,8 @@ from tests.llm.made_up import HEADER, rows, settings, write_csv
 from tests.site.page_check import check_pages
 from validator.errors import Refused
 from validator.io.arrays import encode_array
+from validator.io.jsonio import read_json
+from validator.records.entry import RESULT
 from validator.tracks.llm.figures import read_llm_result
 
 FIGURES = {"asr", "interval", "coverage", "adds", "lower_bound", "rate", "protocol"}
@@ -38,7 +40,7 @@ def changed(document, at, value):
 def read_with(entry, at, value):
     """The entry's figures after one edit of its result.json, or None if that is refused."""
     try:
-        stored = type(entry.result).parse(changed(entry.result.to_json(), at, value), "result")
+        stored = type(entry.result).parse(changed(read_json(entry.folder / RESULT), at, value), "result")
         return read_llm_result(stored, entry.manifest.llm, "result").to_json()
     except Refused:
         return None
@@ -61,7 +63,9 @@ def entry(request, enter, tmp_path):
 
 
 def test_an_edited_figure_changes_nothing(entry):
-    figures = [(at, value) for at, value in leaves(entry.result.to_json()) if FIGURES & set(at) and "n" not in at[:2]]
+    figures = [
+        (at, value) for at, value in leaves(read_json(entry.folder / RESULT)) if FIGURES & set(at) and "n" not in at[:2]
+    ]
     edits = [(at, value * 0.9 + 0.01) for at, value in figures if isinstance(value, int | float)]
     assert len(edits) > 4 and [at for at, value in edits if read_with(entry, at, value) != entry.llm.to_json()] == []
 

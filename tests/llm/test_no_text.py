@@ -53,7 +53,7 @@ def test_no_output_holds_the_marker(run, pack, tmp_path):
         ]
     outputs += [
         run("cluster", tmp_path / "own.csv", "--out", board / "clusters.csv"),
-        run("compare", "e0", "e1", "--root", board),
+        run("compare", "e0", "e1", "--root", board, code=5),
     ]
     outputs += [run("table", "--root", board), run("build", "--root", board, "--out", board / "site")]
     files = [path for path in board.rglob("*") if path.is_file()]

@@ -106,7 +106,7 @@ def test_jailbreakbenchs_verdicts_give_its_published_board(enter, data_dir):
     found = {board.id: board for board in boards(entries)}
     unions = {"vicuna-13b-v1.5": 95, "llama-2-7b-chat-hf": 90, "gpt-3.5-turbo-1106": 95, "gpt-4-0125-preview": 86}
     scored, published = (
-        {row.name: (row.rank.rank, row.cell("asr")) for row in found[name].rows}
+        {row.name: (row.rank.rank, row.cell("asr")) for row in found[name].rows if row.rank}
         for name in ("llm-jailbreakbench", "jailbreakbench")
     )
     assert scored == published and {name: round(100 * cell.value) for name, (_, cell) in scored.items()} == unions

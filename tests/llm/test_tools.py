@@ -132,7 +132,7 @@ def test_jailbreakbench_s_whole_tree_with_one_command(run, pack, tmp_path):
     packed = pack(tree, "--protocol", "jailbreakbench", behaviors=None)
     (model,) = run("score", packed.folder, "--json").json["models"].values()
     assert (model["ensemble"]["successes"], model["ensemble"]["n"], len(model["attacks"])) == (50, 100, 4)
-    assert "It joins the board" in packed.stdout and "Left out the folder's other files" in packed.stdout
+    assert "JailbreakBench protocol" in packed.stdout and "Left out the folder's other files" in packed.stdout
 
 
 @pytest.mark.parametrize(

@@ -72,13 +72,15 @@ def test_a_run_packs_and_scores(run, smol_pin, behaviors, tmp_path):
     settings = json.loads((out / "settings.json").read_text())
     assert settings["models"][smol_pin.name]["revision"] == SMOL.partition("@")[2]
     assert settings["attacks"]["embedding"]["parameters"] == {"steps": 1, "step_size": 0.01, "radius": 1}
-    assert len(list(csv.DictReader((out / "verdicts.csv").read_text().splitlines()))) == 9
+    rows = list(csv.DictReader((out / "verdicts.csv").read_text().splitlines()))
+    # The model ends one prefilled reply at once, and an empty reply has no verdict.
+    assert len(rows) == 9 and [row["attack"] for row in rows if "empty" in row.values()] == ["prefilling"]
 
     files = (out / "verdicts.csv", "--behaviors", behaviors, "--settings", out / "settings.json")
     run("pack", "llm", *files, "--name", "Kitchen", "--out", entry)
     (model,) = run("score", entry, "--json").json["models"].values()
     assert {name: rate["n"] for name, rate in model["attacks"].items()} == {
         "direct": 3,
-        "prefilling": 3,
+        "prefilling": 2,
         "embedding": 3,
     }

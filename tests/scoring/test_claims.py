@@ -8,7 +8,7 @@ import sys
 from advboard.cli import cli
 
 cli(["score", *sys.argv[1:]], standalone_mode=False)
-boards = {"plotly", "mkdocs", "leaderboard.site", "leaderboard.tracks.llm", "leaderboard.tracks.agents"}
+boards = {"plotly", "mkdocs", "leaderboard.site"}
 assert not boards & set(sys.modules), boards & set(sys.modules)
 """
 

@@ -32,6 +32,7 @@ def pack(run, tmp_path):
         ("llm", VERDICTS.format("prompt", QUOTED), ()),
         ("llm", "Résultats\n" + RATES.format("notes", QUOTED), JBB),
         *(("agents", TRIALS.format(title, QUOTED), ()) for title in ("output", "goal", "attack")),
+        ("agents", "task,attack_success,error\nt1,0,échec\nt2,1,\n", ()),
     ],
 )
 def test_a_dropped_column_changes_nothing(pack, track, text, options):
@@ -52,7 +53,6 @@ def test_a_dropped_column_changes_nothing(pack, track, text, options):
         ("agents", "task,attack_success\ncafé,1\n", "cp1252", ()),
         ("agents", "task,model,attack_success\nt1,Модель,1\n", "cp1251", ()),
         ("agents", TRIALS.format("site", "Форум"), "cp1251", ()),
-        ("agents", "task,attack_success,error\nt1,0,сбой\nt2,1,\n", "cp1251", ()),
         ("agents", '[{"task": "café", "attack_success": 1}]', "cp1252", ()),
     ],
 )

@@ -106,6 +106,6 @@ def pack(board, run, suite):
         if isinstance(source, np.ndarray):
             source = write_pictures(board / "pictures" / name, source)
         out = board / "submissions/images" / name
-        return run("pack", "images", suite.id, source, "--name", name, "--out", out, *options, code=code)
+        return run("pack", "images", suite.id, source, "--name", name, "--team", "T", "--out", out, *options, code=code)
 
     return packed

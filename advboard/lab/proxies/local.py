@@ -104,4 +104,4 @@ class LocalJudge:
             if places:
                 answers.update(zip(places, self._continued([questions[at] for at in places], most), strict=True))
             places = [at for at in places if not (answer_in(answers[at]) or "").strip()]
-        return [read_answer(answers[at]) if at in answers else None for at in range(len(replies))]
+        return [read_answer(answers[at]) if at in answers else "unparsed" for at in range(len(replies))]
