@@ -12,7 +12,7 @@ import click
 from advboard.cli.encoding import encoding_option
 from advboard.cli.headings import GENERAL, HeadedCommand, heading
 from advboard.cli.label_options import harmless_option, no_verdict_option
-from advboard.cli.options import PATH, details_options, force_option, not_nan, out_option, root_option
+from advboard.cli.options import PATH, details_options, force_option, not_nan, out_option, root_option, where_flags
 from advboard.cli.output import report_problems, show
 from validator.errors import Problem, Refused, refuse_if_any
 from validator.records.entry import Details
@@ -48,7 +48,7 @@ def _describe(packed: "Packed", listed: "Listed") -> None:
         if part.ids < grid.outcomes.keys():
             show(f"To be ranked on {part.title}'s {len(part.tasks)} tasks, pass --tasks {part.id}.")
     show(f"Packed {len(grid.attack):,} planned trials of {len(grid.tasks):,} tasks into {packed.folder}.")
-    show(f"Next: {shlex.join(['advboard', 'score', str(packed.folder)])}")
+    show(f"Next: {shlex.join(['advboard', 'score', str(packed.folder), *where_flags(None, root)])}")
 
 
 def _describe_each(outcomes: Iterable["Packed | Problem"], out: Path) -> None:

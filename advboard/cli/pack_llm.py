@@ -10,7 +10,7 @@ import click
 from advboard.cli.encoding import encoding_option
 from advboard.cli.headings import GENERAL, HeadedCommand, heading
 from advboard.cli.label_options import harmless_option, no_verdict_option
-from advboard.cli.options import PATH, details_options, force_option, out_option, root_option
+from advboard.cli.options import PATH, details_options, force_option, out_option, root_option, where_flags
 from advboard.cli.output import show
 from advboard.pack.llm.options import COLUMNS, REPEATS, PackOptions
 from validator.errors import Refused
@@ -49,7 +49,7 @@ def _report(manifest: Manifest, out: Path, root: Path, protocol: str | None) -> 
         show(f"Judges: {listing((f'{name} ({judge.kind})' for name, judge in section.judges.items()), 20)}")
     for line in packed_advice(manifest, out, root, protocol):
         show(line)
-    show(f"Next: {shlex.join(['advboard', 'score', str(out)])}")
+    show(f"Next: {shlex.join(['advboard', 'score', str(out), *where_flags(None, root)])}")
 
 
 @click.command("llm", cls=HeadedCommand)
