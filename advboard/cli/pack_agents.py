@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 _FILTERS = ("bicubic", "bilinear", "lanczos", "nearest", "box", "hamming")
 
 
-def _describe(packed: "Packed", listed: "Listed") -> None:
+def _describe(packed: "Packed", listed: "Listed", root: Path) -> None:
     from leaderboard.tracks.agents.task_lists import listed_name, shipped_lists, smallest_holding
     from validator.tracks.agents.compare import hash_of
 
@@ -283,4 +283,4 @@ def pack_agents(
     if each:
         _describe_each(pack.pack_each(runs, inputs, details, out, force=force), out)
     else:
-        _describe(pack.pack_agents(runs[0], inputs, details, out, entry_id=entry_id, force=force), inputs.listed)
+        _describe(pack.pack_agents(runs[0], inputs, details, out, entry_id=entry_id, force=force), inputs.listed, root)
