@@ -212,7 +212,7 @@ def test_a_badge_says_when_its_figure_has_no_rank(tmp_path):
     assert "own leaderboard" in badge(Board(rows=[ranked], listed=False, **shape))
 
 
-@pytest.mark.parametrize("fault", ["crash", "link"])
+@pytest.mark.parametrize("fault", ["crash", pytest.param("link", marks=pytest.mark.slow)])
 def test_an_entry_whose_page_fails_is_named_and_the_rest_is_published(tmp_path, monkeypatch, fault):
     suite = write_entries(tmp_path, 5, write_suite(tmp_path, defenses=2, images=40))
     sound = entry_page._ranked_pages
@@ -254,6 +254,7 @@ def test_another_process_builds_the_same_bytes_without_torch(example_root, examp
     assert hashes(tmp_path / "again") == hashes(example_site)
 
 
+@pytest.mark.slow
 def test_a_failed_build_names_the_fault_and_leaves_the_last_site(run, tmp_path, small, monkeypatch):
     run("build", "--root", tmp_path)
     before, around, result = hashes(tmp_path / "site"), set(tmp_path.iterdir()), (small / "result.json").read_text()
@@ -298,7 +299,7 @@ def test_a_build_never_replaces_other_files(run, tmp_path, small, out):
         "extra: {dataset: a b}",
         "theme: mkdocs",
         "theme: {custom_dir: nowhere}",
-        "exclude_docs: entries/",
+        pytest.param("exclude_docs: entries/", marks=pytest.mark.slow),
     ],
 )
 def test_bad_settings_are_refused(run, tmp_path, settings):
@@ -306,6 +307,7 @@ def test_bad_settings_are_refused(run, tmp_path, settings):
     assert "[bad-site]" in run("build", "--root", tmp_path, code=1).stderr
 
 
+@pytest.mark.slow
 def test_a_board_lays_its_settings_and_pages_over_the_bundled_ones(run, tmp_path, small):
     (tmp_path / "docs").mkdir()
     (tmp_path / "docs" / "rules.md").write_text("# House rules\n\nSee [scoring](scoring.md).")
@@ -333,6 +335,7 @@ def test_a_board_lays_its_settings_and_pages_over_the_bundled_ones(run, tmp_path
     assert set(re.findall("<lastmod>(.*)</lastmod>", (tmp_path / "site/sitemap.xml").read_text())) == {"2026-01-01"}
 
 
+@pytest.mark.slow
 def test_serve_follows_changes_and_outlives_a_bad_one(run, tmp_path, small):
     def build_into(folder):
         with suppress(Refused):

@@ -82,6 +82,8 @@ def test_the_defenses_tab_says_who_attacked_each_defense_and_names_its_points(vi
         expect(first).to_contain_text("by advboard")
         name = first.locator("th > a")
         expect(page.locator(".legendtext").first).to_have_text(name.inner_text())
+        ticks = page.locator(".xtick text").all_text_contents()
+        assert len(set(ticks)) == len(ticks) > 1
         title = name.inner_text()
         name.click()
         expect(page.locator("h1")).to_have_text(title)
@@ -107,12 +109,26 @@ def test_the_transfer_leaderboard_shades_success_and_says_which_figure_to_trust(
     with visit() as page:
         page.goto("boards/imagenet-transfer-v1.html")
         expect(page.locator(".ab-page h2").first).to_contain_text("Attack success rates")
-        expect(page.locator("#later + p")).to_contain_text("This is the figure to trust")
+        expect(page.locator("#later + p")).to_contain_text("is the figure to trust")
         shade = (
             "cells => cells.map(c => [Number(c.dataset.v), parseInt(getComputedStyle(c).getPropertyValue('--heat'))])"
         )
         shades = [heat for _, heat in sorted(page.locator(".ab-success td[title]").evaluate_all(shade))]
         assert shades == sorted(shades) and shades[0] < shades[-1]
+
+
+@pytest.mark.slow
+@needs_chromium
+def test_a_submitted_defense_leads_to_its_attacks_and_its_open_images(visit):
+    with visit() as page:
+        page.goto("boards/defenses-mnist-linf-25.html")
+        page.get_by_label("Origin").select_option("submitted")
+        page.get_by_role("link", name="ERAN ConvSmall, PGD").click()
+        page.get_by_role("link", name="its open images").click()
+        expect(page.locator(".ab-stats")).to_contain_text("from proven to best known")
+        page.get_by_role("link", name="Attacks on ERAN ConvSmall, PGD").click()
+        expect(page.locator(".ab-order")).to_contain_text("the robust accuracy that it leaves the defense,")
+        expect(page.locator(".ab-chart")).to_have_count(0)
 
 
 @pytest.mark.slow

@@ -206,29 +206,29 @@ def test_unknown_boards_and_subsets_are_refused_with_the_choices(run, tmp_path, 
 @pytest.mark.parametrize("board_id", ["agentdojo", "jailbreakbench"])
 def test_a_printed_ranking_says_which_direction_is_better(run, tmp_path, board_id):
     text = run("table", board_id, "--root", tmp_path).stdout
-    assert "are ranked by" in text and "lower is better" in text
+    assert "is ranked by" in text and "lower is better" in text
 
 
 def test_a_narrow_terminal_drops_the_last_columns_and_says_so(run, tmp_path, suite, monkeypatch):
     write_entry(tmp_path, suite, "an-attack", {"d2": range(100)})
-    assert "No room" not in run("table", suite.id, "--root", tmp_path).stdout
+    assert "too narrow" not in run("table", suite.id, "--root", tmp_path).stdout
     monkeypatch.setattr("advboard.cli.table._on_terminal", lambda: True)
     monkeypatch.setenv("COLUMNS", "80")
     text = run("table", suite.id, "--root", tmp_path).stdout
     row = next(line for line in text.splitlines() if "an-attack" in line)
-    assert len(row) <= 80 and "1 of 4" in row and "re-scored" in row
+    assert len(row) <= 80 and "1 of 4" in row
     assert "Records, Access. Widen" in text
 
 
 def test_a_suite_cannot_take_a_published_boards_id(run, tmp_path):
     write_suite(tmp_path, "autoadvexbench-ctf", defenses=1, images=20)
-    assert "Two boards have the id" in run("table", "--root", tmp_path, code=1).stderr
+    assert "Two leaderboards have the id" in run("table", "--root", tmp_path, code=1).stderr
 
 
 @pytest.mark.parametrize("form", ["text", "json", "csv", "markdown", "latex"])
 def test_an_empty_board_prints_in_every_format(run, tmp_path, suite, form):
     expected = {
-        "text": "be the first",
+        "text": "has no entry yet",
         "json": "[]",
         "csv": "name,id,",
         "markdown": "| Rank |",

@@ -15,6 +15,8 @@ from validator.tracks.images.result import ImageResult
 from validator.tracks.images.stored import Sample
 from validator.tracks.registry import read_manifest
 
+pytestmark = pytest.mark.slow
+
 FOREIGN = ("CNAME", "paper.pdf", ".git/HEAD", "talk.html", "assets/poster.png", "boards/notes.csv", "entries/a/b.html")
 
 

@@ -66,8 +66,8 @@ def test_the_shipped_nets_are_ranked_or_listed_below(run):
     found = rows(run, ".", "defenses-cifar10-linf-8")
     assert [name for name, row in found.items() if row["rank"] == 1] == ["cifar10-v1/adversarial-training"]
     reasons = {name.removeprefix("cifar10-v1/"): row["unranked"] for name, row in found.items()}
-    assert reasons["adversarial-noise"] == "needs adaptive attacks: it is randomized"
-    assert reasons["adversarial-rejection"] == "needs adaptive attacks: it rejects images"
+    assert reasons["adversarial-noise"] == "needs adaptive attacks, because it is randomized"
+    assert reasons["adversarial-rejection"] == "needs adaptive attacks, because it rejects images"
     assert "mask its gradients" in reasons["thermometer"] and "no gradients" in reasons["nearest-neighbors"]
     ranked = [row["robust_accuracy"] for row in found.values() if row["rank"]]
     assert ranked == sorted(ranked, reverse=True) and not any(row["provisional"] for row in found.values())

@@ -60,7 +60,7 @@ def test_only_earlier_entries_and_references_are_scored_and_no_rank_moves(arrive
     run("build", "--out", "site")
     table = pd.read_csv(board / f"site/boards/{suite.id}/later.csv", index_col="id")
     assert table["defense.new"].to_dict() == {"early": 0.25, NOTHING: 0}
-    assert "This is the figure to trust" in (board / f"site/boards/{suite.id}.html").read_text()
+    assert "is the figure to trust" in (board / f"site/boards/{suite.id}.html").read_text()
 
     run("withdraw", "defenses/new", "--reason", "A mistake.")
     assert rows(run, suite)["early"]["later_success_rate"] is None

@@ -84,6 +84,8 @@ def board_of(board_id: str, standings: Sequence[Standing]) -> Board:
     images = counted(defense.dataset.count, f"{dataset_title(defense)} image")
     rows = in_order(row_of(standing, ranks.get(standing)) for standing in standings)
     notes = ["A defense's true robust accuracy lies between its proven share and the robust accuracy that is given."]
+    if any(standing.proven is None for standing in standings):
+        notes.append("If a defense has no proofs, its page says why.")
     if any(standing.needs_adaptive_attacks for standing in standings):
         notes.append("Standard attacks may overrate a defense that needs adaptive attacks, so it has no rank.")
     board = Board(

@@ -36,7 +36,8 @@ class Standing:
     def attacks(self) -> list[ScoredEntry]:
         """The entries that attacked this defense, the strongest first."""
         found = (item for item in self.entries if self.defense.id in item.images.labels)
-        return sorted((item for item in found if item.entry.manifest.access != "none"), key=self.left_by)
+        real = (item for item in found if item.entry.manifest.access != "none")
+        return sorted(real, key=lambda item: (self.left_by(item), item.images.summary.mean_robust_accuracy))
 
     def left_by(self, attack: ScoredEntry) -> float:
         return attack.images.scores[self.defense.id].robust_accuracy
@@ -68,7 +69,9 @@ class Standing:
         if self.entry and (audit := self.entry.audit):
             methods = [method for method in methods_for(self.defense, audit.signs) if not self._board_attack(method)]
             return f"the leaderboard is still running {' and '.join(methods)}" if methods else ""
-        if all(item.entry.manifest.access == "transfer" for item in self.attacks) or self.suite.kind.one_set:
+        if self.suite.kind.one_set:
+            return "it meets only transfer attacks, and a direct attack may leave it far less"
+        if all(item.entry.manifest.access == "transfer" for item in self.attacks):
             return "no attack that may query it has been entered"
         return ""
 
@@ -82,7 +85,7 @@ class Standing:
         if self.defense.id in image_section(pgd.entry.manifest).skipped:
             return "it gives no gradients"
         if pgd in self.attacks and self.left_by(pgd) - self.robust_accuracy > MASKING_GAP:
-            return f"it seems to mask its gradients, as PGD leaves {percent(self.left_by(pgd))}"
+            return f"it seems to mask its gradients (PGD leaves {percent(self.left_by(pgd))})"
         return ""
 
     @property
@@ -95,8 +98,8 @@ class Standing:
     @property
     def unranked(self) -> str:
         if self.waits_for:
-            return f"provisional: {self.waits_for}"
-        return f"needs adaptive attacks: {cause}" if (cause := self.needs_adaptive_attacks) else ""
+            return f"provisional, because {self.waits_for}"
+        return f"needs adaptive attacks, because {cause}" if (cause := self.needs_adaptive_attacks) else ""
 
 
 def by_board(entries: Sequence[Entry], suites: Mapping[str, Suite]) -> dict[str, list[Standing]]:

@@ -49,7 +49,7 @@ def _chart(board: Board) -> Chart:
         _points("Other ranked defenses", ranked[LABELLED:], symbol="circle", **grey),
         _points("Defenses with no rank", unranked, symbol="circle-open", **grey),
     ]
-    across, up = ({"title": {"text": title}, "tickformat": ".0%"} for title in _AXES.values())
+    across, up = ({"title": {"text": title}, "tickformat": "~%"} for title in _AXES.values())
     layout = {"xaxis": across, "yaxis": up | {"rangemode": "tozero"}, "showlegend": True, "hovermode": "closest"}
     caption = "Each point is a defense, and the best are at the top right. Point at one to see its figures."
     return Chart("Clean against robust accuracy", [trace for trace in series if trace["x"]], layout, caption)

@@ -28,7 +28,7 @@ DIGITS = 7
 COST_UNITS = ("seconds", "queries", "dollars", "attempts")
 
 _ACCURACY = {"tickformat": ".0%", "range": [-0.03, 1.03]}
-_MEAN_AXIS = {"title": {"text": "Mean robust accuracy"}, "tickformat": ".0%", "rangemode": "tozero"}
+_MEAN_AXIS = {"title": {"text": "Mean robust accuracy"}, "tickformat": "~%", "rangemode": "tozero"}
 _GUIDE: Json = {"mode": "lines", "line": {"color": "var(--ab-muted)", "dash": "dot", "width": 1.5}}
 _KNOWN: Json = {"mode": "lines", "line": {"color": "var(--ab-ink)", "dash": "solid", "width": 1.25}}
 _defense_label = cache(label)
@@ -121,7 +121,7 @@ def robustness(results: SuiteResults, defense: Defense, attacks: Sequence[Attack
 def curves(results: SuiteResults, ranking: Ranking, attacks: Sequence[Attack]) -> list[Chart]:
     """Draw the sorted robust accuracies or, in a minimal suite, the robustness curves of the first defenses."""
     if not results.suite.kind.by_distance:
-        return [curve(ranking, attacks, results.baseline_name)]
+        return [curve(ranking, attacks, results.baseline_name)] if len(ranking.targets) > 1 else []
     sent = {target: [a for a in attacks if a.scores[target.id].submitted] for target in ranking.targets}
     attacked = [target for target in ranking.targets if sent[target]]
     return [robustness(results, results.suite.defenses[t.id], sent[t][:LEADING]) for t in attacked[:SMALL_CHARTS]]

@@ -96,7 +96,11 @@ def showcase(every: Sequence[SuiteResults]) -> Showcase:
     source, example = next(((results, found) for results in telling for found in _examples(results)), first)
     # A transfer suite's images are open only because no attack may query its targets.
     fixed = [results for results in entered if not (results.suite.kind.one_set or results.suite.kind.by_distance)]
-    challenges = [each for each in chain(*zip_longest(*map(_challenges, fixed))) if each]
+    # The suites take turns. Each submitted defense is a suite, so those share one turn.
+    submitted = [each for results in fixed if results.suite.lender for each in _challenges(results)]
+    queues = [_challenges(results) for results in fixed if not results.suite.lender]
+    queues.append(sorted(submitted, key=lambda each: -each.open))
+    challenges = [each for each in chain(*zip_longest(*queues)) if each]
     challenges = [each for each in challenges if is_published(each.known.defense)] or challenges
     curve = source and _curve(source, example)
     html = render(

@@ -234,13 +234,16 @@ class _Part:
             ]
         elif suite.kind.one_set:
             ranked_by = "the mean robust accuracy that it leaves the targets"
+        elif len(self.defenses) == 1:
+            ranked_by = "the robust accuracy that it leaves the defense"
+        title = f"Attacks on {suite.title}" if suite.lender else suite.title
         drawn = "pictures, each with all its targets" if suite.triggers else "images"
         return Board(
             id=f"{suite.id}.{self.subset}" if self.subset else suite.id,
             parent=suite.id if self.subset else "",
             track="images",
             evidence="re-scored",
-            title=f"{suite.title}: {self.subset} subset" if self.subset else suite.title,
+            title=f"{title}: {self.subset} subset" if self.subset else title,
             description=suite.description or f"Attacks on the {len(suite.defenses)} defenses of {suite.id}.",
             columns=_columns(suite, targets),
             rows=rows,
