@@ -110,7 +110,7 @@ def test_a_teams_own_tasks_or_attack_cannot_pass_for_listed_ones(run, tmp_path):
     ]
     assert [board.notes[-1].partition(" call it ")[2] for board in found[2:]] == ["", "", "Mine.", "Mine."]
     assert len({board.title for board in found}) == len(found)
-    assert b"own board" in site(tmp_path)["entries/agents/mine.svg"]
+    assert b"own leaderboard" in site(tmp_path)["entries/agents/mine.svg"]
 
 
 def test_agentdojos_published_agents_stand_beside_an_entry(run, tmp_path):

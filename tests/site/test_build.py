@@ -92,7 +92,7 @@ def test_markup_from_a_submitter_makes_no_element(documents, text, example_site)
         for _, attrs in document.tags:
             assert attrs.get("id") != "hit" and not {"onerror", "onclick"} & set(attrs), path
     assert text("entries/images/markup.html").count(MARKUP) >= 7
-    assert MARKUP in text("entries/images/gone.html") and MARKUP in text("index.html")
+    assert MARKUP in text("entries/images/gone.html") and "<i id=hit>" in text("index.html")
     assert "<img" not in (example_site / "search" / "search_index.json").read_text()
 
 
