@@ -145,7 +145,7 @@ def test_the_charts_and_predictions(run, enter, tmp_path):
     (predicted,) = run("correlate", board.id, "--root", tmp_path, "--json").json["predictions"]
     assert predicted["model"] == "new" and "new" not in [row.name for row in board.rows]
     for page in (board.path, "entries/llm/cheap.html"):
-        assert percent(predicted["asr"]) in site[page].partition("Predicted, not ranked")[2]
+        assert percent(predicted["asr"]) in site[page].partition("Predictions, which are never ranked")[2]
 
 
 def test_the_default_site():
