@@ -118,7 +118,7 @@ def _index(track: TrackName, entries: Sequence[Entry]) -> Iterator[Page]:
         keys.insert(0, "suite")
     columns = [Column(key, key.capitalize(), "text") for key in keys]
     table = Table(title=f"{TRACK_WORDS[track].title}: all entries", columns=columns, rows=rows)
-    table = said_once(table, ["status", "accepted"] if len(rows) > 1 else ())
+    table = said_once(table, ["status"] if len(rows) > 1 else ())
     lede = (
         "This list has every entry of the track, whether it is ranked or not. A pending entry waits to be scored. "
         "A stale entry was scored on other files or another suite. A withdrawn entry keeps its page."
