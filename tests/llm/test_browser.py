@@ -119,7 +119,7 @@ def test_the_published_models_stand_beside_the_entries(visit):
 def test_do_proxies_predict_starts_with_the_answer_and_draws_its_line(visit):
     with visit() as page:
         page.goto("llm/correlations.html")
-        expect(page.locator("h1 + p")).to_contain_text(re.compile(r"^Yes: .* 29 models .* is 0\.84\)\.$"))
+        expect(page.locator("h1 + p")).to_contain_text(re.compile(r"^Yes: .* 29 models, .* is 0\.84\)\.$"))
         expect(page.locator(".ab-plot").first.locator(".legendtext").last).to_have_text("fitted line")
         expect(page.locator(".ab-page")).not_to_contain_text("0.79 and 0.90")
         page.locator("#entries + div tbody a").first.click()

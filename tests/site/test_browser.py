@@ -1,5 +1,6 @@
 """The site in real Chromium, served under a sub-path. Any console error or outside request fails a test."""
 
+import csv
 import json
 import re
 
@@ -261,8 +262,9 @@ def test_a_download_is_named_for_its_suite_and_holds_it(page):
     with page.expect_download() as started:
         page.locator("a[href$='by-defense.csv']").click()
     assert started.value.suggested_filename == "published-v1-by-defense.csv"
-    header, first, *_ = started.value.path().read_text().splitlines()
-    assert (header.split(",")[-1], first.split(",")[-1]) == ("suite", "published-v1")
+    rows = list(csv.DictReader(started.value.path().read_text().splitlines()))
+    assert {row["suite"] for row in rows} == {"published-v1"}
+    assert {row["bound"] for row in rows} == {"L∞ 8/255", "L2 0.1412"}
 
 
 def test_a_half_is_rounded_up_in_tables_scripts_and_charts(page):
