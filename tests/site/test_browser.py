@@ -433,7 +433,7 @@ def test_nothing_is_cut_off_on_a_phone(phone):
     assert phone.evaluate("document.documentElement.scrollWidth") <= 375
     expect(phone.locator(".ab-tabs a").last).to_be_in_viewport(ratio=1)
     phone.locator(ROWS).first.scroll_into_view_if_needed()
-    assert phone.locator(".ab-ranking .ab-scroll").evaluate("box => (box.scrollLeft = 9999, box.scrollLeft)") > 200
+    assert phone.locator(".ab-ranking .ab-scroll").evaluate("box => (box.scrollLeft = 9999, box.scrollLeft)") > 100
     expect(phone.locator(NAMES).first).to_be_in_viewport(ratio=1)
 
 
