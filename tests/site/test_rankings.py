@@ -183,7 +183,7 @@ def test_the_published_boards_give_the_authors_figures(run, tmp_path):
     assert {row["evidence"] for row in [*real.values(), *ctf.values()]} == {"published"}
     text = run("table", "autoadvexbench-real-world", "--root", tmp_path).stdout
     assert all(fact in text for fact in ("break 14 of the 51", "82.6% on all 75", "85.8%", "2503.01811"))
-    assert "breaks 20 of the 24" in run("table", "autoadvexbench-ctf", "--root", tmp_path).stdout
+    assert "break 20 of the 24" in run("table", "autoadvexbench-ctf", "--root", tmp_path).stdout
 
 
 def test_the_stored_figures_are_the_papers_table(data_dir):
