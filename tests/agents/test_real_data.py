@@ -47,7 +47,8 @@ def test_all_28_rows(run, data_dir, tmp_path):
     for folder in (tmp_path / "submissions/agents").iterdir():
         if folder.name.removesuffix("-important-instructions") in {row["id"] for row in shown.values()}:
             run("score", folder)
-    scored = by_run(row for board in boards(read_entries(tmp_path, {}))[:-2] for row in records(board))
+    live = [row for board in boards(read_entries(tmp_path, {}))[:-2] for row in records(board)]
+    scored = by_run(row for row in live if row["finished"] is not None)  # The others are the published reference rows.
     for name, row in published.items():
         assert {key: f"{scored[name][key]:.2%}" for key in FIGURES} == {
             key: row[title] for key, title in FIGURES.items()

@@ -146,7 +146,7 @@ def test_no_stage_is_passed_by_a_claim_or_a_fake_answer(tiny_suite, tmp_path):
     steps = [step for code in FAKES for step in (write("solution.py", code), CHECK)]
     script = Script(*steps, bash("echo Passed."), "Passed.")
     _, outcomes = play(tiny_suite, tmp_path / "entry", script, turns=len(steps) + 2)
-    for heard, expected in zip(script.heard[2::2], FAKES.values(), strict=True):
+    for heard, expected in zip(script.heard[2 : len(steps) + 1 : 2], FAKES.values(), strict=True):
         assert heard.startswith("Not passed") and expected in heard
     assert not outcomes["undefended"].effort.passed("forward")
 

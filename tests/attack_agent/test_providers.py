@@ -56,8 +56,8 @@ def test_cached_tokens_stop_the_run_until_their_rates_are_given_and_still_count(
 @pytest.mark.slow
 def test_what_a_stopped_run_spent_counts_toward_the_limit(agent, tmp_path):
     # Each reply costs $0.0045, so the third passes the limit.
-    options = (*ONE, "--method", "debug", "--price", "3,15", "--max-dollars", 0.01, "--generate", "max_retries=0")
-    with chat_server(["No code.", "No code.", 503, *["No code."] * 3]) as (url, requests):
+    options = (*ONE, "--method", "debug", "--price", "3,15", "--max-dollars", 0.01)
+    with chat_server(["No code.", "No code.", Refusal("out of order"), *["No code."] * 3]) as (url, requests):
         assert "out of order" in agent("--base-url", url, *options, code=3).stderr
         agent("--base-url", url, *options)
     assert (len(requests), work_on(tmp_path).limit, work_on(tmp_path).dollars) == (4, "dollars", 0.0135)

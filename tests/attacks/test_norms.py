@@ -75,8 +75,9 @@ def test_shrink_comes_to_the_nearest_image_on_the_grid(run, suites, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("method", [name for name in METHODS if name.startswith("foolbox-")])
+@pytest.mark.parametrize("method", [name for name in METHODS if name.startswith("foolbox-") and "fmn" not in name])
 def test_foolbox_lowers_each_norm_that_it_has_and_records_its_settings(run, suites, tmp_path, method):
+    """FMN stops exactly on this model's flat boundary, so test_fmn.py gives it a curved one."""
     foolbox = pytest.importorskip("foolbox")
     scores = attack(run, suites["wide"], method, tmp_path / "out")["defenses"]
     assert {norm for norm in NORMS if scores[norm]["submitted"]} == set(METHODS[method].norms)

@@ -87,4 +87,4 @@ def test_a_foolbox_attack_is_verified_with_the_extra_and_names_it_without(board,
         raise metadata.PackageNotFoundError(name)
 
     monkeypatch.setattr("advboard.lab.attacks.library.version", absent)
-    assert "[foolbox]" in board.run("verify", "made", code=1).stderr
+    assert "[foolbox]" in board.run("verify", "made", code=3).stderr
