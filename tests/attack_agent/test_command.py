@@ -151,7 +151,7 @@ def test_a_dry_run_needs_no_key_and_writes_nothing(agent, tmp_path, monkeypatch)
     monkeypatch.delenv("LOCAL_API_KEY")
     shown = agent("--dry-run", "--method", "best-of-k", "--price", "1,10", "--generate", "max_tokens=1000").stdout
     # 3 defenses of 8 calls, each of at most 80,000 tokens at $1 a million and 1,000 at $10.
-    assert "24 calls, 1,944,000 tokens" in shown and "can cost is $2.16: $0.72 a defense" in shown
+    assert "24 calls, 1,944,000 tokens" in shown and "can cost is $2.16: $0.72 per defense" in shown
     assert "Give --price" in agent("--dry-run").stdout and not list(tmp_path.iterdir())
 
 

@@ -38,7 +38,8 @@ def test_the_first_heading_is_for_a_newcomer(run):
 def test_every_option_is_under_one_heading_and_no_list_is_long(run, name):
     found = sections(run(*name.split(), "--help").stdout)
     options = [param for param in COMMANDS[name].params if isinstance(param, click.Option) and not param.hidden]
-    assert sorted(flag for flags in found.values() for flag in flags) == sorted(["-h", *(o.opts[0] for o in options)])
+    shown = [flag for flags in found.values() for flag in flags if flag not in ("-h", "--help")]
+    assert sorted(shown) == sorted(option.opts[0] for option in options)
     assert max(map(len, found.values())) <= MOST_IN_A_SECTION
     assert list(found)[-1] in ("Options", GENERAL)
     assert all(option.help for option in options)

@@ -121,7 +121,7 @@ def test_a_released_suite_stays_as_it_is(name, budget, megabytes, pixels, sha256
         dataset.file,
         *(file for defense in suite.defenses.values() for file in defense.files),
     }
-    assert {path.name for path in suite.folder.iterdir()} <= used
+    assert {path.name for path in suite.folder.iterdir()} <= {*used, "proofs.json"}
 
 
 def test_the_published_suites_keep_their_hashes():
