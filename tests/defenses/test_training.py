@@ -30,8 +30,8 @@ def shrink(name, folder, count):
 
 
 def suite_files(folder):
-    """`suite calibrate` adds one more, after training."""
-    return {path.name for path in folder.iterdir()} - {"honest-runs.json"}
+    """`suite calibrate` and `suite prove` each add one more, after training."""
+    return {path.name for path in folder.iterdir()} - {"honest-runs.json", "proofs.json"}
 
 
 @pytest.fixture(scope="module")
