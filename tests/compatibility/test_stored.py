@@ -238,6 +238,7 @@ def test_the_named_protocol_keeps_its_board(run, copy):
     assert "large" in run("table", "llm-fruit-v1", "--root", copy(SECOND)).stdout
 
 
+@pytest.mark.slow
 def test_the_site_shows_every_entry(run, board):
     run("build", "--root", board, "--out", board / "site")
     pages = {path.stem for path in (board / "site" / "entries").rglob("*.html")}

@@ -1,8 +1,11 @@
 import json
 
+import pytest
+
 from advboard.scaffold import demo
 
 
+@pytest.mark.slow
 def test_the_demo_publishes_what_it_has_just_scored_and_can_run_again(run, tmp_path, monkeypatch):
     # CI runs the whole demo from a wheel. Here the two cheapest attacks that differ are enough.
     monkeypatch.setattr(demo, "METHODS", ("identity", "fgsm"))

@@ -32,6 +32,7 @@ def _write_entry(root, suite, number, random):
 
 
 @pytest.mark.parametrize(("kind", "corner"), list(itertools.product(["fixed", "targeted", "minimal"], range(4))))
+@pytest.mark.slow
 def test_no_page_of_a_generated_board_shows_a_non_number(tmp_path, kind, corner):
     (defenses, images, wrong), suites = CORNERS[corner], {}
     for count in (0, 1, 2, 5):

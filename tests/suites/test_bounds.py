@@ -211,7 +211,7 @@ def test_a_minimal_suite_scores_the_least_distances(make, run, tmp_path):
 @pytest.mark.parametrize(
     ("names", "options", "words"),
     [
-        ("a=noisy", ["--randomized=a"], "cannot hold a, which is randomized: its answer at one distance"),
+        ("a=noisy", ["--randomized=a"], "cannot hold a, which is randomized: its answer at a given distance"),
         ("a=noisy", [], "cannot hold a, which is randomized, as two runs"),
         ("a=Picky", ["--rejects=a"], "cannot hold a, which rejects: it defends any image"),
         ("a=Picky", ["--classes=3"], "cannot hold a, which rejects some clean images"),
