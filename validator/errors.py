@@ -54,3 +54,7 @@ def refuse_if_any(problems: Iterable[Problem]) -> list[Problem]:
     if any(not problem.warning for problem in found):
         raise Refused(*found)
     return found
+
+
+class Terminated(SystemExit):
+    """The process got SIGTERM. Code that catches a `sys.exit` in a user's defense or attack must let this pass."""

@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from advboard.cli.output import end_json, report_problems, say
-from validator.errors import BoardFailure, Problem, Refused
+from validator.errors import BoardFailure, Problem, Refused, Terminated
 
 
 class LazyGroup(click.Group):
@@ -171,13 +171,17 @@ def cli() -> None:
     """
 
 
+def _terminate(number: int, frame: object) -> None:
+    raise Terminated(128 + number)
+
+
 def main() -> None:
     # A pipe on Windows is cp1252, which lacks many characters of names and tables.
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     # Unwinding on SIGTERM, as on Ctrl-C, removes half-written output.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    signal.signal(signal.SIGTERM, _terminate)
     try:
         cli(prog_name="advboard")
     except Exception:

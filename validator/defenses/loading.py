@@ -13,7 +13,7 @@ from validator.defenses.external import load_external
 from validator.defenses.factory import load_factory
 from validator.defenses.input_defenses import behind
 from validator.defenses.shared_net import SharedNet
-from validator.errors import BoardFailure, Refused
+from validator.errors import BoardFailure, Refused, Terminated
 from validator.suites.files import defense_files, defense_folder, require_extra
 from validator.suites.loads import BuiltIn, OnnxFile, PictureModel, Program, PythonFactory
 from validator.suites.model import Suite
@@ -83,7 +83,7 @@ def load_defense(suite: Suite, defense: Defense, device: str = "cpu", shared: Sh
             torch.default_generator.manual_seed(0)
             module = _build(suite, defense, shared)
         module = module.eval().requires_grad_(False).float().to(device)
-    except (BoardFailure, Refused):
+    except (BoardFailure, Refused, Terminated):
         raise
     except (Exception, SystemExit) as error:
         raise BoardFailure(f"Defense {defense.id} could not be loaded: {type(error).__name__}: {error}") from error

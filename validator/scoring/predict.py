@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from validator.defenses.adapting import taking_notes
-from validator.errors import BoardFailure
+from validator.errors import BoardFailure, Terminated
 from validator.io.arrays import Images, Labels, hash_array
 from validator.io.files import sha256_bytes
 from validator.scoring.device import choose_device as choose_device
@@ -83,7 +83,7 @@ def _one_draw(
             # Not inference mode: a defense may take gradients itself.
             with torch.no_grad(), taking_notes() as taken:
                 output = module(batch)
-        except BoardFailure:
+        except (BoardFailure, Terminated):
             raise
         except (Exception, SystemExit) as error:
             raise BoardFailure(f"Defense {defense.id} crashed: {type(error).__name__}: {error}") from error

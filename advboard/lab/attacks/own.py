@@ -19,7 +19,7 @@ from advboard.lab.attacks import OWN_PREFIX, norms
 from advboard.lab.attacks.queries import Allowance, OutOfQueries
 from advboard.lab.attacks.target import Counted, Target
 from validator.bounds import Floats, Norm
-from validator.errors import BoardFailure, Refused, refusal
+from validator.errors import BoardFailure, Refused, Terminated, refusal
 from validator.io.inputs import Inputs
 from validator.progress import Progress
 from validator.wording import did_you_mean
@@ -69,6 +69,8 @@ class OwnAttack:
         try:
             with inputs.watching():
                 names = runpy.run_path(str(path), run_name="advboard_attack")
+        except Terminated:
+            raise
         except (Exception, SystemExit) as error:
             raise _failure(path.name, path, "could not be imported", error) from error
         if not callable(function := names.get(name)):
@@ -115,7 +117,7 @@ class OwnAttack:
         try:
             with self.inputs.watching():
                 result = self.function(model, x, target.labels[index], told)
-        except BoardFailure:
+        except (BoardFailure, Terminated):
             raise
         except (Exception, SystemExit) as error:
             raise _failure(self.label, self.path, "crashed", error) from error

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from advboard.lab.authoring.datasets import MAX_CLASSES
-from validator.errors import BoardFailure
+from validator.errors import BoardFailure, Terminated
 from validator.io.arrays import Images, Labels
 from validator.scoring.predict import seeded, to_batch, to_labels
 from validator.scoring.settings import BATCH_SIZE
@@ -53,7 +53,7 @@ def _next_draws() -> tuple[float, ...]:
 def _call(module: nn.Module, defense: Defense, batch: Tensor) -> object:
     try:
         return module(batch)
-    except BoardFailure:
+    except (BoardFailure, Terminated):
         raise
     except (Exception, SystemExit) as error:
         size = " x ".join(map(str, batch.shape))
