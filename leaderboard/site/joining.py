@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from validator.errors import refusal
 from validator.io.jsonio import Json
 
-_DATASET = "--repo OWNER/NAME"
-_REPOSITORY = "--pull-request OWNER/REPO"
+# On a generated page, each flag is in a span that keeps it on one line.
+_DATASET = re.compile(r"(--repo(?:</span>)? )OWNER/NAME")
+_REPOSITORY = re.compile(r"(--pull-request(?:</span>)? )OWNER/REPO")
 
 
 @dataclass(frozen=True)
@@ -32,8 +33,8 @@ class Joining:
     def filled(self, text: str) -> str:
         """Put this leaderboard's dataset and repository into the commands of a page's HTML or Markdown."""
         if self.dataset:
-            text = text.replace(_DATASET, f"--repo {self.dataset}")
-        return text.replace(_REPOSITORY, f"--pull-request {self.repository}") if self.repository else text
+            text = _DATASET.sub(rf"\g<1>{self.dataset}", text)
+        return _REPOSITORY.sub(rf"\g<1>{self.repository}", text) if self.repository else text
 
 
 def joining(settings: Json) -> Joining:
