@@ -181,6 +181,8 @@ def make_and_score(checked: Checked, settings: Settings, progress: Progress, *, 
 
 def _task_seconds(checked: Checked) -> float:
     """About how long one of this reference attack's tasks takes. Only a submitted defense states its size."""
+    if checked.files:  # It only waits for a later defense, and needs no task.
+        return 0
     suite, source = checked.suite, checked.manifest.source.reference
     assert suite and source
     if not suite.lender:
