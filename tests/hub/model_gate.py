@@ -8,7 +8,7 @@ from tests.hub.loopback import Fail, Reply, Server
 
 MODELS = (
     "HuggingFaceTB/SmolLM2-135M-Instruct",
-    "google/vit-base-patch16-224",
+    "google/siglip-base-patch16-224",
     "microsoft/resnet-50",
     "timm/resnet18.a1_in1k",
 )

@@ -58,8 +58,8 @@ def test_only_earlier_entries_and_references_are_scored_and_no_rank_moves(arrive
     run("score", board / "submissions/images/early")
     assert rows(run, suite)["early"]["later_success_rate"] == 0.25
     run("build", "--out", "site")
-    table = pd.read_csv(board / f"site/boards/{suite.id}/later.csv", index_col="id")
-    assert table["defense.new"].to_dict() == {"early": 0.25, NOTHING: 0}
+    table = pd.read_csv(board / f"site/boards/{suite.id}/later.csv", index_col="name")
+    assert table["defense.new"].to_dict() == {"early": 0.25, "No attack": 0}
     assert "is the figure to trust" in (board / f"site/boards/{suite.id}.html").read_text()
 
     run("withdraw", "defenses/new", "--reason", "A mistake.")
