@@ -278,7 +278,7 @@ def test_the_real_encoder_repeats_its_record_and_the_attack_fools_it():
     web = suite.defenses["encoder-web"]
     model, images = load_defense(suite, web), clean_images(suite, web.dataset)
     labels, notes = predict_with_notes(model, web, images[:6:2])
-    assert (labels.tolist(), notes) == (web.clean[:, :6:2].tolist(), [web.notes[0][:6:2]])
+    assert (labels.tolist(), notes) == (web.clean[:, :6:2].tolist(), [list(web.notes[0][:6:2])])
     assert [web.class_name(label) for label in labels[0]] == ["a cat", "a cup of coffee", "a rocket"]
 
     model.views = model.views[:1]
