@@ -128,8 +128,7 @@ def _rest(root: Path, report: Report, settings: Settings, progress: Progress) ->
     """
     admission.audit_pending(root, settings, report, progress)
     references.score_unmade(report, settings, progress)
-    report.unmade += check_for_later(root, report, progress)
-    references.score_unmade(report, settings, progress)
+    references.score_each(check_for_later(root, report, progress), report, settings, progress)
 
 
 def _merge(root: Path, shards: Path, settings: Settings, progress: Progress, partial: bool) -> Report:

@@ -181,8 +181,6 @@ def make_and_score(checked: Checked, settings: Settings, progress: Progress, *, 
 
 def _task_seconds(checked: Checked) -> float:
     """About how long one of this reference attack's tasks takes. Only a submitted defense states its size."""
-    if checked.files:  # It only waits for a later defense, and needs no task.
-        return 0
     suite, source = checked.suite, checked.manifest.source.reference
     assert suite and source
     if not suite.lender:
@@ -192,13 +190,17 @@ def _task_seconds(checked: Checked) -> float:
     return attack_seconds(source.method, defense, stated.multiply_adds, images)
 
 
-def score_unmade(report: Report, settings: Settings, progress: Progress) -> None:
-    """Make, score and store the reference attacks that a run left, with that run's seed."""
-    report.unmade.sort(key=_task_seconds)
-    while report.unmade:
-        checked = report.unmade.pop(0)
+def score_each(entries: Sequence[Checked], report: Report, settings: Settings, progress: Progress) -> None:
+    """Score and store these entries with the run's seed, making any files that they lack."""
+    for checked in entries:
         with report.attempt(checked.folder):
             report.keep(checked, make_and_score(checked, replace(settings, seed=report.seed), progress))
+
+
+def score_unmade(report: Report, settings: Settings, progress: Progress) -> None:
+    """Make, score and store the reference attacks that a run left, with that run's seed."""
+    score_each(sorted(report.unmade, key=_task_seconds), report, settings, progress)
+    report.unmade.clear()
 
 
 def find_unmade(entries: Sequence[Entry], root: Path) -> list[Checked]:
